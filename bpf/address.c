@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The addresses that a sandbox names in connect(), sendto() and bind(). These hooks sit inside the
+ * protocols, so Fast Open, sendmmsg() and io_uring all pass them. Lookups, and connections to names,
+ * are steered to the proxy, and neither side is shown the detour.
+ */
+
+#include "net.h"
+
+#define DNS_PORT 53
+
+static __always_inline struct endpoint get_endpoint(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct endpoint endpoint = {.port = bpf_ntohs(call->user_port)};
+
+	if (ipv6) {
+		__be32 words[4] = {call->user_ip6[0], call->user_ip6[1], call->user_ip6[2],
+				   call->user_ip6[3]};
+
+		endpoint.address = address_from_ipv6(words);
+	} else {
+		endpoint.address = address_from_ipv4(call->user_ip4);
+	}
+	return endpoint;
+}
+
+static __always_inline void set_endpoint(struct bpf_sock_addr *call, bool ipv6,
+					 const struct endpoint *endpoint)
+{
+	__be32 words[4];
+
+	address_to_ipv6(&endpoint->address, words);
+	if (ipv6) {
+		call->user_ip6[0] = words[0];
+		call->user_ip6[1] = words[1];
+		call->user_ip6[2] = words[2];
+		call->user_ip6[3] = words[3];
+	} else {
+		call->user_ip4 = words[3];
+	}
+	call->user_port = bpf_htons(endpoint->port);
+}
+
+static __always_inline int fail_with(int error)
+{
+	if (!error)
+		return PASS;
+	bpf_set_retval(error);
+	return REJECT;
+}
+
+static __always_inline struct sock *listener_at(struct bpf_sock_addr *call,
+						const struct endpoint *endpoint)
+{
+	struct endpoint from = {.address = endpoint->address};
+
+	if (call->protocol == IPPROTO_UDP)
+		from.port = BPF_CORE_READ((struct sock *)untyped(call->sk), __sk_common.skc_num);
+	return find_socket(call, call->protocol, &from, endpoint);
+}
+
+static __always_inline bool is_for_proxy(const struct sandbox *sandbox, const struct reach *reach)
+{
+	const struct range_query *query = &reach->query;
+	const struct address *address = &query->endpoint.address;
+
+	if (!door_for(sandbox, address, reach->protocol)->port)
+		return false;
+	if (address_is_standin(address) && reach->protocol == IPPROTO_TCP)
+		return query->rule[RANGE_NAMED] || sandbox->audit;
+	if (reach->allowed && reach->rule != query->rule[RANGE_ANY])
+		return false;
+	if (query->endpoint.port == DNS_PORT)
+		return true;
+	return reach->protocol == IPPROTO_TCP && query->rule[RANGE_NAMED] && !query->rule[RANGE_DENY];
+}
+
+static __always_inline int check_destination(struct bpf_sock_addr *call, bool ipv6, bool sending)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct reach reach = {.protocol = call->protocol};
+	struct endpoint *endpoint = &reach.query.endpoint;
+	struct socket_state *state;
+	bool loopback;
+
+	if (!sandbox || socket_is_kernels(untyped(call->sk)))
+		return PASS;
+	state = bpf_sk_storage_get(&socket_states, call->sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
+	if (!state)
+		return fail_with(-ENOBUFS);
+
+	/* Left alone, this would mean whichever of the host's addresses the socket is bound to. */
+	*endpoint = get_endpoint(call, ipv6);
+	if (address_is_unspecified(&endpoint->address)) {
+		endpoint->address = address_loopback_like(&endpoint->address);
+		set_endpoint(call, ipv6, endpoint);
+	}
+	loopback = address_is_loopback(&endpoint->address);
+	if (loopback)
+		reach.listener = listener_at(call, endpoint);
+	reach_rule(sandbox, &reach);
+
+	if (is_for_proxy(sandbox, &reach) && in_host_network(sandbox, untyped(call->sk))) {
+		state->meant = *endpoint;
+		state->steered = true;
+		state->announced = false;
+		endpoint->port = door_for(sandbox, &endpoint->address, reach.protocol)->port;
+		endpoint->address = address_loopback_like(&endpoint->address);
+		set_endpoint(call, ipv6, endpoint);
+		reach.listener = listener_at(call, endpoint);
+		reach_rule(sandbox, &reach);
+		return reach.listener && reach.allowed ? PASS : fail_with(-ECONNREFUSED);
+	}
+	/* During an upgrade, the other generation of this program may have steered it already. */
+	if (reach.allowed && is_door(sandbox, endpoint, reach.protocol))
+		return PASS;
+	if (!sending)
+		state->steered = false;
+
+	/* Nobody listens: let the kernel say so, to whoever is waiting for a server to start. */
+	if (loopback && !reach.listener)
+		return PASS;
+	if (reach.protocol == IPPROTO_UDP) {
+		/* Resolvers connect only to learn a route. What matters is what is sent. */
+		if (!sending && !loopback)
+			return PASS;
+		if (reach.allowed && !is_new_destination(state, endpoint))
+			return PASS;
+	}
+	return fail_with(reach_report(sandbox, &reach));
+}
+
+SEC("cgroup/connect4")
+int connect4(struct bpf_sock_addr *call)
+{
+	return check_destination(call, false, false);
+}
+
+SEC("cgroup/connect6")
+int connect6(struct bpf_sock_addr *call)
+{
+	return check_destination(call, true, false);
+}
+
+SEC("cgroup/sendmsg4")
+int sendmsg4(struct bpf_sock_addr *call)
+{
+	return check_destination(call, false, true);
+}
+
+SEC("cgroup/sendmsg6")
+int sendmsg6(struct bpf_sock_addr *call)
+{
+	return check_destination(call, true, true);
+}
+
+/* Resolvers drop an answer that does not come from the server that they asked. */
+static __always_inline int hide_proxy(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct socket_state *state = bpf_sk_storage_get(&socket_states, call->sk, 0, 0);
+	struct sandbox *sandbox;
+	struct endpoint peer;
+
+	if (!state || !state->steered || (!ipv6 && !address_is_ipv4(&state->meant.address)))
+		return PASS;
+	sandbox = current_sandbox();
+	peer = get_endpoint(call, ipv6);
+	if (sandbox && is_door(sandbox, &peer, call->protocol))
+		set_endpoint(call, ipv6, &state->meant);
+	return PASS;
+}
+
+SEC("cgroup/recvmsg4")
+int recvmsg4(struct bpf_sock_addr *call)
+{
+	return hide_proxy(call, false);
+}
+
+SEC("cgroup/recvmsg6")
+int recvmsg6(struct bpf_sock_addr *call)
+{
+	return hide_proxy(call, true);
+}
+
+SEC("cgroup/getpeername4")
+int getpeername4(struct bpf_sock_addr *call)
+{
+	return hide_proxy(call, false);
+}
+
+SEC("cgroup/getpeername6")
+int getpeername6(struct bpf_sock_addr *call)
+{
+	return hide_proxy(call, true);
+}
+
+/* The proxy's first getsockname() on a connection tells it where the client meant to go. */
+static __always_inline int reveal_destination(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct sock *sk = untyped(call->sk);
+	struct flow flow = {
+		.proxy_cgroup = (__u64)BPF_CORE_READ(sk, sk_cgrp_data.cgroup),
+		.door_port = BPF_CORE_READ(sk, __sk_common.skc_num),
+		.client_port = bpf_ntohs(BPF_CORE_READ(sk, __sk_common.skc_dport)),
+	};
+	const struct endpoint *meant = bpf_map_lookup_elem(&flows, &flow);
+
+	if (meant && call->protocol == IPPROTO_TCP) {
+		set_endpoint(call, ipv6, meant);
+		bpf_map_delete_elem(&flows, &flow);
+	}
+	return PASS;
+}
+
+SEC("cgroup/getsockname4")
+int getsockname4(struct bpf_sock_addr *call)
+{
+	return reveal_destination(call, false);
+}
+
+SEC("cgroup/getsockname6")
+int getsockname6(struct bpf_sock_addr *call)
+{
+	return reveal_destination(call, true);
+}
+
+/* Whether binding would take a share of the traffic for a socket of the host's. */
+static __always_inline bool shadows_host(struct bpf_sock_addr *call, const struct sandbox *sandbox,
+					 struct endpoint endpoint)
+{
+	struct sock *listener;
+
+	if (address_is_unspecified(&endpoint.address))
+		endpoint.address = address_loopback_like(&endpoint.address);
+	listener = listener_at(call, &endpoint);
+	return listener && !holds_socket(sandbox, listener);
+}
+
+static __always_inline int check_bind(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct note note = {.op = OP_LISTEN, .rule = WALL_LISTEN, .protocol = call->protocol};
+	struct endpoint as_ipv4;
+	struct sock *sk;
+
+	if (!sandbox)
+		return PASS;
+	sk = untyped(call->sk);
+	note.endpoint = get_endpoint(call, ipv6);
+	if (!note.endpoint.port || socket_is_kernels(sk))
+		return PASS;
+	if (note.protocol == IPPROTO_UDP && !may_serve(sandbox, sk, &note.endpoint.address))
+		return fail_with(refuse(sandbox, &note, -EACCES));
+
+	as_ipv4 = (struct endpoint){{0, IPV4_MAPPED}, note.endpoint.port};
+	if (!shadows_host(call, sandbox, note.endpoint) &&
+	    !(ipv6 && address_is_unspecified(&note.endpoint.address) &&
+	      shadows_host(call, sandbox, as_ipv4)))
+		return PASS;
+	/* A server that did not ask to share is told what it expects, and tries the next port. */
+	if (!BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuseport) &&
+	    !(note.protocol == IPPROTO_UDP &&
+	      BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuse)))
+		return sandbox->audit ? PASS : fail_with(-EADDRINUSE);
+	note.rule = WALL_OUTSIDE;
+	return fail_with(refuse(sandbox, &note, -EACCES));
+}
+
+SEC("cgroup/bind4")
+int bind4(struct bpf_sock_addr *call)
+{
+	return check_bind(call, false);
+}
+
+SEC("cgroup/bind6")
+int bind6(struct bpf_sock_addr *call)
+{
+	return check_bind(call, true);
+}

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Where the host has mounted a file system. The answer comes from the host's own tree of mounts,
+ * which no sandbox can change, and is remembered until the namespace's event counter moves.
+ */
+
+#include "place.h"
+
+#define MEMOS 1024
+#define MAX_MOUNT_STEPS (1 << 18)
+
+struct memo {
+	__u64 sequence; /* odd while it is written */
+	__u64 namespace_id, event;
+	struct super_block *sb;
+	struct aliases aliases;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, MEMOS);
+	__type(key, __u32);
+	__type(value, struct memo);
+} memos SEC(".maps");
+
+static long climb_to_root(__u32 round, void *context)
+{
+	struct alias_search *search = *(struct alias_search **)context;
+	struct dentry *dentry = search->ancestor;
+
+	if (dentry == search->root)
+		return LOOP_STOP;
+	search->budget--;
+	search->ancestor = BPF_CORE_READ(dentry, d_parent);
+	return search->ancestor == dentry ? LOOP_STOP : LOOP_NEXT;
+}
+
+static __always_inline void consider(struct alias_search *search, struct mount *mount)
+{
+	struct alias_search *context = search;
+	__u64 count;
+
+	search->seen++;
+	if (BPF_CORE_READ(mount, mnt.mnt_sb) != search->sb)
+		return;
+	if (search->narrow) {
+		search->root = BPF_CORE_READ(mount, mnt.mnt_root);
+		search->ancestor = search->dentry;
+		repeat(MAX_DEPTH, climb_to_root, &context);
+		if (search->ancestor != search->root)
+			return;
+	}
+	count = search->found.count++;
+	barrier_var(count);
+	if (count < MAX_ALIASES)
+		search->found.mounts[count] = mount;
+}
+
+static __always_inline struct list_head *children_of(struct mount *mount)
+{
+	return (void *)mount + bpf_core_field_offset(struct mount, mnt_mounts);
+}
+
+/* One step of a depth-first walk. Mounts are freed by RCU, so a stale pointer is safe to read. */
+static long visit_mount(__u32 round, void *context)
+{
+	struct alias_search *search = *(struct alias_search **)context;
+	struct mount *parent = search->parent, *mount;
+
+	search->budget--;
+	if (search->next == children_of(parent)) {
+		search->parent = BPF_CORE_READ(parent, mnt_parent);
+		search->next = BPF_CORE_READ(parent, mnt_child.next);
+		search->done = search->parent == parent;
+		return search->done ? LOOP_STOP : LOOP_NEXT;
+	}
+	mount = kernel_container(search->next, struct mount, mnt_child);
+	if (BPF_CORE_READ(mount, mnt_parent) != parent)
+		return LOOP_STOP;
+	consider(search, mount);
+	search->parent = mount;
+	search->next = BPF_CORE_READ(mount, mnt_mounts.next);
+	return LOOP_NEXT;
+}
+
+/* The walk takes no lock. If it saw as many mounts as there are, it missed none. */
+static __always_inline bool scan(struct alias_search *search, bool narrow)
+{
+	struct alias_search *context = search;
+	struct mnt_namespace *ns = search->ns;
+	struct mount *root = BPF_CORE_READ(ns, root);
+
+	search->narrow = narrow;
+	search->done = false;
+	search->seen = 0;
+	search->found.count = 0;
+	search->parent = root;
+	search->next = BPF_CORE_READ(root, mnt_mounts.next);
+	consider(search, root);
+	repeat(MAX_MOUNT_STEPS, visit_mount, &context);
+	fence(&search->barrier);
+	return search->done && search->parent == root && search->seen == namespace_size(ns) &&
+	       search->event == BPF_CORE_READ(ns, event);
+}
+
+static __always_inline bool recall(struct memo *memo, struct alias_search *search, __u64 id)
+{
+	__u64 sequence = *(volatile __u64 *)&memo->sequence;
+
+	fence(&search->barrier);
+	if (sequence % 2 || memo->namespace_id != id || memo->event != search->event ||
+	    memo->sb != search->sb)
+		return false;
+	search->found = memo->aliases;
+	fence(&search->barrier);
+	return sequence == *(volatile __u64 *)&memo->sequence;
+}
+
+static __always_inline void remember(struct memo *memo, struct alias_search *search, __u64 id)
+{
+	__u64 sequence = memo->sequence & ~1ULL;
+
+	if (__sync_val_compare_and_swap(&memo->sequence, sequence, sequence + 1) != sequence)
+		return;
+	memo->namespace_id = id;
+	memo->event = search->event;
+	memo->sb = search->sb;
+	memo->aliases = search->found;
+	(void)__sync_lock_test_and_set(&memo->sequence, sequence + 2);
+}
+
+__noinline int aliases_find(struct alias_search *search, __u64 namespace_id)
+{
+	struct dentry *dentry;
+	struct memo *memo;
+	__u32 slot;
+
+	if (!search)
+		return -EINVAL;
+	dentry = search->dentry;
+	search->sb = BPF_CORE_READ(dentry, d_sb);
+	slot = (((__u64)search->sb + namespace_id) * 0x9e3779b97f4a7c15ULL >> 32) % MEMOS;
+	memo = bpf_map_lookup_elem(&memos, &slot);
+	if (!memo)
+		return -EINVAL;
+
+	if (!recall(memo, search, namespace_id)) {
+		if (!scan(search, false))
+			return -EAGAIN;
+		remember(memo, search, namespace_id);
+	}
+	/* A file system with very many binds: keep only those that hold this file. */
+	if (search->found.count > MAX_ALIASES && !scan(search, true))
+		return -EAGAIN;
+	return 0;
+}

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Differences between kernels, each with the release that brought it. Hooks whose prototypes differ
+ * are listed in userspace/kernel/hooks.c.
+ */
+#pragma once
+
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct mnt_namespace___old {
+	unsigned int mounts;
+	__u64 seq;
+};
+
+struct ns_common___new {
+	__u64 ns_id;
+};
+
+struct mnt_namespace___new {
+	struct ns_common___new ns;
+	unsigned int nr_mounts;
+};
+
+struct fown_struct___new {
+	struct file *file;
+};
+
+struct fown_struct {
+	int signum;
+};
+
+struct file___old {
+	struct fown_struct f_owner;
+};
+
+struct dentry___old {
+	union {
+		struct hlist_node d_alias;
+	} d_u;
+};
+
+#pragma clang attribute pop
+
+/* container_of(), with the running kernel's offset. */
+#define kernel_container(pointer, type, member)                                                    \
+	((type *)((void *)(pointer)-bpf_core_field_offset(type, member)))
+
+/* 6.8 moved a namespace's mounts into a tree called `mounts`, and renamed their count. */
+static __always_inline __u32 namespace_size(struct mnt_namespace *ns)
+{
+	if (bpf_core_field_exists(struct mnt_namespace___new, nr_mounts))
+		return BPF_CORE_READ((struct mnt_namespace___new *)ns, nr_mounts);
+	return BPF_CORE_READ((struct mnt_namespace___old *)ns, mounts);
+}
+
+/* A number that is never reused. 6.18 gave one to every kind of namespace. */
+static __always_inline __u64 namespace_id(struct mnt_namespace *ns)
+{
+	if (bpf_core_field_exists(struct mnt_namespace___old, seq))
+		return BPF_CORE_READ((struct mnt_namespace___old *)ns, seq);
+	return BPF_CORE_READ((struct mnt_namespace___new *)ns, ns.ns_id);
+}
+
+/* 6.12 took the owner out of struct file. */
+static __always_inline struct file *file_of_owner(struct fown_struct *owner)
+{
+	if (bpf_core_field_exists(struct fown_struct___new, file))
+		return BPF_CORE_READ((struct fown_struct___new *)owner, file);
+	return (void *)kernel_container(owner, struct file___old, f_owner);
+}
+
+/*
+ * The dentry of the file that is really being opened. Before 6.5, overlayfs opened a layer's file
+ * under the overlay's own path; only the inode tells which it is.
+ */
+static __always_inline struct dentry *opened_dentry(struct file *file)
+{
+	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct hlist_node *alias;
+
+	if (inode == BPF_CORE_READ(dentry, d_inode))
+		return dentry;
+	alias = BPF_CORE_READ(inode, i_dentry.first);
+	if (!alias || !bpf_core_field_exists(struct dentry___old, d_u.d_alias))
+		return 0;
+	return (void *)kernel_container(alias, struct dentry___old, d_u.d_alias);
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What an open descriptor can do beyond reading and writing: ioctls, and signals on I/O. */
+
+#include "file.h"
+
+#include <asm/ioctls.h>
+#include <asm/sockios.h>
+#include <linux/fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/kd.h>
+
+#define BTRFS_IOCTL_MAGIC 0x94
+
+/*
+ * Whoever points a file's SIGIO somewhere becomes its owner, and the signal then reaches only that
+ * sandbox. The mark outlives the sandbox, for so may a terminal that it shared.
+ */
+static __always_inline int claim_signals(struct sandbox *sandbox, struct file *file)
+{
+	return owner_set(sandbox, (__u64)untyped(file));
+}
+
+HOOK(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
+{
+	struct sandbox *sandbox;
+
+	if (command != F_SETOWN && command != F_SETOWN_EX && command != F_SETSIG &&
+	    !(command == F_SETFL && (argument & FASYNC)))
+		return 0;
+	sandbox = current_sandbox();
+	return sandbox ? claim_signals(sandbox, file) : 0;
+}
+
+HOOK(file_free_security, struct file *file)
+{
+	if (owner_of(file))
+		owner_forget((__u64)untyped(file));
+	return 0;
+}
+
+HOOK(file_send_sigiotask, struct task_struct *target, struct fown_struct *owner)
+{
+	struct note note = {.op = OP_SIGNAL, .rule = WALL_OUTSIDE, .anonymous = true};
+	__u64 id = owner_of(file_of_owner(untyped(owner)));
+	struct sandbox *sandbox;
+
+	if (!id)
+		return 0;
+	sandbox = bpf_map_lookup_elem(&sandboxes, &id);
+	if (!sandbox)
+		return -EPERM;
+	if (holds_task(sandbox, target))
+		return 0;
+	note.target_pid = target->tgid;
+	note.detail = "SIGIO";
+	return refuse(sandbox, &note, -EPERM);
+}
+
+/* Typing into a terminal, or changing what its keys will type. */
+static __always_inline bool injects_input(unsigned int command)
+{
+	return command == TIOCSTI || command == TIOCLINUX || command == KDSKBENT ||
+	       command == KDSKBSENT || command == KDSKBDIACR || command == KDSKBDIACRUC ||
+	       command == KDSETKEYCODE;
+}
+
+/* These make, copy and remove whole subvolumes, and pass no other hook. */
+static __always_inline bool changes_subvolumes(unsigned int command)
+{
+	unsigned int number = _IOC_NR(command);
+
+	return _IOC_TYPE(command) == BTRFS_IOCTL_MAGIC &&
+	       (number == 1 || number == 14 || number == 15 || number == 23 || number == 24 ||
+		number == 63);
+}
+
+/* Each file system has ioctls of its own, so any that is not known to be harmless is a change. */
+static __always_inline bool only_asks(unsigned int command)
+{
+	if (_IOC_TYPE(command) == 'T' || command == FS_IOC_FIEMAP || command == FIGETBSZ)
+		return true;
+	/* These need a descriptor that is open for writing. */
+	if (command == FICLONE || command == FICLONERANGE)
+		return true;
+	/* Setting an encryption policy is declared as reading, by an old mistake. */
+	return _IOC_DIR(command) == _IOC_READ && command != FS_IOC_SET_ENCRYPTION_POLICY;
+}
+
+static __always_inline int check_ioctl(struct file *file, unsigned int command)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct dentry *dentry = file->f_path.dentry;
+	struct file_request request;
+	unsigned int type;
+
+	if (!sandbox)
+		return 0;
+	if (command == FIOASYNC || command == FIOSETOWN || command == SIOCSPGRP)
+		return claim_signals(sandbox, file);
+	if (injects_input(command))
+		return refuse_plainly(sandbox, OP_PRIVILEGE, WALL_TERMINAL, NULL, -EPERM);
+
+	type = file_type(dentry);
+	if ((type != S_IFREG && type != S_IFDIR) || only_asks(command))
+		return 0;
+	request = file_request(dentry, ACCESS_WRITE);
+	file_rule(sandbox, &request);
+	if (!request.refusal && changes_subvolumes(command))
+		request.refusal = WALL_MOUNT;
+	return request.refusal ? file_refuse(sandbox, &request, OP_ATTR) : 0;
+}
+
+HOOK(file_ioctl, struct file *file, unsigned int command)
+{
+	return check_ioctl(file, command);
+}
+
+HOOK(file_ioctl_compat, struct file *file, unsigned int command)
+{
+	return check_ioctl(file, command);
+}

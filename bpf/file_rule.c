@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The one check behind every file hook: what is always usable, what never is, and then the policy. */
+
+#include "file.h"
+
+#define SB_KERNMOUNT (1UL << 22)
+#define SB_NOUSER (1UL << 31)
+#define PROC_DEPTH 8
+
+enum {
+	UNDECIDED = RULE_FIRST - 1,
+};
+
+static __always_inline struct task_struct *task_of_proc_entry(struct dentry *dentry)
+{
+	struct inode *inode = BPF_CORE_READ(dentry, d_inode);
+	struct pid *pid = BPF_CORE_READ(kernel_container(inode, struct proc_inode, vfs_inode), pid);
+	struct hlist_node *link = inode && pid ? BPF_CORE_READ(pid, tasks[0].first) : NULL;
+
+	return link ? kernel_container(link, struct task_struct, pid_links) : NULL;
+}
+
+/* Whether an entry is /proc/self, or belongs to one of the sandbox's processes. */
+__noinline int proc_entry_is_own(struct sandbox *sandbox, struct file_request *request)
+{
+	struct dentry *dentry, *root;
+	struct task_struct *task;
+
+	if (!sandbox || !request)
+		return false;
+	dentry = request->inquiry.spot.dentry;
+	/* What lies in /proc/PID/net is the namespace's. It has no task, and is only for reading. */
+	if (request->inquiry.access < ACCESS_WRITE) {
+		root = BPF_CORE_READ(dentry, d_sb, s_root);
+		if (BPF_CORE_READ(dentry, d_parent) == root && file_type(dentry) == S_IFLNK)
+			return true;
+		for (int i = 0; i < PROC_DEPTH && BPF_CORE_READ(dentry, d_parent) != root; i++)
+			dentry = BPF_CORE_READ(dentry, d_parent);
+	}
+	task = task_of_proc_entry(dentry);
+	return task && holds_task(sandbox, task);
+}
+
+/* The FMODE_* bits with which the command was handed this file, or 0. */
+static __always_inline __u32 stream_mode(const struct sandbox *sandbox, struct inode *inode)
+{
+	__u32 mode = 0;
+
+	for (int fd = 0; fd < 3; fd++)
+		if (inode && sandbox->streams[fd].inode == (__u64)inode &&
+		    sandbox->streams[fd].number == BPF_CORE_READ(inode, i_ino))
+			mode |= sandbox->streams[fd].mode;
+	return mode & (FMODE_READ | FMODE_WRITE);
+}
+
+/* Pipes, sockets and memfds. The only way to one is through the descriptors of one's own. */
+static __always_inline bool has_no_place(struct dentry *dentry, struct super_block *sb)
+{
+	return (BPF_CORE_READ(sb, s_flags) & (SB_KERNMOUNT | SB_NOUSER)) &&
+	       BPF_CORE_READ(dentry, d_parent) == dentry && BPF_CORE_READ(sb, s_root) != dentry;
+}
+
+/* Decides for the files that a policy has no say over. */
+__noinline int rule_by_nature(struct sandbox *sandbox, struct file_request *request)
+{
+	struct super_block *sb;
+	struct dentry *dentry;
+	struct inode *inode;
+	unsigned long magic;
+	unsigned int type;
+	__u32 stream;
+	bool looking;
+
+	if (!sandbox || !request)
+		return WALL_UNPLACED;
+	dentry = request->inquiry.spot.dentry;
+	inode = BPF_CORE_READ(dentry, d_inode);
+	sb = BPF_CORE_READ(dentry, d_sb);
+	magic = BPF_CORE_READ(sb, s_magic);
+	type = file_type(dentry);
+	looking = request->inquiry.access == ACCESS_STAT;
+
+	stream = stream_mode(sandbox, inode);
+	if (stream && (looking || (request->mode && !(request->mode & ~stream))))
+		return RULE_NONE;
+	if (has_no_place(dentry, sb))
+		return stream && request->mode ? WALL_STREAM : RULE_NONE;
+	if (request->inquiry.access == ACCESS_CONNECT)
+		return UNDECIDED;
+
+	if (magic == PROC_SUPER_MAGIC && proc_entry_is_own(sandbox, request))
+		return RULE_NONE;
+	if (request->inquiry.access >= ACCESS_WRITE && filesystem_is_sealed(magic))
+		return WALL_SEALED;
+	if (magic == MQUEUE_MAGIC && type == S_IFREG)
+		return looking || owns(sandbox, inode) ? RULE_NONE : WALL_OUTSIDE;
+	if (magic == DEVPTS_SUPER_MAGIC && owns(sandbox, inode))
+		return RULE_NONE;
+	if ((magic == TMPFS_MAGIC || magic == RAMFS_MAGIC || magic == DEVPTS_SUPER_MAGIC) &&
+	    owns(sandbox, sb))
+		return RULE_NONE;
+
+	if (type == S_IFBLK && request->opening)
+		return WALL_DISK;
+	if (type == S_IFCHR && (request->opening || looking)) {
+		if (device_is_harmless(BPF_CORE_READ(inode, i_rdev)))
+			return RULE_NONE;
+		if (request->opening)
+			request->inquiry.access = ACCESS_DEVICE;
+	}
+	return UNDECIDED;
+}
+
+static __always_inline __u32 rule_by_place(struct sandbox *sandbox, struct inquiry *inquiry)
+{
+	int placing = place_judge(sandbox, inquiry);
+	__u32 refusal = WALL_UNPLACED;
+
+	if (placing != PLACE_FOUND && placing != PLACE_NONE)
+		return WALL_UNPLACED;
+	if (placing == PLACE_FOUND)
+		refusal = ruling_refusal(&inquiry->ruling, inquiry->access);
+	/* The overlay's own place has been judged. Its layers need no grant, but may be barred. */
+	if (refusal && on_lent_credentials())
+		return inquiry->ruling.bar;
+	return refusal;
+}
+
+__noinline int file_rule(struct sandbox *sandbox, struct file_request *request)
+{
+	if (!sandbox || !request)
+		return 0;
+	request->refusal = rule_by_nature(sandbox, request);
+	if (request->refusal == UNDECIDED)
+		request->refusal = rule_by_place(sandbox, &request->inquiry);
+	if (request->refusal == WALL_SEALED)
+		request->inquiry.ruling.binding = true;
+	if (!request->inquiry.spot.mount)
+		request->inquiry.spot.mount = request->via;
+	return 0;
+}

@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The maps that several files use. This is linked first: libbpf 1.1 misplaces a map that it meets as extern. */
+
+#include "net.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+struct sandboxes_map sandboxes SEC(".maps");
+struct policies_map policies SEC(".maps");
+struct socket_states_map socket_states SEC(".maps");
+struct flows_map flows SEC(".maps");

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The meaning of path rules. The kernel and `cordon explain` both run this source. */
+#pragma once
+
+#include "tables.h"
+#include <linux/magic.h>
+
+enum access {
+	ACCESS_STAT,
+	ACCESS_PEEK, /* a link's target: hidden by deny, but needs no read rule */
+	ACCESS_READ,
+	ACCESS_CONNECT,
+	ACCESS_WRITE, /* from here on, a change */
+	ACCESS_DEVICE,
+	ACCESS_SYMLINK,
+};
+
+/* The state of a walk from the root, after some names. */
+struct cursor {
+	__u64 fence;
+	__u32 start[LANES];
+	__u32 flags;
+	__u32 rule[PATH_KINDS]; /* in force at this place */
+	__u32 write_here, write_above, deny_above;
+
+	__u32 target;
+	char name[NAME_SIZE];
+};
+
+/* What all the paths of one file add up to. */
+struct ruling {
+	__u64 fence;
+	__u32 bar; /* a rule that forbids the access at any of them */
+	__u32 grant; /* a rule that allows it at any of them */
+	bool binding; /* the bar holds in audit mode too */
+	bool shields;
+};
+
+struct match {
+	const struct tables *tables;
+	struct cursor *cursor;
+};
+
+shared_inline bool filesystem_is_sealed(unsigned long magic)
+{
+	return magic == BPF_FS_MAGIC || magic == CGROUP_SUPER_MAGIC ||
+	       magic == CGROUP2_SUPER_MAGIC || magic == SYSFS_MAGIC || magic == PROC_SUPER_MAGIC;
+}
+
+#define DEVICE(major, minor) ((major) << 20 | (minor))
+
+/* null, zero, full, random, urandom, tty, and ptmx for making terminals. */
+shared_inline bool device_is_harmless(__u32 device)
+{
+	return device == DEVICE(1, 3) || device == DEVICE(1, 5) || device == DEVICE(1, 7) ||
+	       device == DEVICE(1, 8) || device == DEVICE(1, 9) || device == DEVICE(5, 0) ||
+	       device == DEVICE(5, 2);
+}
+
+static inline long match_byte(__u32 i, void *context)
+{
+	const struct match *match = context;
+	struct cursor *cursor = match->cursor;
+	__u8 byte = cursor->name[i % NAME_SIZE];
+	const union row *row;
+	__u32 index, cell;
+
+	if (!byte)
+		byte = '/';
+	index = cursor->target + byte;
+	row = table_row(match->tables, index / ROW_CELLS);
+	if (!row)
+		return LOOP_STOP;
+	cell = row->cells[index % ROW_CELLS];
+	if (CELL_LABEL(cell) != byte) {
+		index = cursor->target;
+		row = table_row(match->tables, index / ROW_CELLS);
+		if (!row)
+			return LOOP_STOP;
+		cell = row->cells[index % ROW_CELLS];
+	}
+	cursor->target = CELL_TARGET(cell);
+	return (cell & TARGET_NODE) || byte == '/' ? LOOP_STOP : LOOP_NEXT;
+}
+
+shared_inline const struct node *node_at(const struct tables *tables, __u32 index, bool directory)
+{
+	const union row *row = table_row(tables, index);
+
+	if (row)
+		row = table_row(tables, directory ? row->node.as_directory : index);
+	return row ? &row->node : 0;
+}
+
+shared_inline __u32 most_specific(const struct node *a, const struct node *b, enum path_kind kind)
+{
+	return a->rule[kind] > b->rule[kind] ? a->rule[kind] : b->rule[kind];
+}
+
+shared_inline void cursor_arrive(struct cursor *cursor, const struct node *a, const struct node *b)
+{
+	__u32 except = most_specific(a, b, PATH_EXCEPT);
+
+	cursor->start[LANE_ROOTED] = a->start;
+	cursor->start[LANE_FLOATING] = b->start;
+	cursor->flags = a->flags | b->flags;
+	cursor->fence = a->fence + b->fence;
+
+	if (except) {
+		cursor->rule[PATH_DENY] = RULE_NONE;
+		cursor->rule[PATH_READONLY] = RULE_NONE;
+	}
+	cursor->deny_above = cursor->rule[PATH_DENY];
+	cursor->write_above = cursor->rule[PATH_WRITE];
+	cursor->write_here = most_specific(a, b, PATH_WRITE);
+
+	for (int kind = 0; kind < PATH_KINDS; kind++) {
+		__u32 rule = most_specific(a, b, kind);
+
+		if (rule > (kind == PATH_DENY || kind == PATH_READONLY ? except : RULE_NONE))
+			cursor->rule[kind] = rule;
+	}
+}
+
+/* Like cursor_enter(), this fails only on damaged tables. */
+shared_inline bool cursor_start(struct cursor *cursor, const struct tables *tables, __u32 rooted,
+				__u32 floating)
+{
+	const struct node *a = node_at(tables, rooted, true), *b = node_at(tables, floating, true);
+
+	if (!a || !b)
+		return false;
+	for (int kind = 0; kind < PATH_KINDS; kind++)
+		cursor->rule[kind] = RULE_NONE;
+	cursor_arrive(cursor, a, b);
+	return true;
+}
+
+shared_inline const struct node *match_lane(struct match *match, enum lane lane, bool directory)
+{
+	struct cursor *cursor = match->cursor;
+
+	cursor->target = cursor->start[lane];
+	if (!(cursor->target & TARGET_NODE))
+		repeat(NAME_SIZE, match_byte, match);
+	if (!(cursor->target & TARGET_NODE))
+		return 0;
+	return node_at(match->tables, TARGET_INDEX(cursor->target), directory);
+}
+
+/* Steps down to cursor->name. */
+shared_inline bool cursor_enter(struct cursor *cursor, const struct tables *tables, bool directory)
+{
+	struct match match = {tables, cursor};
+	const struct node *a, *b;
+
+	a = match_lane(&match, LANE_ROOTED, directory);
+	if (!a)
+		return false;
+	b = match_lane(&match, LANE_FLOATING, directory);
+	if (!b)
+		return false;
+	cursor_arrive(cursor, a, b);
+	return true;
+}
+
+shared_inline __u32 cursor_bar(const struct cursor *cursor, enum access access)
+{
+	if (access == ACCESS_STAT)
+		return cursor->deny_above;
+	if (access < ACCESS_WRITE || cursor->rule[PATH_DENY])
+		return cursor->rule[PATH_DENY];
+	if (cursor->rule[PATH_READONLY])
+		return cursor->rule[PATH_READONLY];
+	if (access != ACCESS_SYMLINK)
+		return RULE_NONE;
+	/* The next run would follow a link at the top of a grant, and grant its target. */
+	if ((cursor->flags & NODE_GRANT_TOP) && !cursor->write_above)
+		return WALL_LINK;
+	return cursor->flags & NODE_SPELLED ? WALL_LINK : RULE_NONE;
+}
+
+shared_inline __u32 cursor_grant(const struct cursor *cursor, enum access access)
+{
+	if (access == ACCESS_CONNECT)
+		return cursor->rule[PATH_SOCKET];
+	if (access == ACCESS_DEVICE)
+		return cursor->write_here;
+	if (access < ACCESS_WRITE && cursor->rule[PATH_READ])
+		return cursor->rule[PATH_READ];
+	return cursor->rule[PATH_WRITE];
+}
+
+/* Adds one path of the file. Returns whether that path now explains the ruling best. */
+shared_inline bool ruling_add(struct ruling *ruling, const struct cursor *cursor,
+			      enum access access)
+{
+	ruling->fence += cursor->fence;
+	if (cursor->flags & NODE_SHIELDS)
+		ruling->shields = true;
+	if (!ruling->grant)
+		ruling->grant = cursor_grant(cursor, access);
+
+	if (access >= ACCESS_WRITE && cursor->rule[PATH_PROTECT]) {
+		ruling->bar = cursor->rule[PATH_PROTECT];
+		ruling->binding = true;
+		return true;
+	}
+	if (ruling->bar)
+		return false;
+	ruling->bar = cursor_bar(cursor, access);
+	return ruling->bar;
+}
+
+/* The rule that refuses, or RULE_NONE. */
+shared_inline __u32 ruling_refusal(const struct ruling *ruling, enum access access)
+{
+	if (ruling->bar)
+		return ruling->bar;
+	if (ruling->grant || access <= ACCESS_PEEK)
+		return RULE_NONE;
+	return access == ACCESS_DEVICE ? WALL_DEVICE : WALL_UNLISTED;
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Mounts in a sandbox's own namespaces. Binds, moves and pivot_root need no hook: they change no
+ * file's place. A new file system is allowed if it is empty or has a known meaning. One that shows
+ * other files under new names, as overlayfs and FUSE do, is not.
+ */
+
+#include "cordon.h"
+
+#include <linux/magic.h>
+#include <linux/mount.h>
+
+#define NO_NEW_FILESYSTEM                                                                          \
+	(MS_REMOUNT | MS_BIND | MS_MOVE | MS_SHARED | MS_PRIVATE | MS_SLAVE | MS_UNBINDABLE)
+
+static __always_inline int check_type(struct sandbox *sandbox, const char *type)
+{
+	char name[8] = {};
+
+	bpf_probe_read_kernel_str(name, sizeof(name), type);
+#define IS(known) (!bpf_strncmp(name, sizeof(name), known))
+	if (IS("tmpfs") || IS("ramfs") || IS("devpts") || IS("proc") || IS("sysfs") || IS("mqueue"))
+		return 0;
+#undef IS
+	return refuse_plainly(sandbox, OP_MOUNT, WALL_MOUNT, type, -EPERM);
+}
+
+/* These two come before the file system is set up: overlayfs empties its work directory then. */
+
+HOOK(sb_mount, const char *source, const struct path *target, const char *type,
+	     unsigned long flags)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	if ((flags & MS_MGC_MSK) == MS_MGC_VAL)
+		flags &= ~MS_MGC_MSK;
+	return sandbox && !(flags & NO_NEW_FILESYSTEM) ? check_type(sandbox, type) : 0;
+}
+
+HOOK(fs_context_parse_param, struct fs_context *context)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	/* The kernel mounts for automount points itself, in the initial user namespace. */
+	if (!sandbox || !BPF_CORE_READ(current_task(), cred, user_ns, level))
+		return 0;
+	return check_type(sandbox, BPF_CORE_READ(context, fs_type, name));
+}
+
+HOOK(sb_kern_mount, struct super_block *sb)
+{
+	struct sandbox *sandbox = current_sandbox();
+	unsigned long magic = sb->s_magic;
+
+	if (!sandbox)
+		return 0;
+	/* Each mount of these is a new file system, so it holds nothing of the host's. */
+	if (magic == TMPFS_MAGIC || magic == RAMFS_MAGIC || magic == DEVPTS_SUPER_MAGIC)
+		return owner_set(sandbox, (__u64)untyped(sb));
+	return check_type(sandbox, BPF_CORE_READ(sb, s_type, name));
+}
+
+HOOK(sb_free_security, struct super_block *sb)
+{
+	owner_forget((__u64)untyped(sb));
+	return 0;
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The one check behind every TCP and UDP hook. */
+
+#include "net.h"
+
+struct caller {
+	__u64 sandbox;
+	struct endpoint endpoint;
+};
+
+/*
+ * Who has sent datagrams to a sandbox's servers. The value is the caller's socket if it is on this
+ * host, so that the next user of its port inherits nothing. An eviction can only refuse.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, struct caller);
+	__type(value, __u64);
+	__uint(pinning, LIBBPF_PIN_BY_NAME);
+} callers SEC(".maps");
+
+__noinline int reach_admit(struct sandbox *sandbox, struct reach *reach)
+{
+	struct caller caller;
+	__u64 socket;
+
+	if (!sandbox || !reach)
+		return 0;
+	caller = (struct caller){sandbox->cgroup, reach->query.endpoint};
+	socket = (__u64)reach->listener;
+	bpf_map_update_elem(&callers, &caller, &socket, BPF_ANY);
+	return 0;
+}
+
+static __always_inline bool is_answer(const struct sandbox *sandbox, const struct reach *reach)
+{
+	struct caller caller = {sandbox->cgroup, reach->query.endpoint};
+	const __u64 *socket;
+
+	if (reach->protocol != IPPROTO_UDP)
+		return false;
+	socket = bpf_map_lookup_elem(&callers, &caller);
+	return socket && *socket == (__u64)reach->listener;
+}
+
+static __always_inline int conclude(struct reach *reach, bool allowed, __u32 rule)
+{
+	reach->allowed = allowed;
+	reach->rule = rule;
+	return 0;
+}
+
+__noinline int reach_rule(struct sandbox *sandbox, struct reach *reach)
+{
+	const struct endpoint *endpoint;
+	const struct tables *tables;
+	struct sock *listener;
+	__u32 grant;
+
+	if (!sandbox || !reach)
+		return 0;
+	tables = sandbox_entry(&policies, sandbox);
+	if (!tables)
+		return conclude(reach, false, WALL_UNLISTED);
+	ranges_match(tables, &sandbox->layout, &reach->query);
+
+	endpoint = &reach->query.endpoint;
+	listener = reach->listener;
+	/* Whatever is listed, nobody takes the place of a proxy that has died. */
+	if (listener && is_door(sandbox, endpoint, reach->protocol) &&
+	    in_host_network(sandbox, listener))
+		return door_for(sandbox, &endpoint->address, reach->protocol)->cookie ==
+				       (__u64)BPF_CORE_READ(listener, __sk_common.skc_cookie.counter)
+			       ? conclude(reach, true, WALL_OWN)
+			       : conclude(reach, false, WALL_OUTSIDE);
+	if (listener && holds_socket(sandbox, listener))
+		return conclude(reach, true, WALL_OWN);
+
+	grant = ranges_grant(&reach->query, reach->local);
+	if (grant)
+		return conclude(reach, true, grant);
+	if (!reach->query.rule[RANGE_DENY] && is_answer(sandbox, reach))
+		return conclude(reach, true, WALL_OWN);
+	return conclude(reach, false, ranges_refusal(&reach->query));
+}
+
+__noinline int reach_report(struct sandbox *sandbox, struct reach *reach)
+{
+	struct note note = {.op = OP_CONNECT};
+
+	if (!sandbox || !reach)
+		return -EACCES;
+	note.endpoint = reach->query.endpoint;
+	note.protocol = reach->protocol;
+	note.rule = reach->rule;
+	if (!reach->allowed)
+		return refuse(sandbox, &note, -EACCES);
+	report(sandbox, &note, VERDICT_ALLOW);
+	return 0;
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Keeps a sandbox to the kinds of socket, and the options, that the other hooks can judge. */
+
+#include "net.h"
+
+#define NETLINK_ROUTE 0
+#define TCP_ULP 31
+
+/* From <linux/in6.h>, whose struct in6_addr would clash with the relocatable one. */
+#define IPV6_2292RTHDR 5
+#define IPV6_2292PKTOPTIONS 6
+#define IPV6_ADD_MEMBERSHIP 20
+#define IPV6_JOIN_ANYCAST 27
+#define IPV6_FLOWLABEL_MGR 32
+#define IPV6_HOPOPTS 54
+#define IPV6_RTHDRDSTOPTS 55
+#define IPV6_RTHDR 57
+#define IPV6_DSTOPTS 59
+
+static __always_inline int refuse_socket(struct sandbox *sandbox, const char *what)
+{
+	return refuse_plainly(sandbox, OP_CONNECT, WALL_SOCKET, what, -EACCES);
+}
+
+HOOK(socket_create, int family, int type, int protocol, int kernel)
+{
+	struct sandbox *sandbox;
+
+	if (kernel || family == AF_UNIX || (family == AF_NETLINK && protocol == NETLINK_ROUTE))
+		return 0;
+	if ((family == AF_INET || family == AF_INET6) &&
+	    ((type == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)) ||
+	     (type == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP))))
+		return 0;
+	sandbox = current_sandbox();
+	if (!sandbox)
+		return 0;
+	if (family == AF_NETLINK)
+		return refuse_socket(sandbox, "netlink");
+	return refuse_socket(sandbox, protocol == IPPROTO_MPTCP ? "mptcp" : "socket kind");
+}
+
+/* Options that reroute packets, announce the host to a group, or swap the protocol. */
+static __always_inline bool is_way_round(int level, int option)
+{
+	if (level == IPPROTO_TCP)
+		return option == TCP_ULP;
+	if (level != IPPROTO_IP && level != IPPROTO_IPV6)
+		return false;
+	if (option == MCAST_JOIN_GROUP || option == MCAST_JOIN_SOURCE_GROUP)
+		return true;
+	if (level == IPPROTO_IP)
+		return option == IP_OPTIONS || option == IP_ADD_MEMBERSHIP ||
+		       option == IP_ADD_SOURCE_MEMBERSHIP;
+	return option == IPV6_RTHDR || option == IPV6_2292RTHDR || option == IPV6_2292PKTOPTIONS ||
+	       option == IPV6_HOPOPTS || option == IPV6_DSTOPTS || option == IPV6_RTHDRDSTOPTS ||
+	       option == IPV6_FLOWLABEL_MGR || option == IPV6_ADD_MEMBERSHIP ||
+	       option == IPV6_JOIN_ANYCAST;
+}
+
+HOOK(socket_setsockopt, struct socket *socket, int level, int option)
+{
+	struct sandbox *sandbox;
+
+	if (!is_way_round(level, option))
+		return 0;
+	sandbox = current_sandbox();
+	return sandbox ? refuse_socket(sandbox, "socket option") : 0;
+}
+
+/* packet.c does not see a socket that was handed in, so it keeps the peer that it came with. */
+static __always_inline int check_redirection(struct sandbox *sandbox, struct sock *sk)
+{
+	if (BPF_CORE_READ(sk, __sk_common.skc_family) == AF_UNIX || holds_socket(sandbox, sk) ||
+	    socket_is_kernels(sk))
+		return 0;
+	return refuse_socket(sandbox, "the host's socket");
+}
+
+HOOK(socket_connect, struct socket *socket)
+{
+	struct sandbox *sandbox = current_sandbox();
+
+	return sandbox ? check_redirection(sandbox, BPF_CORE_READ(socket, sk)) : 0;
+}
+
+/* A connected UDP socket sends without naming an address, so address.c does not see it. */
+HOOK(socket_sendmsg, struct socket *socket, struct msghdr *message)
+{
+	struct sandbox *sandbox = current_sandbox();
+	struct reach reach = {.protocol = IPPROTO_UDP};
+	struct socket_state *state;
+	struct sock *sk;
+
+	if (!sandbox)
+		return 0;
+	sk = BPF_CORE_READ(socket, sk);
+	if (BPF_CORE_READ(message, msg_name))
+		return check_redirection(sandbox, sk);
+	if (BPF_CORE_READ(sk, sk_protocol) != IPPROTO_UDP || !holds_socket(sandbox, sk) ||
+	    socket_is_kernels(sk))
+		return 0;
+	reach.query.endpoint = socket_peer(sk);
+	if (address_is_loopback(&reach.query.endpoint.address) ||
+	    address_is_unspecified(&reach.query.endpoint.address))
+		return 0;
+
+	reach_rule(sandbox, &reach);
+	sk = socket->sk;
+	state = sk ? bpf_sk_storage_get(&socket_states, sk, 0, 0) : NULL;
+	if (reach.allowed && state && !is_new_destination(state, &reach.query.endpoint))
+		return 0;
+	return reach_report(sandbox, &reach);
+}
+
+HOOK(socket_listen, struct socket *socket)
+{
+	struct note note = {.op = OP_LISTEN, .rule = WALL_LISTEN, .protocol = IPPROTO_TCP};
+	struct sandbox *sandbox = current_sandbox();
+	struct sock *sk = BPF_CORE_READ(socket, sk);
+	int family = BPF_CORE_READ(sk, __sk_common.skc_family);
+	__be32 words[4] = {};
+
+	if (!sandbox || family == AF_UNIX)
+		return 0;
+	bpf_core_read(words, sizeof(words), &sk->__sk_common.skc_v6_rcv_saddr);
+	note.endpoint.port = BPF_CORE_READ(sk, __sk_common.skc_num);
+	note.endpoint.address =
+		family == AF_INET6 ? address_from_ipv6(words)
+				   : address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr));
+	if (holds_socket(sandbox, sk) && may_serve(sandbox, sk, &note.endpoint.address))
+		return 0;
+	return refuse(sandbox, &note, -EACCES);
+}

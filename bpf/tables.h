@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The two primitives that let match.h and ranges.h compile both for BPF and for user space. */
+#pragma once
+
+#include "abi.h"
+
+enum {
+	LOOP_NEXT,
+	LOOP_STOP,
+};
+
+#ifdef __bpf__
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#define shared_inline static __always_inline
+
+struct tables; /* an array map of rows */
+
+shared_inline const union row *table_row(const struct tables *tables, __u32 index)
+{
+	return bpf_map_lookup_elem((void *)tables, &index);
+}
+
+/*
+ * Linux 6.1 verifies a callback for one round only, and drops the branches which that round cannot
+ * take. So a context holds pointers and constants alone. What changes from round to round must lie
+ * where the verifier knows no values: in a map, or behind an argument of a global function.
+ */
+shared_inline void repeat(__u32 rounds, long (*step)(__u32, void *), void *context)
+{
+	bpf_loop(rounds, step, context, 0);
+}
+
+#else
+
+#include <stddef.h>
+
+#define shared_inline static inline
+
+struct tables {
+	struct layout layout;
+	union row *rows;
+	size_t count;
+};
+
+shared_inline const union row *table_row(const struct tables *tables, __u32 index)
+{
+	return index < tables->count ? &tables->rows[index] : NULL;
+}
+
+shared_inline void repeat(__u32 rounds, long (*step)(__u32, void *), void *context)
+{
+	for (__u32 i = 0; i < rounds && step(i, context) == LOOP_NEXT; i++)
+		;
+}
+
+#endif

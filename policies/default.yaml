@@ -1,0 +1,31 @@
+# Read all but credentials, write the project, reach no network.
+version: 1
+include: [credentials]
+files:
+  write: ["{root}", "{git}"]
+  # What git, shells, editors and agents would later run outside the sandbox.
+  readonly:
+    - "{gitfile}"
+    - "{git}/hooks"
+    - "{git}/config"
+    - "{git}/config.worktree"
+    - "{git}/commondir"
+    - "{git}/worktrees/*/config.worktree"
+    - "{git}/worktrees/*/commondir"
+    - "{git}/modules/**/hooks"
+    - "{git}/modules/**/config"
+    - "{root}/.envrc"
+    - "{root}/.mcp.json"
+    - "{root}/.codex/*"
+    - "{root}/.claude/settings*.json"
+    - "{root}/.vscode/tasks.json"
+network:
+  # These look up users and groups, and do nothing else.
+  sockets:
+    - /run/systemd/userdb/io.systemd.DynamicUser
+    - /run/systemd/userdb/io.systemd.Multiplexer
+    - /var/lib/sss/pipes/nss
+env:
+  drop: [SSH_AUTH_SOCK, DBUS_SESSION_BUS_ADDRESS, DOCKER_HOST, TMUX]
+# The C library tries these first, and does without them.
+quiet: [/run/nscd/socket, /run/systemd/resolve, /run/systemd/userdb]

@@ -1,0 +1,51 @@
+#!/bin/sh
+# packages.sh check|install GROUP...
+# Names, or installs, the Debian or Ubuntu packages that the groups need and this host lacks.
+set -eu
+
+packages_of() {
+	case $1 in
+	build)
+		echo gcc make libc6-dev pkg-config clang libbpf-dev libyaml-dev libjansson-dev libevent-dev
+		# Ubuntu ships bpftool only among the tools of each kernel.
+		if grep -qs '^ID=ubuntu' /etc/os-release; then echo linux-tools-generic; else echo bpftool; fi
+		;;
+	guest)
+		echo qemu-system-x86 busybox-static cpio kmod xz-utils zstd python3 iproute2 curl sudo git \
+			debian-archive-keyring
+		;;
+	test)
+		echo libcunit1-dev python3-pytest bubblewrap gdb strace e2fsprogs xfsprogs btrfs-progs \
+			openssh-client openssl musl-tools libc-ares-dev golang-go nodejs libclang-rt-dev
+		;;
+	lint) echo clang-format clang-tidy shellcheck flake8 ;;
+	*) echo "packages.sh: unknown group $1" >&2 && exit 2 ;;
+	esac
+}
+
+action=$1
+shift
+# Elsewhere the compiler's own errors have to do.
+command -v dpkg-query >/dev/null || exit 0
+
+missing=
+for group; do
+	wanted=$(packages_of "$group")
+	for package in $wanted; do
+		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
+			grep -q '^installed$' || missing="$missing $package"
+	done
+done
+[ -n "$missing" ] || exit 0
+
+if [ "$action" = check ]; then
+	echo "These packages are missing. Install them with: sudo apt-get install$missing" >&2
+	exit 1
+fi
+
+echo "Installing:$missing"
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # a list of words
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing

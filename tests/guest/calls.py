@@ -1,0 +1,168 @@
+"""System calls for agents, on x86-64. Each raises OSError as the kernel says."""
+
+import ctypes
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+
+NUMBERS = dict(
+    shmget=29, shmat=30, shmctl=31, semget=64, semop=65, semctl=66, msgget=68, msgsnd=69,
+    msgctl=71, ptrace=101, pivot_root=155, prctl=157, mount=165, umount2=166, init_module=175,
+    mq_open=240, mq_unlink=241, add_key=248, request_key=249, keyctl=250, ioprio_set=251,
+    inotify_add_watch=254, unshare=272, inotify_init1=294, perf_event_open=298, fanotify_init=300,
+    fanotify_mark=301, name_to_handle_at=303, open_by_handle_at=304, setns=308,
+    process_vm_readv=310, kcmp=312, renameat2=316, seccomp=317, bpf=321, open_tree=428,
+    move_mount=429, fsopen=430, fsconfig=431, fsmount=432, clone3=435, openat2=437,
+    pidfd_getfd=438, landlock_create_ruleset=444, landlock_restrict_self=446)
+
+AT_FDCWD = -100
+NEWNS, NEWIPC, NEWUSER, NEWPID, NEWNET = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+MS_BIND, MS_REC = 0x1000, 0x4000
+PROBE = "/src/build/tests/probe"
+
+libc = ctypes.CDLL(None, use_errno=True)
+libc.syscall.restype = ctypes.c_long
+kept = {}  # what a function that keeps state leaves for the next
+
+
+def syscall(name, *arguments):
+    def convert(value):
+        if isinstance(value, (str, os.PathLike)):
+            return os.fsencode(value)
+        return ctypes.c_long(value) if isinstance(value, int) else value
+
+    result = libc.syscall(ctypes.c_long(NUMBERS[name]), *map(convert, arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), name)
+    return result
+
+
+def read(path, **where):
+    """A bare open and read: cat would stat first, and could be refused for that instead."""
+    fd = os.open(path, os.O_RDONLY, **where)
+    try:
+        return os.read(fd, 1 << 16).decode()
+    finally:
+        os.close(fd)
+
+
+def write(path, text="x", flags=os.O_CREAT, **where):
+    fd = os.open(path, os.O_WRONLY | flags, 0o644, **where)
+    try:
+        os.write(fd, text.encode())
+    finally:
+        os.close(fd)
+
+
+def exchange(first, second):
+    syscall("renameat2", AT_FDCWD, first, AT_FDCWD, second, 2)
+
+
+def watch(path):
+    syscall("inotify_add_watch", syscall("inotify_init1", 0), path, 0xfff)
+
+
+def set_attribute_flag(path):
+    """chattr +d, which the owner may do through a descriptor that only reads."""
+    fd = os.open(path, os.O_RDONLY)
+    flags, = struct.unpack("l", fcntl.ioctl(fd, 0x80086601, bytes(8)))
+    fcntl.ioctl(fd, 0x40086602, struct.pack("l", flags | 0x40))
+
+
+def enter_namespaces(flags=NEWNS):
+    uid, gid = os.getuid(), os.getgid()
+    syscall("unshare", NEWUSER | flags)
+    # Mapping uid 0 takes CAP_SETFCAP, which no sandbox has. Mounts work without a mapping.
+    if uid:
+        write("/proc/self/setgroups", "deny", 0)
+        write("/proc/self/uid_map", f"0 {uid} 1", 0)
+        write("/proc/self/gid_map", f"0 {gid} 1", 0)
+
+
+def mount(source, target, kind=None, flags=0, options=None):
+    syscall("mount", source, target, kind, flags, options)
+
+
+def bind(source, target):
+    mount(source, target, None, MS_BIND | MS_REC)
+
+
+def mount_anew(kind, target, **options):
+    context = syscall("fsopen", kind, 0)
+    for key, value in options.items():
+        syscall("fsconfig", context, 1, key, value, 0)
+    syscall("fsconfig", context, 6, None, None, 0)
+    syscall("move_mount", syscall("fsmount", context, 0, 0), "", AT_FDCWD, target, 4)
+
+
+def in_child(function):
+    """For what only holds in a child, such as a new pid namespace. Passes its errno on."""
+    if child := os.fork():
+        if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+            raise OSError(status, "in the child")
+        return
+    try:
+        function()
+        os._exit(0)
+    except OSError as error:
+        os._exit(error.errno)
+    finally:
+        os._exit(255)
+
+
+def probe(*arguments):
+    """Runs tests/programs/probe.c, whose status is an errno."""
+    if status := subprocess.call([PROBE, *map(str, arguments)]):
+        raise OSError(status, "probe")
+
+
+def shell(script):
+    result = subprocess.run(["bash", "-ec", script], text=True, stdin=subprocess.DEVNULL,
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert result.returncode == 0, f"status {result.returncode}:\n{result.stdout}"
+    return result.stdout
+
+
+def make_socket(host, kind=socket.SOCK_STREAM, protocol=0):
+    new = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, kind, protocol)
+    new.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 20, 0))
+    new.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 20, 0))
+    return new
+
+
+def dial(host, port, kind=socket.SOCK_STREAM):
+    new = make_socket(host, kind)
+    new.connect((host, port))
+    return new
+
+
+def echo(host, port, kind=socket.SOCK_STREAM):
+    with dial(host, port, kind) as connection:
+        connection.send(b"ping")
+        assert connection.recv(100) == b"ping"
+
+
+def echo_datagram(host, port):
+    with make_socket(host, socket.SOCK_DGRAM) as sender:
+        sender.sendto(b"ping", (host, port))
+        assert sender.recv(100) == b"ping"
+
+
+def serve(host, port=0, kind=socket.SOCK_STREAM, reuse=None):
+    server = make_socket(host, kind)
+    if reuse:
+        server.setsockopt(socket.SOL_SOCKET, reuse, 1)
+    server.bind((host, port))
+    if kind == socket.SOCK_STREAM:
+        server.listen()
+    return server
+
+
+def unix(kind=socket.SOCK_STREAM):
+    return socket.socket(socket.AF_UNIX, kind)
+
+
+def read_all(connection):
+    return b"".join(iter(lambda: connection.recv(1 << 16), b""))

@@ -1,0 +1,226 @@
+"""Sandboxes, and unconfined twins of them, that tests can make do things."""
+
+import errno
+import itertools
+import json
+import os
+import pathlib
+import pickle
+import pwd
+import shutil
+import subprocess
+import time
+
+import agent
+
+CORDON = "/src/build/cordon"
+HOME = pathlib.Path("/home/dev")
+AGENT = ["/usr/bin/python3", "-S", "-c", "import agent; agent.main()"]
+AGENT_NEEDS = ["/usr", "/etc", "/src"]
+serial = itertools.count()
+
+
+def sh(script, **options):
+    return subprocess.run(["bash", "-ec", script], check=True, text=True, stdout=subprocess.PIPE,
+                          **options).stdout
+
+
+def as_user(name):
+    entry = pwd.getpwnam(name)
+    return dict(user=entry.pw_uid, group=entry.pw_gid, extra_groups=[],
+                env={**os.environ, "HOME": entry.pw_dir})
+
+
+def wait_for(condition, what="the condition", seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return result
+
+
+def scratch_file(suffix):
+    os.makedirs("/run/tests", exist_ok=True)
+    return pathlib.Path(f"/run/tests/{os.getpid()}-{next(serial)}{suffix}")
+
+
+def policy_file(policy):
+    path = scratch_file(".yaml")
+    path.write_text(json.dumps({"version": 1, **policy}, default=str, ensure_ascii=False))
+    return path
+
+
+def empty(root):
+    root.mkdir(parents=True, exist_ok=True)
+    for entry in root.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+
+
+def plant(root, *entries, user="dev"):
+    """Makes "file", "directory/" and "link -> target". A file holds its own name."""
+    owner = pwd.getpwnam(user)
+    root.mkdir(parents=True, exist_ok=True)
+    for entry in entries:
+        name, _, target = entry.partition(" -> ")
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if target:
+            path.symlink_to(target)
+        elif name.endswith("/"):
+            path.mkdir(exist_ok=True)
+        else:
+            path.write_text(name)
+        while path != root:
+            os.lchown(path, owner.pw_uid, owner.pw_gid)
+            path = path.parent
+    os.chown(root, owner.pw_uid, owner.pw_gid)
+    return root
+
+
+def read_events(path):
+    text = path.read_bytes() if path.exists() else b""
+    return [json.loads(line) for line in text[:text.rfind(b"\n") + 1].splitlines()]
+
+
+def matches(event, wanted):
+    return all(event.get(key) == (os.fspath(value) if isinstance(value, os.PathLike) else value)
+               for key, value in wanted.items())
+
+
+def refusals(events):
+    return [event for event in events if event.get("verdict") in ("deny", "would-deny")]
+
+
+def cordon(*arguments, **options):
+    options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+    return subprocess.run([CORDON, *map(str, arguments)], text=True, capture_output=True,
+                          errors="surrogateescape", timeout=600, **options)
+
+
+def run_line(*options, policy=None, user="dev", audit=None):
+    return ["run", "--user", user, *map(str, options),
+            *(["-p", str(policy_file(policy))] if policy is not None else []),
+            *(["--audit", str(audit)] if audit else []), "--"]
+
+
+def run(script, *options, policy=None, user="dev", **process):
+    """Runs a shell script in a new sandbox. The result also has its events."""
+    audit = scratch_file(".jsonl")
+    result = cordon(*run_line(*options, policy=policy, user=user, audit=audit), "bash", "-c",
+                    script, **process)
+    result.events = read_events(audit)
+    result.refusals = refusals(result.events)
+    return result
+
+
+class Agent:
+    def __init__(self, line, **options):
+        self.process = subprocess.Popen(line + AGENT, stdin=subprocess.PIPE,
+                                        stdout=subprocess.PIPE, **options)
+
+    def send(self, function, keep=False):
+        agent.Packer(self.process.stdin).dump((function, keep))
+        self.process.stdin.flush()
+
+    def receive(self):
+        kind, value = pickle.load(self.process.stdout)
+        assert kind != "error", value
+        return kind, value
+
+    def errno(self, function):
+        """The errno with which the function fails, or 0."""
+        self.send(function)
+        kind, value = self.receive()
+        return value if kind == "errno" else 0
+
+    def call(self, function, keep=False):
+        self.send(function, keep)
+        kind, value = self.receive()
+        assert kind == "value", f"failed with {errno.errorcode.get(value, value)}"
+        return value
+
+    def close(self):
+        self.process.stdin.close()
+        self.process.stdout.close()
+        self.process.wait(60)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+
+class Free(Agent):
+    """The control: the same user, with no sandbox."""
+
+    everyone = {}
+
+    @classmethod
+    def named(cls, user):
+        if user not in cls.everyone:
+            cls.everyone[user] = cls([], cwd="/", **as_user(user))
+        return cls.everyone[user]
+
+
+class Box(Agent):
+    def __init__(self, policy=None, *options, user="dev", cwd="/work", **process):
+        self.audit, self.user, self.cwd = scratch_file(".jsonl"), user, cwd
+        self.marks = itertools.count()
+        super().__init__([CORDON, *run_line("-q", *options, policy=policy, user=user,
+                                            audit=self.audit)], cwd=cwd, **process)
+        self.id, self.pid = self.call(lambda: (os.environ["CORDON_SANDBOX"], os.getpid()), True)
+        self.log = open(self.audit, "rb")
+        self.events()
+
+    def close(self):
+        super().close()
+        self.log.close()
+
+    def events(self):
+        """All since the last call. A refusal that holds in every mode marks how far to read."""
+        mark, found, pending = f"/run/cordon/mark-{next(self.marks)}", [], b""
+        self.call(lambda: agent.outcome(lambda: os.mkdir(mark)), True)
+        while not found or found[-1].get("path") != mark:
+            pending += wait_for(self.log.readline, "the mark in the audit file")
+            if pending.endswith(b"\n"):
+                found.append(json.loads(pending))
+                pending = b""
+        return found[:-1]
+
+    def logs(self, **wanted):
+        """Waits for an event, which from the proxy may come a little later than the mark."""
+        seen = []
+        for _ in range(100):
+            seen += self.events()
+            if found := [event for event in seen if matches(event, wanted)]:
+                assert found[0]["sandbox"] == self.id
+                return found[0]
+            time.sleep(0.05)
+        raise AssertionError(f"no event has {wanted} among {seen}")
+
+    def control(self, function):
+        cwd, free = self.cwd, Free.named(self.user)
+        free.call(lambda: os.chdir(cwd), True)
+        try:
+            return free.call(function)
+        finally:
+            free.call(lambda: os.chdir("/"), True)
+
+    def refuses(self, function, code, control=None, **event):
+        """It fails with this errno and this event, and then succeeds outside the sandbox."""
+        self.events()
+        got = self.errno(function)
+        assert errno.errorcode.get(got, got) == errno.errorcode[code]
+        logged = self.logs(verdict="deny", **event)
+        self.control(control or function)
+        return logged
+
+    def allows(self, function):
+        self.events()
+        value = self.call(function)
+        assert refusals(self.events()) == []
+        return value

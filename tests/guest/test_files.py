@@ -1,0 +1,294 @@
+"""The rules about files, each with its control, on every kind of file system."""
+
+import os
+import pathlib
+import socket
+import stat
+import struct
+from errno import EACCES, ENOENT, EXDEV
+
+import pytest
+
+import calls
+from harness import AGENT_NEEDS, Box, cordon, empty, plant, policy_file, sh
+
+RULES = {"files": {
+    "write": ["rw"],
+    "readonly": ["rw/locked", "rw/tool/hooks", "rw/later"],
+    "deny": ["secret", "rw/vault", "rw/absent", "**/.env*", "secret/open/again", "rw/a/*/key"],
+    "except": ["secret/known", "secret/*.pub", "secret/open", "**/.env.example"],
+}}
+TREE = ["plain", "directory/file", "secret/key", "secret/known", "secret/id.pub",
+        "secret/sub/file", "secret/open/file", "secret/open/again", "secret/link -> ../plain",
+        "rw/file", "rw/dir/file", "rw/locked/file", "rw/locked/dir/", "rw/vault/key",
+        "rw/tool/hooks/file", "rw/.env", "rw/.env.example", "rw/door -> ../secret/key",
+        "rw/a/b/key", "rw/holder/.env"]
+
+FILESYSTEMS = {
+    "tmpfs": "mount -t tmpfs tmpfs $ROOT",
+    "ext4": "mkfs.ext4 -q $DISK; mount -o loop $DISK $ROOT",
+    "xfs": "mkfs.xfs -q $DISK; mount -o loop $DISK $ROOT",
+    # Inode numbers repeat across subvolumes, and only one of these is mounted.
+    "btrfs": """mkfs.btrfs -q $DISK; mount -o loop $DISK $ROOT
+        btrfs -q subvolume create $ROOT/top; btrfs -q subvolume create $ROOT/top/project
+        umount $ROOT; mount -o loop,subvol=top $DISK $ROOT""",
+    "overlay-root": "",
+}
+
+
+@pytest.fixture(scope="module", params=FILESYSTEMS)
+def shared(request):
+    root = pathlib.Path("/on") / request.param
+    sh(f"""ROOT={root} DISK=/tmp/disk; mkdir -p $ROOT; truncate -s 320M $DISK
+        modprobe -a loop crc32c_generic; modprobe -q {request.param} || true
+        {FILESYSTEMS[request.param]}
+        rm $DISK""")
+    with Box(RULES, cwd=plant(root / "project")) as box:
+        box.filesystem = request.param
+        yield box
+    sh(f"! mountpoint -q {root} || umount {root}")
+
+
+@pytest.fixture
+def box(shared):
+    """The tree is made afresh under the running sandbox: rules hold for what comes later."""
+    empty(shared.cwd)
+    plant(shared.cwd, *TREE)
+    return shared
+
+
+READS = [
+    (lambda: calls.read("secret/key"), "secret/key"),
+    (lambda: calls.read("secret/sub/file"), "secret/sub/file"),
+    (lambda: calls.read("secret/open/again"), "secret/open/again"),
+    (lambda: calls.read("secret/open/../key"), "secret/key"),
+    (lambda: calls.read("rw/door"), "secret/key"),
+    (lambda: calls.read("rw/.env"), "rw/.env"),
+    (lambda: calls.read("rw/a/b/key"), "rw/a/b/key"),
+    (lambda: os.listdir("secret"), "secret"),
+    (lambda: os.stat("secret/key"), "secret/key"),
+    (lambda: os.readlink("secret/link"), "secret/link"),
+    (lambda: calls.read("secret/link"), "secret/link"),
+    (lambda: calls.watch("secret"), "secret"),
+    (lambda: os.listxattr("secret/key"), "secret/key"),
+]
+
+
+def test_denied_places_seem_absent(box):
+    for function, path in READS:
+        box.refuses(function, ENOENT, op="read", path=box.cwd / path)
+
+
+def test_verdicts_survive_dropped_caches(box):
+    for function, path in READS[:3]:
+        sh("sync; echo 2 >/proc/sys/vm/drop_caches")
+        box.refuses(function, ENOENT, op="read", path=box.cwd / path)
+    box.allows(lambda: calls.write("rw/dir/file"))
+
+
+def test_exceptions_and_denied_entries_stay_visible(box):
+    for path in ["plain", "secret/known", "secret/id.pub", "secret/open/file", "rw/.env.example"]:
+        assert box.allows(lambda: calls.read(path)) == path
+    assert stat.S_ISDIR(box.allows(lambda: os.lstat("secret").st_mode))
+    assert ".env\n" in box.allows(lambda: calls.shell("ls -la . rw/holder"))
+    box.refuses(lambda: calls.write("secret/known"), EACCES, op="write", rule="builtin:unlisted")
+
+
+def changes(file, directory):
+    """Every kind of change to a file, and in a directory, in an order in which each can work."""
+    return [
+        (lambda: calls.write(file), "write", file),
+        (lambda: os.open(file, os.O_RDWR), "write", file),
+        (lambda: os.open(file, 3), "write", file),
+        (lambda: os.truncate(file, 1), "write", file),
+        (lambda: os.chmod(file, 0o600), "attr", file),
+        (lambda: os.chown(file, -1, 1000), "attr", file),
+        (lambda: os.utime(file), "attr", file),
+        (lambda: os.utime(file, (1, 1)), "attr", file),
+        (lambda: calls.write(f"{directory}/new"), "create", f"{directory}/new"),
+        (lambda: os.mkdir(f"{directory}/made"), "create", f"{directory}/made"),
+        (lambda: os.rmdir(f"{directory}/made"), "remove", f"{directory}/made"),
+        (lambda: os.mkfifo(f"{directory}/fifo"), "create", f"{directory}/fifo"),
+        (lambda: os.symlink("x", f"{directory}/soft"), "create", f"{directory}/soft"),
+        (lambda: socket.socket(socket.AF_UNIX).bind(f"{directory}/s"), "create", f"{directory}/s"),
+        (lambda: os.link(file, f"{directory}/hard"), "link", file),
+        (lambda: os.rename(f"{directory}/hard", f"{directory}/moved"), "rename",
+         f"{directory}/hard"),
+        (lambda: os.unlink(file), "remove", file),
+    ]
+
+
+def test_every_change_is_refused(box):
+    for file, directory in [("plain", "directory"), ("rw/locked/file", "rw/locked"),
+                            ("rw/vault/key", "rw/vault")]:
+        for function, op, path in changes(file, directory):
+            box.refuses(function, EACCES, op=op, path=box.cwd / path)
+
+
+def test_every_change_works_where_allowed(box):
+    for function, _, _ in changes("rw/file", "rw/dir"):
+        box.allows(function)
+    assert sorted(os.listdir(box.cwd / "rw/dir")) == ["fifo", "file", "moved", "new", "s", "soft"]
+
+
+def test_changes_through_a_descriptor_that_only_reads(box):
+    for function, op in [(lambda: os.open("plain", os.O_RDONLY | os.O_TRUNC), "write"),
+                         (lambda: os.fchmod(os.open("plain", os.O_RDONLY), 0o600), "attr"),
+                         (lambda: os.utime(os.open("plain", os.O_RDONLY)), "attr"),
+                         (lambda: calls.set_attribute_flag("plain"), "attr"),
+                         (lambda: calls.probe("setflags32", "plain"), "attr")]:
+        box.refuses(function, EACCES, op=op, path=box.cwd / "plain")
+    box.allows(lambda: calls.set_attribute_flag("rw/file"))
+
+
+ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 6, -1, 2, 4, 1001, 4, 4, -1, 16, 4, -1, 32, 4, -1)
+
+
+def test_extended_attributes_and_acls(box):
+    attributes = {"system.posix_acl_access": ACL}
+    if box.filesystem not in ("tmpfs", "overlay-root"):  # user.* came to tmpfs in 6.6
+        attributes["user.note"] = b"text"
+    for name, value in attributes.items():
+        box.refuses(lambda: os.setxattr("secret/key", name, value), EACCES, op="attr")
+        box.refuses(lambda: os.getxattr("secret/key", name), ENOENT, op="read")
+        box.refuses(lambda: os.removexattr("secret/key", name), EACCES, op="attr")
+        box.allows(lambda: (os.setxattr("rw/file", name, value), os.getxattr("rw/file", name),
+                            os.removexattr("rw/file", name)))
+
+
+def test_places_that_do_not_exist_yet(box):
+    before = sorted(os.listdir(box.cwd / "rw"))
+    assert box.errno(lambda: calls.write("rw/absent")) == EACCES
+    assert sorted(os.listdir(box.cwd / "rw")) == before
+    box.refuses(lambda: os.mkdir("rw/later"), EACCES, op="create", path=box.cwd / "rw/later")
+    box.refuses(lambda: calls.write("rw/absent"), EACCES, op="create")
+    box.refuses(lambda: calls.read("rw/absent"), ENOENT, op="read")
+    os.rename(box.cwd / "rw/file", box.cwd / "rw/absent")
+    box.refuses(lambda: calls.read("rw/absent"), ENOENT, op="read")
+    box.refuses(lambda: calls.write("rw/dir/.env.new"), EACCES, op="create")
+
+
+def test_renames_and_links_are_judged_at_both_ends(box):
+    for move, op, source, target in [
+        (os.link, "link", "secret/key", "rw/copy"),
+        (os.link, "link", "plain", "rw/alias"),
+        (os.link, "link", "rw/file", "rw/locked/in"),
+        (calls.exchange, "rename", "rw/file", "rw/locked/file"),
+        (calls.exchange, "rename", "rw/vault/key", "rw/file"),
+        (os.rename, "rename", "rw/.env", "rw/out"),
+        (os.rename, "rename", "rw/dir/file", "rw/locked/file"),
+        (os.rename, "rename", "rw/vault", "rw/opened"),
+        (os.rename, "rename", "rw/file", "rw/.env.production"),
+    ]:
+        box.refuses(lambda: move(source, target), EACCES, op=op, path=box.cwd / source,
+                    new_path=box.cwd / target)
+
+
+def test_directories_that_rules_reach_into_are_copied(box):
+    box.refuses(lambda: os.rename("rw/tool", "rw/free"), EXDEV, op="rename", rule="builtin:move")
+    box.refuses(lambda: os.rename("rw/free", "rw/tool"), EXDEV, op="rename")
+    box.refuses(lambda: calls.exchange("rw/dir", "rw/a/b"), EXDEV, op="rename")
+    box.call(lambda: calls.shell("mv rw/a/b rw/out && mv rw/out rw/a/c"))
+    assert (box.cwd / "rw/a/c/file").read_text() == "rw/dir/file"
+
+
+def test_moves_that_change_no_verdict_work(box):
+    box.allows(lambda: (os.link("rw/file", "rw/dir/hard"), os.rename("rw/a/b", "rw/a/c"),
+                        os.rename("rw/holder", "rw/dir/holder"),
+                        calls.exchange("rw/file", "rw/dir")))
+    box.refuses(lambda: calls.read("rw/file/holder/.env"), ENOENT, op="read")
+    box.refuses(lambda: calls.read("rw/a/c/key"), ENOENT, op="read")
+
+
+def test_no_link_at_a_directory_that_a_rule_spells_out(box):
+    sh(f"rm -r {box.cwd}/rw/tool")
+    box.allows(lambda: (os.symlink("dir", "rw/soft"), os.symlink("b", "rw/a/any")))
+    for function, op in [(lambda: os.symlink("dir", "rw/tool"), "create"),
+                         (lambda: os.link("rw/soft", "rw/tool", follow_symlinks=False), "link"),
+                         (lambda: os.rename("rw/soft", "rw/tool"), "rename")]:
+        box.refuses(function, EACCES, op=op, rule="builtin:symlink")
+        os.unlink(box.cwd / "rw/tool")
+    box.allows(lambda: os.mkdir("rw/tool"))
+
+
+def test_unlinked_and_nameless_files(box):
+    def reopen_after_unlink(path):
+        box.call(lambda: calls.kept.update(fd=os.open(path, os.O_PATH)), keep=True)
+        os.unlink(box.cwd / path)
+        return lambda: calls.read(f"/proc/self/fd/{calls.kept['fd']}")
+
+    def in_the_open():
+        fd = os.open("secret/sub/file", os.O_PATH)
+        os.unlink("secret/sub/file")
+        return calls.read(f"/proc/self/fd/{fd}")
+
+    box.refuses(reopen_after_unlink("secret/key"), ENOENT, in_the_open, path=box.cwd / "secret/key")
+    assert box.allows(reopen_after_unlink("plain")) == "plain"
+    box.call(lambda: os.close(calls.kept["fd"]), keep=True)
+    if box.filesystem != "overlay-root":  # O_TMPFILE came to overlayfs in 6.10
+        box.refuses(lambda: os.open("directory", os.O_TMPFILE | os.O_RDWR), EACCES, op="write")
+        box.allows(lambda: os.link(f"/proc/self/fd/{os.open('rw', os.O_TMPFILE | os.O_RDWR)}",
+                                   "rw/named", src_dir_fd=0, follow_symlinks=True))
+
+
+def test_execution_is_denied_too(box):
+    sh(f"cd {box.cwd}; cp /usr/bin/true secret/program; cp /usr/bin/true rw/program")
+    box.refuses(lambda: calls.in_child(lambda: os.execv("secret/program", ["program"])), ENOENT,
+                op="exec", path=box.cwd / "secret/program")
+    box.call(lambda: calls.in_child(lambda: os.execv("rw/program", ["program"])))
+    box.logs(verdict="allow", op="exec", path=box.cwd / "rw/program", detail="rw/program")
+
+
+def test_btrfs_snapshots_cannot_copy_a_denied_file(work):
+    sh(f"""truncate -s 200M /tmp/disk; mkfs.btrfs -q /tmp/disk; modprobe -a loop btrfs
+        mount -o loop /tmp/disk {work}; rm /tmp/disk; btrfs -q subvolume create {work}/volume""")
+    plant(work, "volume/key")
+
+    def snapshot():
+        request = struct.pack("q4088s", os.open("volume", os.O_RDONLY), b"copy")
+        calls.fcntl.ioctl(os.open(".", os.O_RDONLY), 0x50009401, bytearray(request))
+
+    with Box({"files": {"write": ["."], "deny": ["volume/key"]}}, cwd=work) as box:
+        box.refuses(snapshot, EACCES, op="attr", rule="builtin:mount")
+    sh(f"umount {work}")
+
+
+def test_a_read_list_hides_the_rest(work):
+    plant(work, "in/file", "out/file", "rw/file")
+    with Box({"files": {"read": [*AGENT_NEEDS, "in"], "write": ["rw"]}}, cwd=work) as box:
+        box.allows(lambda: (calls.read("in/file"), calls.read("rw/file"), os.stat("."),
+                            calls.read("/proc/self/status"), calls.read("/dev/null")))
+        box.refuses(lambda: calls.read("out/file"), ENOENT, op="read", rule="builtin:unlisted")
+        box.refuses(lambda: os.listdir("."), ENOENT, op="read", path=work)
+        box.refuses(lambda: calls.read("/proc/1/status"), ENOENT, op="read")
+
+
+def descend(name, depth, make=False):
+    for _ in range(depth):
+        if make:
+            os.mkdir(name)
+        os.chdir(name)
+
+
+def test_long_names_and_long_paths(work):
+    name = "n" * 255
+    rules = {"files": {"write": ["."], "deny": ["**/key", f"{name}/{name[:-1]}x"]}}
+    with Box(rules, cwd=work) as box:
+        box.allows(lambda: (descend(name, 40, True), calls.write("file"), calls.read("file")))
+        box.refuses(lambda: os.mkdir(f"{name}/{name[:-1]}x"), EACCES, op="create")
+        event = box.refuses(lambda: (descend(name, 40), calls.write("key")), EACCES, op="create")
+        assert event["path"].startswith(".../n") and event["path"].endswith("n/key")
+        box.refuses(lambda: (descend(name, 40), calls.read("key")), ENOENT, op="read")
+
+
+def test_too_deep_to_judge_is_refused(work):
+    rules = {"files": {"write": ["."]}}
+    with Box(rules, cwd=work) as box:
+        box.control(lambda: (descend("d", 2100, True), calls.write("file")))
+        box.allows(lambda: (descend("d", 370), calls.write("file")))
+        box.refuses(lambda: (descend("d", 2100), calls.read("file")), ENOENT,
+                    rule="builtin:unplaced")
+        box.refuses(lambda: (descend("d", 400), calls.write("new")), EACCES,
+                    rule="builtin:unplaced")
+    explained = cordon("explain", "-p", policy_file(rules), "write", "d/" * 400 + "x", cwd=work)
+    assert explained.stdout == "deny\nbuiltin:unplaced\n"

@@ -1,0 +1,211 @@
+"""How rules find their places: links at load time, repositories, and what is always or never so."""
+
+import os
+import pty
+import subprocess
+from errno import EACCES, ENOENT, EXDEV
+
+import pytest
+
+import calls
+from harness import (CORDON, Box, as_user, cordon, matches, plant, run, run_line, sh)
+
+
+def test_dotfiles_that_are_links(home, work):
+    plant(home, "dotfiles/ssh/id", "dotfiles/config/gh/hosts", ".ssh -> dotfiles/ssh",
+          ".config -> dotfiles/config", ".aws -> nowhere", ".kube -> .kube")
+    with Box(cwd=work) as box:
+        for path, place in [(".ssh/id", ".ssh"), ("dotfiles/ssh/id", "dotfiles/ssh/id"),
+                            (".config/gh/hosts", "dotfiles/config/gh/hosts")]:
+            box.refuses(lambda: calls.read(home / path), ENOENT, path=home / place)
+        plant(home, "nowhere/credentials")
+        box.refuses(lambda: calls.read(home / "nowhere/credentials"), ENOENT, op="read")
+
+
+def test_a_grant_follows_only_links_that_the_sandbox_could_not_make(work):
+    plant(work, "real/", "outside/", "project/", "cache -> real", "project/out -> ../outside")
+    with Box({"files": {"write": ["cache", "project", "project/out", "fresh"]}}, cwd=work) as box:
+        box.allows(lambda: calls.write("cache/file"))
+        box.refuses(lambda: calls.write("project/out/file"), EACCES, path=work / "outside/file")
+        box.refuses(lambda: os.symlink("outside", "fresh"), EACCES, rule="builtin:symlink")
+
+
+def test_wildcards_in_grants(home, work):
+    plant(home, ".tool.json", "packages/a/build/", "packages/a/source/")
+    with Box({"files": {"write": ["~/.tool.json*", "~/packages/*/build"]}}, cwd=home) as box:
+        box.allows(lambda: (os.mkdir(".tool.json.lock"), calls.write(".tool.json.tmp.7"),
+                            os.rename(".tool.json.tmp.7", ".tool.json"),
+                            os.rmdir(".tool.json.lock"), calls.write("packages/a/build/out")))
+        box.refuses(lambda: calls.write(".bashrc"), EACCES, op="create")
+        box.refuses(lambda: calls.write("packages/a/source/out"), EACCES, op="create")
+
+
+def test_a_directory_named_like_a_wildcard_is_literal(work):
+    plant(work, "a*/", "ab/")
+    with Box({"files": {"write": ["."]}}, cwd=work / "a*") as box:
+        box.allows(lambda: calls.write("file"))
+        box.refuses(lambda: calls.write("../ab/file"), EACCES, op="create")
+
+
+def git(directory, script):
+    return sh(script, cwd=directory, **as_user("dev"))
+
+
+@pytest.fixture
+def repository(work):
+    plant(work, "main/file", "main/.env", "main/src/")
+    git(work / "main", "git init -q; git add .; git commit -qm first")
+    return work / "main"
+
+
+def test_default_policy_in_a_repository(repository, home):
+    with Box(cwd=repository / "src") as box:
+        assert box.allows(lambda: calls.shell("""
+            cd ..; echo more >>file; git commit -qm second file; git checkout -qb other
+            mkdir -p node_modules/p/.vscode; touch node_modules/p/{.env,cacert.pem}
+            touch node_modules/p/.vscode/tasks.json; mv node_modules/p node_modules/q
+            git init -q nested; mkdir .codex; rmdir .codex; git log --oneline | wc -l""")) == "2\n"
+        assert ".env" not in box.call(lambda: calls.shell("git status --short 2>/dev/null")
+                                      ).replace(" M .env", "")
+        for path in [".git/hooks/pre-commit", ".git/config", ".envrc", ".mcp.json"]:
+            box.refuses(lambda: calls.write(repository / path), EACCES, path=repository / path)
+        box.refuses(lambda: calls.read("../.env"), ENOENT, op="read")
+        os.unlink(repository / ".env")
+        box.allows(lambda: (os.mkdir("../.env"), calls.write("../.env/pyvenv.cfg")))
+        box.refuses(lambda: os.rename("../.git", "../.old"), EXDEV, op="rename")
+
+
+def test_linked_worktree(repository, work):
+    git(repository, "git rm -q .env; git commit -qm drop; git worktree add -q ../linked")
+    with Box(cwd=work / "linked") as box:
+        box.allows(lambda: calls.shell("""echo 1 >new; git add new; git commit -qm new
+                                          echo 2 >new; git stash -q; git stash pop -q"""))
+        for path in [repository / ".git/hooks/pre-push", repository / "file", work / "linked/.git"]:
+            box.refuses(lambda: calls.write(path), EACCES, path=path)
+
+
+def test_submodule(repository, work):
+    git(work, """git init -q outer; cd outer
+        git -c protocol.file.allow=always submodule -q add ../main inner""")
+    with Box(cwd=work / "outer/inner") as box:
+        box.call(lambda: calls.shell("echo 1 >new; git add new; git commit -qm new"))
+        box.refuses(lambda: calls.write("../.git/modules/inner/hooks/pre-push"), EACCES, op="create")
+
+
+def test_a_git_file_that_does_not_point_back_grants_nothing(repository, work):
+    git(repository, "git worktree add -q ../linked")
+    for number, target in enumerate([repository / ".git", repository / ".git/worktrees/linked"]):
+        forged = plant(work / f"forged{number}", ".git")
+        (forged / ".git").write_text(f"gitdir: {target}\n")
+        with Box(cwd=forged) as box:
+            box.refuses(lambda: calls.write(target / "planted"), EACCES, op="create")
+
+
+@pytest.mark.parametrize("directory", ["/home/dev", "/home", "/"])
+def test_root_may_not_be_the_home_or_above(directory, home):
+    result = run("touch /home/dev/started", cwd=directory)
+    assert result.returncode == 125 and "all of /home/dev would be writable" in result.stderr
+    assert not (home / "started").exists()
+
+
+@pytest.fixture(scope="module", params=["dev", "root"])
+def wide(request):
+    with Box({"files": {"write": ["/"], "deny": ["/dev/zero"]}}, user=request.param) as box:
+        yield box
+
+
+def use_a_terminal():
+    master, slave = pty.openpty()
+    os.chmod(os.ttyname(slave), 0o600)
+    calls.write(os.ttyname(slave), "hello", 0)
+    return os.read(master, 5)
+
+
+def test_always_usable(work):
+    rules = {"files": {"deny": ["/dev", "/proc", "/tmp"]}}
+    with Box(rules, cwd=work) as box:
+        for name in ["null", "zero", "full", "random", "urandom"]:
+            box.allows(lambda: os.fstat(os.open(f"/dev/{name}", os.O_RDWR)))
+        assert box.allows(use_a_terminal) == b"hello"
+        box.allows(lambda: (calls.write(f"/proc/self/fd/{os.pipe()[1]}"),
+                            calls.write(f"/proc/self/fd/{os.memfd_create('memory')}"),
+                            calls.write("/proc/self/comm", flags=0), calls.read("/proc/self/net/dev"),
+                            calls.read(f"/proc/{os.getppid()}/environ"),
+                            calls.write(os.environ["TMPDIR"] + "/file")))
+
+
+def test_other_devices_need_an_entry_of_their_own(wide):
+    sh("modprobe -a fuse loop; chmod 666 /dev/fuse /dev/loop0")
+    for mode, op in [(os.O_RDONLY, "read"), (os.O_RDWR, "write")]:
+        wide.refuses(lambda: os.open("/dev/fuse", mode), EACCES, op=op, rule="builtin:device")
+    terminal = pty.openpty()
+    os.fchmod(terminal[1], 0o666)
+    name = os.ttyname(terminal[1])
+    wide.refuses(lambda: os.open(name, os.O_RDWR | os.O_NOCTTY), EACCES, path=name)
+    with Box({"files": {"write": ["/dev/fuse", "/dev/loop0"]}}, user=wide.user) as box:
+        box.allows(lambda: os.open("/dev/fuse", os.O_RDWR))
+        box.refuses(lambda: os.open("/dev/loop0", os.O_RDONLY), EACCES, rule="builtin:disk")
+
+
+def test_temporary_directories_are_private_and_go(wide, work):
+    with Box(cwd=work, user=wide.user) as other:
+        tmpdir = other.call(lambda: os.environ["TMPDIR"])
+        assert len(tmpdir) <= 32
+        other.allows(lambda: calls.shell(f"""cd $TMPDIR; echo x >file; ln -s {work} link
+            touch {work}/kept; mkdir -p a/b; touch a/b/c; chmod 0 a/b a"""))
+        wide.refuses(lambda: calls.read(f"{tmpdir}/file"), ENOENT, rule="builtin:tmpdir")
+    assert not os.path.lexists(tmpdir) and (work / "kept").exists()
+
+
+@pytest.mark.parametrize("mode", ["enforce", "audit"])
+def test_never_writable(mode, work):
+    plant(work, "policy.yaml", "logs/", "bin/", "cgroup/", "bpf/", user="root")
+    (work / "policy.yaml").write_text("version: 1\nfiles: {write: [/], except: [/sys, logs]}\n")
+    sh(f"mount -t cgroup2 none {work}/cgroup; mount -t bpf none {work}/bpf")
+    with Box(None, "-p", "policy.yaml", "--mode", mode, user="root", cwd=work) as box:
+        for path in [work / "policy.yaml", box.audit, f"/run/cordon/sandboxes/{box.id}",
+                     "/proc/sys/kernel/core_pattern", "/proc/sysrq-trigger", "/sys/kernel/rcu_normal",
+                     "/proc/1/oom_score_adj", "/sys/fs/cgroup/cgroup.procs",
+                     work / "cgroup/cgroup.procs"]:
+            box.refuses(lambda: os.open(path, os.O_WRONLY), EACCES, op="write", path=path)
+        for path in [work / "bpf/new", work / "cgroup/new", "/etc/cordon"]:
+            box.refuses(lambda: (os.mkdir(path), os.rmdir(path)), EACCES, op="create")
+        pin = next(os.scandir("/sys/fs/bpf/cordon/v1/maps")).path
+        box.refuses(lambda: os.unlink(pin), EACCES, lambda: (os.link(pin, pin + "2"),
+                                                             os.unlink(pin + "2")), op="remove")
+        box.refuses(lambda: (os.rename(work, f"{work}-moved"), os.rename(f"{work}-moved", work)),
+                    EXDEV, op="rename")
+    sh(f"umount {work}/cgroup {work}/bpf")
+
+
+def test_cordons_own_program_is_not_writable(work):
+    sh(f"cp {CORDON} {work}/cordon; chown dev {work}/cordon")
+    result = subprocess.run([work / "cordon", *run_line(), "rm", "cordon"], cwd=work, text=True,
+                            capture_output=True)
+    assert "Permission denied" in result.stderr and f"remove {work}/cordon" in result.stderr
+    sh("rm cordon", cwd=work, **as_user("dev"))
+
+
+def test_standard_streams_reopen_with_no_more_access(work):
+    plant(work, "project/", "outside/in", "outside/out")
+    audit = work / "audit"
+
+    def attempt(script, *options):
+        with open(work / "outside/in") as stdin, open(work / "outside/out", "w") as stdout:
+            return subprocess.run([CORDON, *run_line("-q", *options, audit=audit), "sh", "-c", script],
+                                  stdin=stdin, stdout=stdout, cwd=work / "project").returncode
+
+    assert attempt("exec 3>&1 >/dev/null; cat /dev/stdin >/dev/fd/3", "--deny", "../outside") == 0
+    assert (work / "outside/out").read_text() == "outside/in"
+    assert attempt("echo changed >/dev/stdin") != 0 and attempt("chmod 600 /dev/stdout") != 0
+    assert (work / "outside/in").read_text() == "outside/in"
+    assert attempt("echo changed >/dev/stdin", "--mode", "audit") == 0
+
+
+def test_a_pipe_does_not_reopen_the_other_way(work):
+    script = "exec 3</dev/stdout"
+    result = run(script, user="root", cwd=work)
+    assert "Permission denied" in result.stderr
+    assert matches(result.refusals[0], dict(op="read", rule="builtin:stream"))
+    sh(script)
+    assert cordon(*run_line(user="root"), "sh", "-c", "echo hi >/dev/stdout", cwd=work).stdout == "hi\n"

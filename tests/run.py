@@ -1,0 +1,96 @@
+"""Runs the unit tests here and the guest tests on each kernel, and adds them up.
+
+    run.py [--kernels "6.1 6.12"] [PYTEST ARGUMENTS]
+
+With arguments for pytest, only the guest tests that they select are run.
+"""
+
+import argparse
+import collections
+import concurrent.futures
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+sys.path.insert(0, os.path.join(os.path.dirname(__file__), "vm"))
+
+import guest  # noqa: E402
+import image  # noqa: E402
+
+# What each boot is for. A test asks for one with the marker of that name.
+BOOTS = {
+    "usual": dict(),
+    "two_cpus": dict(cpus=2, boot="maxcpus=1"),
+    "no_bpf_lsm": dict(boot="lsm=landlock,yama"),
+    "no_ipv6": dict(boot="ipv6.disable=1"),
+}
+NOTHING_SELECTED = 5
+
+
+def count(line, totals):
+    if re.fullmatch(r"(\d+ [a-z]+,? )+(in [\d.]+s.*)?", line + " "):
+        for number, word in re.findall(r"(\d+) ([a-z]+)", line):
+            if word not in ("deselected", "warning", "warnings"):
+                totals["passed" if word == "passed" else "failed"] += int(number)
+
+
+def run_units():
+    totals = collections.Counter()
+    result = subprocess.run([image.PROJECT / "build/tests/unit"], text=True,
+                            stdout=subprocess.PIPE)
+    for line in result.stdout.splitlines():
+        print(f"[unit] {line}")
+        count(line, totals)
+    totals["failed"] = max(totals["failed"], result.returncode != 0)
+    return totals
+
+
+def run_guest(release, boot, arguments):
+    totals = collections.Counter()
+    label = release if boot == "usual" else f"{release} {boot}"
+    marker = boot if boot != "usual" else " and ".join(f"not {name}" for name in list(BOOTS)[1:])
+
+    def on_line(line):
+        if line:
+            print(f"[{label}] {line}", flush=True)
+        count(line, totals)
+
+    settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TEST_")]
+    script = shlex.join(["env", *settings, "/src/tests/guest/pytest", "-m", marker, *arguments])
+    status = guest.run(release, script, on_line, seconds=3600, **BOOTS[boot])
+    totals["failed"] = max(totals["failed"], status not in (0, NOTHING_SELECTED))
+    return totals
+
+
+def boots_for(arguments):
+    """Asks pytest, without running anything, which boots have a selected test."""
+    listing = subprocess.run([sys.executable, "-B", "-m", "pytest", "-qq", "--collect-only", "-s",
+                              *arguments], cwd=image.PROJECT / "tests/guest", text=True,
+                             stdout=subprocess.PIPE)
+    if listing.returncode:
+        sys.exit(f"{listing.stdout}No test was run.")
+    return [boot for boot in BOOTS if f"needs boot: {boot}\n" in listing.stdout]
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
+    parser.add_argument("--kernels", default="")
+    options, arguments = parser.parse_known_args()
+    releases = options.kernels.split() or image.releases()
+    for release in releases:
+        image.kernel(release)
+    image.servers()
+
+    totals = collections.Counter() if arguments else run_units()
+    jobs = [(release, boot) for boot in boots_for(arguments) for release in releases]
+    with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for result in pool.map(lambda job: run_guest(*job, arguments), jobs):
+            totals.update(result)
+    print(f"{totals['passed']} passed, {totals['failed']} failed")
+    return 1 if totals["failed"] or not totals["passed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,104 @@
+"""Boots a throw-away QEMU guest with no network card, and runs one shell script in it.
+
+    guest.py [--kernel RELEASE] [--cpus N] [--boot ARGUMENTS] [SCRIPT]
+
+With no script, it gives a shell. The project is at /src, read-only.
+"""
+
+import argparse
+import os
+import pathlib
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+
+import image
+
+STATUS = "guest-exit-status:"
+TROUBLE = re.compile(r"\] (BUG:|WARNING: CPU|Oops|general protection|Kernel panic)")
+
+
+def accelerator(boot):
+    """/dev/kvm can exist on a processor that cannot use it.
+
+    Emulated CPUs take turns: on threads of their own, QEMU 7 now and then runs stale code while
+    the kernel patches itself, and the guest crashes. A script that needs them to run at once boots
+    with maxcpus=1, and brings the others online when the patching is over.
+    """
+    flags = pathlib.Path("/proc/cpuinfo").read_text()
+    if re.search(r"\b(vmx|svm)\b", flags) and os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return ["-accel", "kvm", "-cpu", "host"]
+    threads = "multi" if "maxcpus=1" in boot else "single"
+    return ["-accel", f"tcg,thread={threads}", "-cpu", "Nehalem"]
+
+
+def command(release, job, scratch, cpus, boot, servers):
+    tree = image.kernel(release)
+    image.initramfs(tree, job, scratch / "initramfs")
+    shares = {"usr": "/usr", "kernel": tree / "usr", "src": image.PROJECT}
+    if servers:
+        shares["servers"] = image.servers() / "usr"
+
+    line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", "3072", "-nic", "none",
+            "-nodefaults", "-display", "none", "-no-reboot",
+            "-kernel", next(tree.glob("boot/vmlinuz-*")), "-initrd", scratch / "initramfs",
+            "-append", "console=ttyS1 loglevel=5 panic=-1 mitigations=off preempt=full "
+                       f"cryptomgr.notests lsm=landlock,yama,bpf {boot}"]
+    for tag, path in shares.items():
+        line += ["-virtfs", f"local,path={str(path).replace(',', ',,')},mount_tag={tag},"
+                            "security_model=none,readonly=on,multidevs=remap"]
+    return line + ["-chardev", "stdio,id=job,signal=off", "-serial", "chardev:job",
+                   "-serial", f"file:{scratch}/console"]
+
+
+def run(release, script, on_line=print, cpus=1, boot="", servers=True, seconds=1500):
+    """Returns the script's status, or 1 if the guest failed, hung, or its kernel complained."""
+    status = None
+    job = f"stty -opost; (\n{script}\n) </dev/null; printf '\\n{STATUS}%d\\n' $?; stty -opost\n"
+    with tempfile.TemporaryDirectory() as directory:
+        scratch = pathlib.Path(directory)
+        with subprocess.Popen(command(release, job, scratch, cpus, boot, servers), text=True,
+                              errors="replace", stdin=subprocess.DEVNULL,
+                              stdout=subprocess.PIPE) as qemu:
+            timer = threading.Timer(seconds, qemu.kill)
+            timer.daemon = True
+            timer.start()
+            for line in qemu.stdout:
+                if line.startswith(STATUS):
+                    status = int(line[len(STATUS):])
+                else:
+                    on_line(line.rstrip("\n"))
+            timer.cancel()
+        console = scratch / "console"
+        log = console.read_text(errors="replace") if console.exists() else ""
+    if status is None or TROUBLE.search(log):
+        on_line(f"The Linux {release} guest failed. Its console ends:\n{log[-6000:]}")
+        return 1
+    return status
+
+
+def shell(release, cpus, boot):
+    job = "echo 'The project is at /src. Leave the shell to power off.'; cd /src; bash -i\n"
+    with tempfile.TemporaryDirectory() as scratch:
+        return subprocess.call(command(release, job, pathlib.Path(scratch), cpus, boot, True))
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--kernel")
+    parser.add_argument("--cpus", type=int, default=1)
+    parser.add_argument("--boot", default="")
+    parser.add_argument("--no-servers", action="store_true")
+    parser.add_argument("script", nargs="?")
+    options = parser.parse_args()
+    release = options.kernel or image.releases()[-1]
+    if not options.script:
+        return shell(release, options.cpus, options.boot)
+    return run(release, options.script, lambda line: print(line, flush=True), options.cpus,
+               options.boot, not options.no_servers, seconds=7200)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A refusal in words. */
+
+#include "audit/summary.h"
+
+#include "base/text.h"
+#include "policy/decide.h"
+#include "policy/pattern.h"
+
+static const char *const wall_advice[RULE_FIRST] = {
+	[WALL_UNLISTED] = "nothing allows it",
+	[WALL_UNPLACED] = "it is too deep, or on no mount of the host's",
+	[WALL_SEALED] = "the kernel's control files are never writable",
+	[WALL_DISK] = "raw disks are never usable",
+	[WALL_STREAM] = "a standard stream reopens with no more access than it had",
+	[WALL_LINK] = "a rule spells this name out, so it cannot be a symbolic link",
+	[WALL_MOVE] = "rules reach into this directory, so it has to be copied, as mv does",
+	[WALL_MOUNT] = "the rules could not be kept through it",
+	[WALL_SOCKET] = "only plain TCP, UDP and unix sockets can be judged",
+	[WALL_LISTEN] = "allow with --listen any",
+	[WALL_OUTSIDE] = "it is outside the sandbox",
+	[WALL_KERNEL] = "no sandbox may use it",
+	[WALL_TERMINAL] = "no sandbox may type into a terminal",
+	[WALL_QUOTA] = "the sandbox has too many terminals, mounts and IPC objects",
+	[WALL_PROXY] = "the proxy does not carry it",
+};
+
+static char *destination_of(const struct event *event)
+{
+	unsigned port = event->endpoint.port;
+
+	if (!event->host)
+		return xstrdup(endpoint_format(&event->endpoint).text);
+	return port ? xformat("%s:%u", event->host, port) : xstrdup(event->host);
+}
+
+char *event_action(const struct event *event)
+{
+	_cleanup_free_ char *text = xstrdup(op_names[event->op]);
+
+	if (event->path)
+		replace(&text, xformat("%s %s", text, event->path));
+	if (event->new_path)
+		replace(&text, xformat("%s to %s", text, event->new_path));
+	if (event->host || event->has_endpoint) {
+		_cleanup_free_ char *destination = destination_of(event);
+
+		replace(&text, xformat("%s %s", text, destination));
+	}
+	if (event->target_pid)
+		replace(&text, xformat("%s process %u", text, event->target_pid));
+	if (event->detail)
+		replace(&text, xformat("%s (%s)", text, event->detail));
+	return text_printable(text);
+}
+
+static char *path_option(const char *option, const char *path)
+{
+	_cleanup_free_ char *pattern = pattern_escape(path), *word = text_shell_word(pattern);
+
+	return xformat("%s %s", option, word);
+}
+
+/* Of a rename's or link's two ends, the one that the rules refuse. */
+static const char *refused_path(const struct event *event, const struct ruleset *ruleset)
+{
+	struct ruling ruling = {};
+	struct cursor cursor;
+
+	if (!event->new_path || !tables_walk(&ruleset->tables, event->path, false, &cursor))
+		return event->path;
+	ruling_add(&ruling, &cursor, ACCESS_WRITE);
+	return ruling_refusal(&ruling, ACCESS_WRITE) ? event->path : event->new_path;
+}
+
+static char *option_for_path(const struct event *event, const struct ruleset *ruleset)
+{
+	const struct rule *rule = ruleset_rule(ruleset, event->rule);
+	const char *path = refused_path(event, ruleset), *grant = "--write";
+	_cleanup_free_ char *lift = NULL, *allow = NULL;
+	enum access access = ACCESS_WRITE;
+	struct cursor cursor;
+
+	if (event->op == OP_UNIX) {
+		grant = "--socket";
+		access = ACCESS_CONNECT;
+	} else if (event->rule == WALL_DEVICE) {
+		return path_option(grant, path);
+	} else if (event->op == OP_READ || event->op == OP_EXEC) {
+		grant = "--read";
+		access = ACCESS_READ;
+	}
+	if (event->rule == WALL_UNLISTED)
+		return path_option(grant, path);
+	if (!rule || rule->list == PATH_PROTECT)
+		return NULL;
+	lift = path_option("--except", path);
+	if (tables_walk(&ruleset->tables, path, false, &cursor) && cursor_grant(&cursor, access))
+		return TAKE_PTR(lift);
+	allow = path_option(grant, path);
+	return xformat("%s %s", lift, allow);
+}
+
+static char *option_for_network(const struct event *event)
+{
+	_cleanup_free_ char *entry = NULL, *word = NULL;
+	unsigned port = event->endpoint.port;
+
+	if (event->rule == WALL_ADDRESS)
+		entry = xstrdup(endpoint_format(&event->endpoint).text);
+	else if (event->rule != WALL_UNLISTED)
+		return NULL;
+	else if (event->host && (port == 80 || port == 443))
+		entry = xstrdup(event->host);
+	else if (!event->host && address_is_loopback(&event->endpoint.address))
+		entry = xformat("localhost:%u", port);
+	else
+		entry = destination_of(event);
+	word = text_shell_word(entry);
+	return xformat("--allow %s", word);
+}
+
+static char *option_for(const struct event *event, const struct ruleset *ruleset)
+{
+	if (event->path && event->path[0] == '@')
+		return path_option("--socket", event->path);
+	if (event->path)
+		return event->path[0] == '/' ? option_for_path(event, ruleset) : NULL;
+	if (event->rule == WALL_LISTEN && address_is_loopback(&event->endpoint.address))
+		return xstrdup("--listen loopback");
+	return event->host || event->has_endpoint ? option_for_network(event) : NULL;
+}
+
+char *event_advice(const struct event *event, const struct ruleset *ruleset)
+{
+	const struct rule *rule = ruleset_rule(ruleset, event->rule);
+	_cleanup_free_ char *option = option_for(event, ruleset);
+	_cleanup_free_ char *name = ruleset_rule_name(ruleset, event->rule);
+
+	if (rule && rule->list == PATH_PROTECT)
+		return xstrdup("it is cordon's or the kernel's own, and never writable");
+	if (rule) {
+		replace(&name, text_printable(name));
+		return xformat("%s by %s%s%s", rule->list == PATH_READONLY ? "locked" : "denied", name,
+			       option ? "; allow with " : "", option ?: "");
+	}
+	if (event->rule == WALL_ADDRESS)
+		return xformat("it leads to a local or private address; allow with %s", option);
+	if (option)
+		return xformat("allow with %s", option);
+	return xstrdup((event->rule < RULE_FIRST ? wall_advice[event->rule] : NULL) ?: "refused");
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* An audit event. Its strings are raw bytes, borrowed; NULL and 0 mean absent. */
+#pragma once
+
+#include "abi.h"
+#include "base/util.h"
+#include <jansson.h>
+#include <time.h>
+
+struct actor {
+	uint32_t pid, ppid, uid;
+	const char *comm, *exe, *cgroup;
+};
+
+struct event {
+	struct timespec time;
+	enum op op;
+	enum verdict verdict;
+	uint32_t rule;
+	const char *path, *new_path;
+	const char *host, *detail;
+	struct endpoint endpoint;
+	bool has_endpoint;
+	uint8_t protocol;
+	uint32_t target_pid;
+	uint64_t count;
+	int status; /* of an exit */
+	struct actor actor;
+};
+
+extern const char *const op_names[OPS], *const verdict_names[VERDICTS];
+
+/* The fields that follow `time`, `sandbox` and `policy`, but for `count`. */
+json_t *event_fields(const struct event *event, const char *rule_name);
+
+/* Sets a field to text that need not be UTF-8; if it is not, KEY_hex holds the exact bytes. */
+void json_set_bytes(json_t *object, const char *key, const char *bytes);
+
+/* RFC 3339, in UTC, to the microsecond. */
+char *event_time(const struct timespec *time);
+
+/* Room for a record's texts, the right way round. */
+struct record_texts {
+	char bytes[RECORD_TEXT_SIZE + 8 * TEXTS + sizeof(((struct record *)0)->comm) + 1];
+};
+
+/* The event borrows from `texts`. False if the record's lengths do not add up. */
+bool event_from_record(const struct record *record, size_t size, struct record_texts *texts,
+		       struct event *ret);

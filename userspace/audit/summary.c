@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "audit/summary.h"
+
+#include "policy/decide.h"
+#include "policy/pattern.h"
+#include <inttypes.h>
+
+#define MAX_KEPT 256
+#define MAX_SHOWN 10
+
+static void read_search_domains(const char *resolv_conf, strings *out)
+{
+	_cleanup_free_ char *copy = xstrdup(resolv_conf);
+	char *rest = copy, *line, *words, name[HOST_SIZE];
+
+	while ((line = strsep(&rest, "\n"))) {
+		const char *word = strtok_r(line, " \t", &words);
+
+		if (!word || (!streq(word, "search") && !streq(word, "domain")))
+			continue;
+		while ((word = strtok_r(NULL, " \t", &words)))
+			if (host_normalize(word, strlen(word), name))
+				vec_push(out, xformat(".%s", name));
+	}
+}
+
+int summary_init(struct summary *summary, const struct ruleset *ruleset, const char *resolv_conf, char **error)
+{
+	summary->ruleset = ruleset;
+	read_search_domains(resolv_conf ?: "", &summary->search_domains);
+	for_each(entry, &ruleset->policy->lists[LIST_QUIET])
+		vec_push(&summary->quiet_policy.lists[pattern_is_path(entry->text) ? PATH_DENY : LIST_BLOCK],
+			 {xstrdup(entry->text), entry->origin});
+	return ruleset_compile(&summary->quiet_policy, ruleset->scope, &(struct network_facts){},
+			       &summary->quiet, error);
+}
+
+void summary_clear(struct summary *summary)
+{
+	for_each(refusal, &summary->refusals) {
+		free(refusal->action);
+		free(refusal->advice);
+		free(refusal->lookup);
+	}
+	free(summary->refusals.items);
+	strings_clear(&summary->search_domains);
+	ruleset_clear(&summary->quiet);
+	policy_clear(&summary->quiet_policy);
+}
+
+static bool is_listed_as_quiet(const struct ruleset *quiet, const struct event *event)
+{
+	struct cursor cursor;
+
+	if (event->path && event->path[0] == '/')
+		return tables_walk(&quiet->tables, event->path, true, &cursor) && cursor.rule[PATH_DENY];
+	if (event->host)
+		return names_judge(&quiet->names, event->host, event->endpoint.port).rule != WALL_UNLISTED;
+	return event->has_endpoint && decide_address(quiet, &event->endpoint).rule != WALL_UNLISTED;
+}
+
+/* What libraries try in passing, and do without. */
+static bool is_routine(const struct event *event)
+{
+	if (event->op == OP_RESOLVE && event->host)
+		return endswith(event->host, ".arpa");
+	if (event->rule == WALL_SOCKET && event->detail)
+		return streq(event->detail, "netlink") || streq(event->detail, "mptcp");
+	/* `kill 0` takes in cordon, which shares the command's process group. */
+	return event->op == OP_SIGNAL && event->target_pid == (uint32_t)getpid();
+}
+
+void summary_add(struct summary *summary, const struct event *event)
+{
+	_cleanup_free_ char *action = NULL;
+
+	if (event->verdict < VERDICT_DENY || is_routine(event) || is_listed_as_quiet(&summary->quiet, event))
+		return;
+	summary->audited |= event->verdict == VERDICT_WOULD_DENY;
+	action = event_action(event);
+	for_each(refusal, &summary->refusals) {
+		if (streq(refusal->action, action)) {
+			refusal->count++;
+			return;
+		}
+	}
+	if (summary->refusals.count == MAX_KEPT)
+		summary->others++;
+	else
+		vec_push(&summary->refusals,
+			 {TAKE_PTR(action), event_advice(event, summary->ruleset),
+			  event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL, 1});
+}
+
+/* Whether a resolver made this name up, from a search domain and a name that speaks for itself. */
+static bool is_search_echo(const struct summary *summary, const char *name)
+{
+	for_each(domain, &summary->search_domains) {
+		_cleanup_free_ char *stem = NULL;
+
+		if (!endswith(name, *domain))
+			continue;
+		stem = xstrndup(name, strlen(name) - strlen(*domain));
+		if (names_judge(&summary->ruleset->names, stem, 0).allowed)
+			return true;
+		for_each(other, &summary->refusals)
+			if (other->lookup && streq(other->lookup, stem) && strchr(stem, '.'))
+				return true;
+	}
+	return false;
+}
+
+void summary_print(const struct summary *summary, uint64_t lost, FILE *out)
+{
+	uint64_t others = summary->others;
+	unsigned shown = 0;
+
+	for_each(refusal, &summary->refusals) {
+		if (refusal->lookup && is_search_echo(summary, refusal->lookup))
+			continue;
+		if (shown == MAX_SHOWN) {
+			others += refusal->count;
+			continue;
+		}
+		if (!shown++)
+			fprintf(out, "cordon: %s:\n", summary->audited ? "would have refused" : "refused");
+		fprintf(out, "  %s", refusal->action);
+		/* One lookup is several queries, so their number says little. */
+		if (refusal->count > 1 && !refusal->lookup)
+			fprintf(out, " (%" PRIu64 " times)", refusal->count);
+		fprintf(out, "\n      %s\n", refusal->advice);
+	}
+	if (others)
+		fprintf(out, "  and %" PRIu64 " more; --audit FILE records them all\n", others);
+	if (lost)
+		fprintf(out, "cordon: %" PRIu64 " events came too fast to record\n", lost);
+}

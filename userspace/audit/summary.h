@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What `run` tells its user at the end: what was refused, and the option that would allow it. */
+#pragma once
+
+#include "audit/event.h"
+#include "policy/ruleset.h"
+
+struct refusal {
+	char *action, *advice;
+	char *lookup; /* the name, if it was one that was refused */
+	uint64_t count;
+};
+
+struct summary {
+	const struct ruleset *ruleset;
+	struct policy quiet_policy; /* the quiet list, as a policy that denies it */
+	struct ruleset quiet;
+	strings search_domains;
+	VEC(struct refusal) refusals;
+	uint64_t others; /* that found no room in the list */
+	bool audited;
+};
+
+/* `resolv_conf` may be NULL. The summary must not move afterwards. */
+int summary_init(struct summary *summary, const struct ruleset *ruleset, const char *resolv_conf, char **error);
+void summary_clear(struct summary *summary);
+void summary_add(struct summary *summary, const struct event *event);
+void summary_print(const struct summary *summary, uint64_t lost, FILE *out);
+
+/* advice.c. What was tried, and what to do about it; both fit for a terminal. */
+char *event_action(const struct event *event);
+char *event_advice(const struct event *event, const struct ruleset *ruleset);

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+int fd_read(int fd, size_t limit, char **ret, size_t *ret_size)
+{
+	VEC(char) text = {};
+	ssize_t got;
+
+	do {
+		vec_reserve(&text, text.count + 4097);
+		got = read(fd, text.items + text.count, text.capacity - text.count - 1);
+		if (got > 0)
+			text.count += got;
+	} while ((got > 0 && text.count <= limit) || (got < 0 && errno == EINTR));
+	if (got) {
+		int error = got < 0 ? last_error() : -EFBIG;
+
+		free(text.items);
+		return error;
+	}
+	*ret = text.items;
+	if (ret_size)
+		*ret_size = text.count;
+	return 0;
+}
+
+int file_read(const char *path, size_t limit, char **ret, size_t *ret_size)
+{
+	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	return fd < 0 ? last_error() : fd_read(fd, limit, ret, ret_size);
+}
+
+char *file_first_line(const char *path)
+{
+	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
+	struct stat status;
+	char *text;
+
+	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    fd_read(fd, 1 << 16, &text, NULL) < 0)
+		return NULL;
+	text[strcspn(text, "\r\n")] = 0;
+	return text;
+}
+
+int file_write_at(int directory, const char *name, const char *text)
+{
+	_cleanup_close_ int fd = openat(directory, name, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 || write(fd, text, strlen(text)) < 0 ? last_error() : 0;
+}
+
+int tree_remove(const char *path)
+{
+	FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
+	FTSENT *entry;
+	int error = 0;
+
+	if (!tree)
+		return last_error();
+	while ((entry = fts_read(tree))) {
+		int r = 0;
+
+		if (entry->fts_info != FTS_D)
+			r = remove(entry->fts_accpath);
+		else if ((entry->fts_statp->st_mode & S_IRWXU) != S_IRWXU)
+			r = fchmodat(AT_FDCWD, entry->fts_accpath, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+		if (r < 0 && errno != ENOENT && !error)
+			error = last_error();
+	}
+	fts_close(tree);
+	return error;
+}
+
+int fds_close_others(const int *keep, size_t count)
+{
+	for (unsigned first = STDERR_FILENO + 1;;) {
+		unsigned next = UINT_MAX;
+
+		for (size_t i = 0; i < count; i++)
+			if (keep[i] >= (int)first && (unsigned)keep[i] < next)
+				next = keep[i];
+		if (next > first && close_range(first, next - 1, 0) < 0)
+			return last_error();
+		if (next == UINT_MAX)
+			return 0;
+		first = next + 1;
+	}
+}
+
+int fds_detach_streams(int last)
+{
+	_cleanup_close_ int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	for (int fd = 0; fd <= last; fd++)
+		if (null < 0 || dup2(null, fd) < 0)
+			return last_error();
+	return 0;
+}
+
+char *path_absolute(const char *base, const char *path)
+{
+	_cleanup_free_ char *joined = xformat("%s/%s", path[0] == '/' ? "" : base, path);
+	char *result = xcalloc(strlen(joined) + 2, 1), *end = result, *rest = joined, *name;
+
+	while ((name = strsep(&rest, "/"))) {
+		if (streq(name, "..")) {
+			end = strrchr(result, '/') ?: result;
+			*end = 0;
+		} else if (*name && !streq(name, ".")) {
+			end = stpcpy(stpcpy(end, "/"), name);
+		}
+	}
+	if (end == result)
+		stpcpy(result, "/");
+	return result;
+}
+
+const char *path_within(const char *path, const char *top)
+{
+	const char *rest = streq(top, "/") ? path + streq(path, "/") : startswith(path, top);
+
+	return rest && (!*rest || *rest == '/') ? rest : NULL;
+}
+
+char *path_parent(const char *path)
+{
+	return path_absolute(path, "..");
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Files and paths. Nothing here logs. */
+#pragma once
+
+#include "base/util.h"
+
+/* The contents, NUL-terminated. -EFBIG past `limit` bytes. `ret_size` may be NULL. */
+int file_read(const char *path, size_t limit, char **ret, size_t *ret_size);
+int fd_read(int fd, size_t limit, char **ret, size_t *ret_size);
+
+/* The first line of a small regular file, or NULL. Never waits, whatever lies at `path`. */
+char *file_first_line(const char *path);
+
+/* Writes to a file that exists, in one call, as the kernel's control files want. */
+int file_write_at(int directory, const char *name, const char *text);
+
+/* Removes a tree. Follows no link, and enters no other file system. */
+int tree_remove(const char *path);
+
+/* Closes all but the listed descriptors and the standard streams. */
+int fds_close_others(const int *keep, size_t count);
+
+/* Points the standard streams up to `last` at /dev/null. */
+int fds_detach_streams(int last);
+
+/* `path` from `base`, with no ".", ".." or repeated slash. Looks at no file. */
+char *path_absolute(const char *base, const char *path);
+
+/* The rest of `path` ("" or "/...") if it is `top` or lies beneath it, or else NULL. */
+const char *path_within(const char *path, const char *top);
+
+/* The directory that holds an absolute path. */
+char *path_parent(const char *path);

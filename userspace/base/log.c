@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "base/log.h"
+
+#include "base/text.h"
+#include <stdarg.h>
+
+static _printf_(2, 0) char *compose(int error, const char *format, va_list arguments)
+{
+	_cleanup_free_ char *text = NULL;
+
+	errno = error;
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	return text_printable(must(text));
+}
+
+void log_message(int error, const char *format, ...)
+{
+	_cleanup_free_ char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = compose(error, format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "cordon: %s\n", text);
+}
+
+void set_message(char **message, int error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	replace(message, compose(error, format, arguments));
+	va_end(arguments);
+}

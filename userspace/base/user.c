@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "base/user.h"
+
+#include "base/text.h"
+#include <grp.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+static const struct passwd *look_up(const char *name)
+{
+	const struct passwd *entry;
+	unsigned long uid;
+
+	if (!name)
+		return getpwuid(getuid());
+	entry = getpwnam(name);
+	if (!entry && text_to_number(name, UINT32_MAX - 1, &uid))
+		entry = getpwuid(uid);
+	return entry;
+}
+
+int user_find(const char *name, struct user *ret)
+{
+	const struct passwd *entry = look_up(name ?: getuid() == 0 ? getenv("SUDO_UID") : NULL);
+	int count = 32;
+
+	if (!entry)
+		return -ESRCH;
+	*ret = (struct user){entry->pw_uid, entry->pw_gid, xstrdup(entry->pw_name),
+			     xstrdup(entry->pw_dir)};
+	do
+		vec_reserve(&ret->groups, count);
+	while (getgrouplist(ret->name, ret->gid, ret->groups.items, &count) < 0 &&
+	       (size_t)count > ret->groups.capacity);
+	ret->groups.count = count;
+	return 0;
+}
+
+void user_clear(struct user *user)
+{
+	free(user->name);
+	free(user->home);
+	free(user->groups.items);
+	*user = (struct user){};
+}
+
+int user_become(const struct user *user)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+
+	if (geteuid() == 0) {
+		for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
+			if (prctl(PR_CAPBSET_DROP, capability) < 0)
+				return last_error();
+		if (setgroups(user->groups.count, user->groups.items) < 0 ||
+		    setresgid(user->gid, user->gid, user->gid) < 0 ||
+		    setresuid(user->uid, user->uid, user->uid) < 0)
+			return last_error();
+	}
+	/* Emptying the permitted set empties the ambient one with it. */
+	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return last_error();
+	return 0;
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "base/util.h"
+
+#include <stdarg.h>
+
+void *must(void *allocation)
+{
+	if (!allocation) {
+		fputs("cordon: out of memory\n", stderr);
+		_exit(EXIT_CORDON);
+	}
+	return allocation;
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+	return must(calloc(count ? count : 1, size));
+}
+
+char *xstrdup(const char *text)
+{
+	return must(strdup(text));
+}
+
+char *xstrndup(const char *text, size_t length)
+{
+	return must(strndup(text, length));
+}
+
+char *xformat(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	va_end(arguments);
+	return must(text);
+}
+
+void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
+{
+	size_t wanted = count + count / 2 + 4;
+
+	if (items && count <= *capacity)
+		return items;
+	items = must(reallocarray(items, wanted, size));
+	memset((char *)items + *capacity * size, 0, (wanted - *capacity) * size);
+	*capacity = wanted;
+	return items;
+}
+
+void strings_clear(strings *list)
+{
+	for_each(text, list)
+		free(*text);
+	free(list->items);
+	*list = (strings){};
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Ownership, allocation and growable arrays. */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* cordon itself failed, and started nothing. */
+#define EXIT_CORDON 125
+
+#define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
+#define _printf_(format_index, first) __attribute__((format(printf, format_index, first)))
+#define _cleanup_(function) __attribute__((cleanup(function)))
+#define _cleanup_free_ _cleanup_(freep)
+#define _cleanup_close_ _cleanup_(closep)
+#define _cleanup_fclose_ _cleanup_(fclosep)
+
+#define DEFINE_CLEANUP(type, function)                                                             \
+	static inline void function##p(type *pointer) /* NOLINT(bugprone-macro-parentheses) */     \
+	{                                                                                          \
+		if (*pointer)                                                                      \
+			function(*pointer);                                                        \
+	}
+
+/* Hands a value on, so that its variable's cleanup leaves it alone. */
+#define TAKE_AS(variable, nothing)                                                                 \
+	({                                                                                         \
+		__typeof__(variable) taken_ = (variable);                                          \
+		(variable) = (nothing);                                                            \
+		taken_;                                                                            \
+	})
+#define TAKE_PTR(variable) TAKE_AS(variable, NULL)
+#define TAKE_FD(variable) TAKE_AS(variable, -EBADF)
+
+static inline void freep(void *pointer)
+{
+	free(*(void **)pointer);
+}
+
+static inline void closep(int *fd)
+{
+	int saved = errno;
+
+	if (*fd >= 0)
+		close(TAKE_FD(*fd));
+	errno = saved;
+}
+
+DEFINE_CLEANUP(FILE *, fclose)
+
+/* For returning after a failed call: negative whatever errno holds. */
+static inline int last_error(void)
+{
+	return errno > 0 ? -errno : -EIO;
+}
+
+/* These exit when memory runs out. That is safe at any point: see sandbox/keeper.c. */
+void *must(void *allocation) __attribute__((returns_nonnull));
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
+char *xformat(const char *format, ...) _printf_(1, 2) __attribute__((returns_nonnull));
+
+/* Frees *slot and puts `text`, which may have been made from it, in its place. */
+static inline void replace(char **slot, char *text)
+{
+	free(*slot);
+	*slot = text;
+}
+
+#define VEC(type)                                                                                  \
+	struct {                                                                                   \
+		type *items; /* NOLINT(bugprone-macro-parentheses) */                              \
+		size_t count, capacity;                                                            \
+	}
+
+/* Makes room for `count` items. New room is zeroed. */
+void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
+	__attribute__((returns_nonnull));
+
+#define vec_reserve(vec, wanted)                                                                   \
+	((vec)->items = vec_grow((vec)->items, &(vec)->capacity, wanted,                           \
+				 sizeof(__typeof__(*(vec)->items))))
+
+#define vec_push(vec, ...)                                                                         \
+	({                                                                                         \
+		__typeof__(*(vec)->items) item_ = __VA_ARGS__;                                     \
+		vec_reserve(vec, (vec)->count + 1);                                                \
+		(vec)->items[(vec)->count++] = item_;                                              \
+	})
+
+#define vec_sort(vec, compare)                                                                     \
+	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
+
+#define for_each(item, vec)                                                                        \
+	for (__typeof__(*(vec)->items) *item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */\
+	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+typedef VEC(char *) strings;
+
+void strings_clear(strings *list);
+
+static inline bool streq(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+/* What follows `prefix` in `text`, or NULL. */
+static inline const char *startswith(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+static inline bool endswith(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), tail = strlen(suffix);
+
+	return length >= tail && streq(text + length - tail, suffix);
+}

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+static const char help[] =
+	"Usage: cordon check POLICY...\n"
+	"\n"
+	"Validates each policy, and prints the rules in force after its includes.\n"
+	"Exits with 1 if one is not valid.\n"
+	"\n"
+	"Example: cordon check default ./team.yaml\n";
+
+static bool check(const char *name, bool first)
+{
+	_cleanup_(plan_clear) struct plan plan = {};
+	_cleanup_free_ char *error = NULL, *text = NULL;
+	size_t size;
+	FILE *out;
+
+	if (policy_load(&plan.policy, name, &error) < 0) {
+		fprintf(stderr, "%s\n", error);
+		return false;
+	}
+	/* Printed before cordon's own rules join it, but shown only if it compiles with them. */
+	out = must(open_memstream(&text, &size));
+	policy_print(&plan.policy, out);
+	fclose(out);
+	if (plan_locate(&plan, NULL) < 0 || plan_compile(&plan) < 0)
+		return false;
+	printf("%s%s", first ? "" : "---\n", text);
+	return true;
+}
+
+int command_check(int argc, char **argv)
+{
+	int r = options_read_none(argc, argv, help), valid = 0;
+
+	if (!r && optind == argc)
+		r = log_error(EINVAL, "name a policy; try `cordon check default`");
+	if (r)
+		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+	for (int i = optind; i < argc; i++)
+		valid += check(argv[i], !valid);
+	return valid == argc - optind ? EXIT_SUCCESS : EXIT_FAILURE;
+}

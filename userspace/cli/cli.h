@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#pragma once
+
+#include "sandbox/plan.h"
+#include <getopt.h>
+
+#define EXIT_USAGE 2
+
+/* Each takes its own name as argv[0], and returns the exit status. */
+int command_run(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_explain(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_unload(int argc, char **argv);
+
+/* options.c */
+
+/* The options that make up a policy, which `run` and `explain` share. */
+enum {
+	OPTION_LIST = 0x100, /* plus the list */
+	OPTION_SETTING = 0x200, /* plus the setting */
+	OPTION_USER = 0x300,
+	OPTION_OWN, /* a command's own start here */
+};
+
+/* clang-format off */
+#define POLICY_OPTIONS \
+	{"help", no_argument, NULL, 'h'}, \
+	{"policy", required_argument, NULL, 'p'}, \
+	{"read", required_argument, NULL, OPTION_LIST + PATH_READ}, \
+	{"write", required_argument, NULL, OPTION_LIST + PATH_WRITE}, \
+	{"deny", required_argument, NULL, OPTION_LIST + PATH_DENY}, \
+	{"except", required_argument, NULL, OPTION_LIST + PATH_EXCEPT}, \
+	{"socket", required_argument, NULL, OPTION_LIST + PATH_SOCKET}, \
+	{"allow", required_argument, NULL, OPTION_LIST + LIST_ALLOW}, \
+	{"listen", required_argument, NULL, OPTION_SETTING + SETTING_LISTEN}, \
+	{"mode", required_argument, NULL, OPTION_SETTING + SETTING_MODE}, \
+	{"user", required_argument, NULL, OPTION_USER}
+/* clang-format on */
+
+struct given_option {
+	int code;
+	const char *value;
+};
+
+typedef VEC(struct given_option) given_options;
+
+void given_options_clear(given_options *given);
+
+/*
+ * Reads the options before the first other word, which optind then indexes. Returns 0, 1 once it
+ * has printed `help`, or a negative errno once it has said what is wrong.
+ */
+int options_read(int argc, char **argv, const struct option *known, const char *help, given_options *out);
+
+/* For a command that takes nothing but --help. Returns as options_read() does. */
+int options_read_none(int argc, char **argv, const char *help);
+
+/* Loads the policies, adds the other options to them, and locates the plan. Logs its failures. */
+int options_make_plan(const given_options *given, struct plan *plan);

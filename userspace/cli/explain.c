@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+#include "base/text.h"
+#include "policy/decide.h"
+#include "policy/schema.h"
+
+static const char help[] =
+	"Usage: cordon explain [OPTIONS] read|write|connect TARGET\n"
+	"\n"
+	"Prints allow or deny, and then the rule that decides. Exits with 0 or 1.\n"
+	"It takes the policy options of `cordon run`, and asks no name server.\n"
+	"\n"
+	"TARGET is a path, which need not exist; end it with / to mean a directory.\n"
+	"For connect it is HOST[:PORT] (443 by default), or a unix socket's path.\n"
+	"\n"
+	"Example: cordon explain -p default read ~/.ssh/id_ed25519\n";
+
+static char *absolute(const struct scope *scope, const char *target)
+{
+	const char *in_home = streq(target, "~") ? "" : startswith(target, "~/");
+
+	if (in_home)
+		return xformat("%s/%s", scope->home, in_home);
+	return target[0] == '/' ? xstrdup(target) : xformat("%s/%s", scope->directory, target);
+}
+
+static int decide_connection(const struct ruleset *ruleset, const char *target, struct decision *ret)
+{
+	_cleanup_free_ char *error = NULL;
+	struct destination where;
+	struct endpoint endpoint;
+
+	if (destination_parse(target, false, &where, &error) < 0)
+		return log_error(EINVAL, "%s", error);
+	if (strpbrk(target, "*/") || where.ports[0].first != where.ports[0].last)
+		return log_error(EINVAL, "'%s' is more than one destination; name one host and one port", target);
+	endpoint = (struct endpoint){where.first, where.port_given ? where.ports[0].first : 443};
+
+	if (where.type == DESTINATION_NAME) {
+		struct name_verdict verdict = names_judge(&ruleset->names, where.name, endpoint.port);
+
+		*ret = (struct decision){verdict.allowed, verdict.rule};
+		return 0;
+	}
+	if (where.type == DESTINATION_LOCALHOST)
+		endpoint.address = (struct address){0, IPV4_MAPPED | INADDR_LOOPBACK};
+	*ret = decide_address(ruleset, &endpoint);
+	return 0;
+}
+
+static int decide(const struct plan *plan, const char *action, const char *target, struct decision *ret)
+{
+	_cleanup_free_ char *path = absolute(&plan->scope, target);
+
+	if (streq(action, "read") || streq(action, "write"))
+		*ret = decide_file(&plan->ruleset, path, streq(action, "write"));
+	else if (!streq(action, "connect"))
+		return log_error(EINVAL, "unknown action '%s'; use read, write or connect", action);
+	else if (strchr("/~.@", target[0]))
+		*ret = decide_socket(&plan->ruleset, target[0] == '@' ? target : path);
+	else
+		return decide_connection(&plan->ruleset, target, ret);
+	return 0;
+}
+
+static void print_rule(const struct ruleset *ruleset, uint32_t number)
+{
+	const struct rule *rule = ruleset_rule(ruleset, number);
+	_cleanup_free_ char *text = ruleset_rule_name(ruleset, number);
+
+	if (rule) {
+		_cleanup_free_ char *key = schema_list_name(rule->list);
+
+		replace(&text, xformat("%s: %s: %s", text, key, rule->entry->text));
+	} else if (number == WALL_UNLISTED) {
+		replace(&text, xformat("%s: no entry allows it", text));
+	}
+	replace(&text, text_printable(text));
+	puts(text);
+}
+
+int command_explain(int argc, char **argv)
+{
+	static const struct option known[] = {POLICY_OPTIONS, {}};
+	_cleanup_(given_options_clear) given_options given = {};
+	_cleanup_(plan_clear) struct plan plan = {};
+	int r = options_read(argc, argv, known, help, &given);
+	struct decision decision = {};
+
+	if (!r && (argc - optind != 2 || !*argv[optind + 1]))
+		r = log_error(EINVAL, "name an action and a target, after any options; see `cordon explain --help`");
+	r = r ?: options_make_plan(&given, &plan) ?: plan_compile(&plan) ?: decide(&plan, argv[optind], argv[optind + 1], &decision);
+	if (r)
+		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+	puts(decision.allowed ? "allow" : "deny");
+	print_rule(&plan.ruleset, decision.rule);
+	return decision.allowed ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+#include "base/text.h"
+#include <fcntl.h>
+
+static const struct {
+	const char *name, *purpose;
+	int (*run)(int argc, char **argv);
+} commands[] = {
+	{"run", "run a command in a new sandbox", command_run},
+	{"check", "validate policies and print their rules", command_check},
+	{"explain", "say whether a policy allows something, and why", command_explain},
+	{"doctor", "say whether this host can enforce policies", command_doctor},
+	{"unload", "remove cordon from the kernel", command_unload},
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: cordon COMMAND [OPTIONS]\n\nConfines a program, and all that it starts, in the kernel.\n\n", out);
+	for (size_t i = 0; i < ELEMENTS(commands); i++)
+		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].purpose);
+	fputs("\nEach command has a --help.\n", out);
+}
+
+/* A closed stream's number must not go to some file of ours. The command finds it closed again. */
+static bool reserve_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
+			return false;
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	const char *names[ELEMENTS(commands) + 1] = {}, *nearest;
+
+	if (!reserve_streams())
+		return EXIT_CORDON;
+	if (argc < 2 || streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help")) {
+		print_usage(argc < 2 ? stderr : stdout);
+		return argc < 2 ? EXIT_USAGE : EXIT_SUCCESS;
+	}
+	for (size_t i = 0; i < ELEMENTS(commands); i++) {
+		if (streq(argv[1], commands[i].name))
+			return commands[i].run(argc - 1, argv + 1);
+		names[i] = commands[i].name;
+	}
+	nearest = text_nearest(argv[1], names);
+	log_notice("unknown command '%s'; try `cordon %s`", argv[1], nearest ?: "--help");
+	return EXIT_USAGE;
+}

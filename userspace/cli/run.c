@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+#include "sandbox/session.h"
+
+static const char help[] =
+	"Usage: cordon run [OPTIONS] -- COMMAND...\n"
+	"\n"
+	"Runs a command in a new sandbox, and then says what was refused.\n"
+	"\n"
+	"  -p, --policy NAME|FILE   a policy; several are merged (default: default)\n"
+	"      --read PATH          also readable, where the policy limits reading\n"
+	"      --write PATH         also writable\n"
+	"      --deny PATH          neither readable nor writable\n"
+	"      --except PATH        lift the deny and readonly rules from it\n"
+	"      --allow HOST[:PORT]  also reachable\n"
+	"      --socket PATH        a unix socket of the host's that may be used\n"
+	"      --listen WHO         none, loopback or any\n"
+	"      --mode MODE          enforce, or audit to log and not refuse\n"
+	"      --audit FILE         append events to FILE as JSON lines\n"
+	"      --user USER          run as USER (default under sudo: whoever invoked it)\n"
+	"  -q, --quiet              print no summary\n"
+	"\n"
+	"Exits with the command's status; 125 if cordon failed and started nothing.\n"
+	"\n"
+	"Example: sudo cordon run --allow github.com -- make test\n";
+
+enum {
+	OPTION_AUDIT = OPTION_OWN,
+};
+
+int command_run(int argc, char **argv)
+{
+	static const struct option known[] = {
+		POLICY_OPTIONS,
+		{"audit", required_argument, NULL, OPTION_AUDIT},
+		{"quiet", no_argument, NULL, 'q'},
+		{},
+	};
+	_cleanup_(given_options_clear) given_options given = {};
+	_cleanup_(plan_clear) struct plan plan = {};
+	int r = options_read(argc, argv, known, help, &given);
+	struct run_options options = {argv + optind};
+
+	if (r)
+		return r < 0 ? EXIT_CORDON : EXIT_SUCCESS;
+	if (optind == argc) {
+		log_notice("nothing to run; try `cordon run -- COMMAND`");
+		return EXIT_CORDON;
+	}
+	for_each(option, &given) {
+		if (option->code == OPTION_AUDIT)
+			options.audit_file = option->value;
+		options.quiet |= option->code == 'q';
+	}
+	return options_make_plan(&given, &plan) < 0 ? EXIT_CORDON : session_run(&plan, &options);
+}

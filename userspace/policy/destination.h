@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How network entries are spelled. */
+#pragma once
+
+#include "base/address.h"
+
+#define HOST_SIZE 254
+
+enum destination_type {
+	DESTINATION_NAME, /* a name, "*.name" or "*" */
+	DESTINATION_ADDRESSES,
+	DESTINATION_LOCALHOST,
+};
+
+struct ports {
+	uint16_t first, last;
+};
+
+struct destination {
+	enum destination_type type;
+	char name[HOST_SIZE + 2];
+	struct address first, last;
+	struct ports ports[2];
+	size_t port_ranges;
+	bool port_given;
+};
+
+/* With no port, an entry means every port if `every_port` is set, or else 80 and 443. */
+int destination_parse(const char *text, bool every_port, struct destination *ret, char **cause);
+
+/* Lower case, with no final dot. Fails unless it is a host name; `ret` may be `text`. */
+bool host_normalize(const char *text, size_t length, char ret[HOST_SIZE]);
+
+struct upstream {
+	char host[HOST_SIZE]; /* a name or an address */
+	uint16_t port;
+	char credentials[512]; /* USER:PASSWORD, or empty */
+};
+
+int upstream_parse(const char *url, struct upstream *ret, char **cause);
+
+/* The URL without its password. */
+char *upstream_redact(const char *url);

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Compiles the path rules: expands each entry, follows the links that it may, and ranks the results. */
+
+#include "policy/automaton.h"
+#include "policy/pattern.h"
+#include "policy/ruleset.h"
+
+struct spelling {
+	char *pattern;
+	uint64_t specificity;
+	const struct entry *entry;
+	enum path_kind kind;
+};
+
+typedef VEC(struct spelling) spellings;
+
+static void spellings_clear(spellings *list)
+{
+	for_each(spelling, list)
+		free(spelling->pattern);
+	free(list->items);
+}
+
+static void add_spellings(spellings *list, const struct ruleset *ruleset, const struct entry *entry,
+			  enum path_kind kind, link_filter *follow)
+{
+	_cleanup_free_ char *pattern = NULL;
+	strings found = {};
+
+	if (kind == PATH_SOCKET && entry->text[0] == '@') {
+		vec_push(list, {xstrdup(entry->text), 0, entry, kind});
+		return;
+	}
+	pattern = pattern_expand(entry->text, ruleset->scope);
+	if (pattern)
+		pattern_resolve(pattern, follow, (void *)ruleset, &found);
+	for_each(each, &found)
+		vec_push(list, {*each, pattern_specificity(*each), entry, kind});
+	free(found.items);
+}
+
+static bool is_option(const struct entry *entry)
+{
+	return startswith(entry->origin.file, "--");
+}
+
+/* Of two that are equally specific, an option outranks a file, and then a restriction wins. */
+static int compare_spellings(const void *first, const void *second)
+{
+	const struct spelling *a = first, *b = second;
+
+	return COMPARE(a->specificity, b->specificity)
+		       ?: COMPARE(is_option(a->entry), is_option(b->entry))
+				  ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->entry, b->entry);
+}
+
+bool ruleset_trusts_link(const char *link, void *context)
+{
+	struct ruleset *ruleset = context;
+	struct cursor cursor;
+
+	/* With every link followed and nothing denied, this errs on the side of distrust. */
+	if (!ruleset->writable.rows) {
+		_cleanup_(spellings_clear) spellings list = {};
+		_cleanup_(trie_clear) struct trie trie;
+
+		trie_init(&trie);
+		for_each(entry, &ruleset->policy->lists[PATH_WRITE])
+			add_spellings(&list, ruleset, entry, PATH_WRITE, NULL);
+		for_each(spelling, &list)
+			trie_add(&trie, spelling->pattern, PATH_WRITE, RULE_FIRST);
+		if (automaton_build(&trie, &ruleset->writable) < 0)
+			ruleset->writable.rows = xcalloc(1, sizeof(union row));
+	}
+	return tables_walk(&ruleset->writable, link, false, &cursor) &&
+	       (cursor_bar(&cursor, ACCESS_SYMLINK) || !cursor_grant(&cursor, ACCESS_SYMLINK));
+}
+
+static int blame_wildcards(const spellings *list, char **error)
+{
+	const struct origin *origin = &list->items[0].entry->origin;
+	size_t most = 0;
+
+	for_each(spelling, list) {
+		size_t wildcards = 0;
+
+		for (const char *byte = spelling->pattern; *byte; byte++)
+			wildcards += *byte == '*' || *byte == '?';
+		if (wildcards > most) {
+			most = wildcards;
+			origin = &spelling->entry->origin;
+		}
+	}
+	return fail_at(error, origin,
+		       "the path rules pass the matcher's size limit; use fewer wildcards, starting here");
+}
+
+int ruleset_compile_paths(struct ruleset *ruleset, char **error)
+{
+	static const struct entry everything = {"/", {"builtin:readable"}};
+	_cleanup_(spellings_clear) spellings list = {};
+	_cleanup_(trie_clear) struct trie trie;
+
+	trie_init(&trie);
+	for (int kind = 0; kind < PATH_KINDS; kind++)
+		for_each(entry, &ruleset->policy->lists[kind])
+			add_spellings(&list, ruleset, entry, kind,
+				      kind >= PATH_READONLY ? NULL : ruleset_trusts_link);
+	if (!ruleset->policy->limits_reading)
+		add_spellings(&list, ruleset, &everything, PATH_READ, NULL);
+
+	vec_sort(&list, compare_spellings);
+	for_each(spelling, &list)
+		trie_add(&trie, spelling->pattern, spelling->kind,
+			 ruleset_add_rule(ruleset, spelling->entry, spelling->kind));
+	return automaton_build(&trie, &ruleset->tables) < 0 ? blame_wildcards(&list, error) : 0;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A policy compiled for one run: the kernel's tables, and the same decisions in user space. */
+#pragma once
+
+#include "match.h"
+#include "policy/names.h"
+#include "policy/policy.h"
+#include "policy/scope.h"
+
+struct rule {
+	const struct entry *entry;
+	int list;
+};
+
+struct ruleset {
+	struct tables tables;
+	struct names names;
+	VEC(struct rule) rules; /* from RULE_FIRST on */
+	struct tables writable; /* where a sandbox could have put a link; made when one is met */
+	const struct policy *policy;
+	const struct scope *scope;
+};
+
+/* What the network rules need to know of the host. */
+struct network_facts {
+	addresses own;
+	const char *hosts; /* the text of /etc/hosts */
+};
+
+/* Adds the rules that hold whatever a policy says. */
+void policy_protect_cordon(struct policy *policy);
+
+/* `policy` and `scope` must outlive the result. */
+int ruleset_compile(const struct policy *policy, const struct scope *scope,
+		    const struct network_facts *facts, struct ruleset *ret, char **error);
+void ruleset_clear(struct ruleset *ruleset);
+
+/* NULL for a wall. */
+const struct rule *ruleset_rule(const struct ruleset *ruleset, uint32_t rule);
+
+/* FILE:LINE, an option, or builtin:NAME. NULL for RULE_NONE. */
+char *ruleset_rule_name(const struct ruleset *ruleset, uint32_t rule);
+
+/* A link_filter that turns down the links which a sandbox could have made. */
+bool ruleset_trusts_link(const char *link, void *ruleset);
+
+/* Takes a cursor down an absolute path. */
+bool tables_walk(const struct tables *tables, const char *path, bool directory, struct cursor *ret);
+
+/* The parts of ruleset_compile(). */
+int ruleset_compile_paths(struct ruleset *ruleset, char **error);
+int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts *facts, char **error);
+uint32_t ruleset_add_rule(struct ruleset *ruleset, const struct entry *entry, int list);

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "policy/schema.h"
+
+#include "base/text.h"
+#include "policy/document.h"
+
+static const struct key file_keys[] = {
+	{"read", KEY_LIST, PATH_READ},
+	{"write", KEY_LIST, PATH_WRITE},
+	{"scratch", KEY_UNSUPPORTED},
+	{"readonly", KEY_LIST, PATH_READONLY},
+	{"deny", KEY_LIST, PATH_DENY},
+	{"except", KEY_LIST, PATH_EXCEPT},
+	{},
+};
+
+static const struct key network_keys[] = {
+	{"allow", KEY_LIST, LIST_ALLOW},
+	{"deny", KEY_LIST, LIST_BLOCK},
+	{"sockets", KEY_LIST, PATH_SOCKET},
+	{"listen", KEY_SETTING, SETTING_LISTEN},
+	{"upstream", KEY_SETTING, SETTING_UPSTREAM},
+	{},
+};
+
+static const struct key env_keys[] = {
+	{"drop", KEY_LIST, LIST_DROP},
+	{"keep", KEY_LIST, LIST_KEEP},
+	{"set", KEY_VARIABLES, LIST_SET},
+	{},
+};
+
+/* In the order in which they are read. */
+const struct key policy_keys[] = {
+	{"version", KEY_VERSION},
+	{"include", KEY_INCLUDE},
+	{"name", KEY_SETTING, SETTING_NAME},
+	{"mode", KEY_SETTING, SETTING_MODE},
+	{"files", KEY_SECTION, .keys = file_keys},
+	{"network", KEY_SECTION, .keys = network_keys},
+	{"env", KEY_SECTION, .keys = env_keys},
+	{"quiet", KEY_LIST, LIST_QUIET},
+	{"credentials", KEY_UNSUPPORTED},
+	{"limits", KEY_UNSUPPORTED},
+	{"ephemeral", KEY_UNSUPPORTED},
+	{"attach", KEY_UNSUPPORTED},
+	{"default", KEY_UNSUPPORTED},
+	{},
+};
+
+struct reader {
+	struct policy *policy;
+	const char *label;
+	yaml_document_t *document;
+	include_fn *include;
+	void *context;
+	char **error;
+};
+
+static struct origin origin_of(const struct reader *reader, const yaml_node_t *node)
+{
+	return (struct origin){reader->label, node->start_mark.line + 1, node->start_mark.column + 1};
+}
+
+#define complain(reader, node, ...)                                                                \
+	({                                                                                         \
+		struct origin origin_ = origin_of(reader, node);                                   \
+		fail_at((reader)->error, &origin_, __VA_ARGS__);                                   \
+	})
+
+static const yaml_node_t *node_at(const struct reader *reader, int index)
+{
+	return yaml_document_get_node(reader->document, index);
+}
+
+static bool is_plain(const yaml_node_t *node, const char *text)
+{
+	return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+	       streq((const char *)node->data.scalar.value, text);
+}
+
+static bool is_absent(const yaml_node_t *node)
+{
+	return is_plain(node, "") || is_plain(node, "null");
+}
+
+static int read_text(const struct reader *reader, const yaml_node_t *node, const char **ret)
+{
+	if (node->type == YAML_MAPPING_NODE)
+		return complain(reader, node,
+				"expected one value, but YAML reads this as a mapping; put quotes "
+				"round it, as in \"{root}\"");
+	if (node->type != YAML_SCALAR_NODE)
+		return complain(reader, node,
+				"expected one value, but YAML reads this as a list; drop the brackets, "
+				"or put quotes round it, as in \"[::1]\"");
+	if (is_plain(node, "~"))
+		return complain(reader, node, "YAML reads a bare ~ as nothing; put quotes round it: \"~\"");
+	if (is_absent(node))
+		return complain(reader, node, "a value is missing; add it, in quotes if it is empty");
+	if (memchr(node->data.scalar.value, 0, node->data.scalar.length))
+		return complain(reader, node, "a value holds a NUL; remove it");
+	*ret = (const char *)node->data.scalar.value;
+	return 0;
+}
+
+static int read_value(const struct reader *reader, const struct key *key, const yaml_node_t *node)
+{
+	struct origin origin = origin_of(reader, node);
+	const char *text;
+	int r = read_text(reader, node, &text);
+
+	if (r < 0)
+		return r;
+	if (key->type == KEY_VERSION)
+		return streq(text, "1") ? 0
+					: complain(reader, node,
+						   "unknown version '%s'; this cordon reads version: 1", text);
+	if (key->type == KEY_INCLUDE)
+		return reader->include(text, origin, reader->context, reader->error);
+	if (key->type == KEY_SETTING)
+		return policy_set(reader->policy, key->slot, text, origin, reader->error);
+	return policy_add(reader->policy, key->slot, text, origin, reader->error);
+}
+
+/* One value stands for a list of one. */
+static int read_list(const struct reader *reader, const struct key *key, const yaml_node_t *node)
+{
+	int r = 0;
+
+	if (key->type == KEY_LIST && key->slot == PATH_READ) {
+		reader->policy->limits_reading = true;
+		if (is_absent(node))
+			return complain(reader, node,
+					"read has no value; remove the key to read all that is not "
+					"denied, or write [] to read nothing");
+	}
+	if (is_absent(node))
+		return 0;
+	if (node->type != YAML_SEQUENCE_NODE)
+		return read_value(reader, key, node);
+	for (const yaml_node_item_t *item = node->data.sequence.items.start;
+	     r >= 0 && item < node->data.sequence.items.top; item++)
+		r = read_value(reader, key, node_at(reader, *item));
+	return r;
+}
+
+#define MAX_VARIABLES 1024
+
+static int read_variables(const struct reader *reader, const struct key *key, const yaml_node_t *node)
+{
+	const entries *set = &reader->policy->lists[key->slot];
+	size_t first = set->count;
+
+	if (is_absent(node))
+		return 0;
+	if (node->type != YAML_MAPPING_NODE)
+		return complain(reader, node, "set takes names and values, as in {CI: \"1\"}");
+	for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+	     pair < node->data.mapping.pairs.top; pair++) {
+		const yaml_node_t *at = node_at(reader, pair->key);
+		_cleanup_free_ char *variable = NULL;
+		const char *name, *value;
+
+		if (read_text(reader, at, &name) < 0 ||
+		    read_text(reader, node_at(reader, pair->value), &value) < 0)
+			return -EINVAL;
+		if (!*name || strchr(name, '='))
+			return complain(reader, at, "'%s' is no variable's name; write NAME: VALUE", name);
+		if (set->count >= MAX_VARIABLES)
+			return complain(reader, at, "more than %d variables, which is the limit",
+					MAX_VARIABLES);
+		variable = xformat("%s=%s", name, value);
+		for (size_t i = first; i < set->count; i++)
+			if (strncmp(set->items[i].text, variable, strlen(name) + 1) == 0)
+				return complain(reader, at, "%s is set twice; keep one", name);
+		if (policy_add(reader->policy, key->slot, variable, origin_of(reader, at),
+			       reader->error) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static const char *section_of(const char *name)
+{
+	for (const struct key *section = policy_keys; section->name; section++)
+		for (const struct key *key = section->keys; key && key->name; key++)
+			if (streq(key->name, name))
+				return section->name;
+	return NULL;
+}
+
+static int unknown_key(const struct reader *reader, const yaml_node_t *at, const char *name,
+		       const char *const *names)
+{
+	const char *section = section_of(name), *nearest = text_nearest(name, names);
+	_cleanup_free_ char *known = xstrdup(names[0]);
+
+	if (section)
+		return complain(reader, at, "unknown key '%s' here; indent it under '%s:'", name, section);
+	if (nearest)
+		return complain(reader, at, "unknown key '%s'; did you mean '%s'?", name, nearest);
+	while (*++names)
+		replace(&known, xformat("%s, %s", known, *names));
+	return complain(reader, at, "unknown key '%s'; the keys here are %s", name, known);
+}
+
+/* Puts the value of each key at that key's index. */
+static int sort_keys(const struct reader *reader, const struct key *keys, const yaml_node_t *node,
+		     const yaml_node_t *values[MAX_KEYS])
+{
+	const char *names[MAX_KEYS + 1] = {};
+
+	for (int i = 0; keys[i].name; i++)
+		names[i] = keys[i].name;
+	if (node->type != YAML_MAPPING_NODE)
+		return complain(reader, node, "expected keys, such as '%s:'", keys->name);
+	for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+	     pair < node->data.mapping.pairs.top; pair++) {
+		const yaml_node_t *at = node_at(reader, pair->key);
+		const char *name;
+		int i;
+
+		if (read_text(reader, at, &name) < 0)
+			return -EINVAL;
+		i = text_index(name, names);
+		if (i < 0)
+			return unknown_key(reader, at, name, names);
+		if (values[i])
+			return complain(reader, at, "'%s' is repeated; merge the two", name);
+		if (keys[i].type == KEY_UNSUPPORTED)
+			return complain(reader, at,
+					"this version of cordon cannot enforce '%s'; remove the key", name);
+		values[i] = node_at(reader, pair->value);
+	}
+	return 0;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than the table of keys
+static int read_section(const struct reader *reader, const struct key *keys, const yaml_node_t *node)
+{
+	const yaml_node_t *values[MAX_KEYS] = {};
+	int r = sort_keys(reader, keys, node, values);
+
+	for (int i = 0; r >= 0 && keys[i].name; i++) {
+		const struct key *key = &keys[i];
+
+		if (!values[i] && key->type == KEY_VERSION)
+			return complain(reader, node, "the version is missing; start with 'version: 1'");
+		if (!values[i])
+			continue;
+		if (key->type == KEY_SECTION)
+			r = is_absent(values[i]) ? 0 : read_section(reader, key->keys, values[i]);
+		else if (key->type == KEY_LIST || key->type == KEY_INCLUDE)
+			r = read_list(reader, key, values[i]);
+		else if (key->type == KEY_VARIABLES)
+			r = read_variables(reader, key, values[i]);
+		else
+			r = read_value(reader, key, values[i]);
+	}
+	return r;
+}
+
+int schema_read(struct policy *policy, const char *label, const char *text, size_t size,
+		include_fn *include, void *context, char **error)
+{
+	_cleanup_(yaml_document_delete) yaml_document_t document = {};
+	struct reader reader = {policy, label, &document, include, context, error};
+	const yaml_node_t *root;
+	int r = document_parse(label, text, size, &document, error);
+
+	if (r < 0)
+		return r;
+	root = yaml_document_get_root_node(&document);
+	if (!root)
+		return fail_at(error, &((struct origin){label, 1, 1}),
+			       "the policy is empty; start with 'version: 1'");
+	return read_section(&reader, policy_keys, root);
+}
+
+char *schema_list_name(int list)
+{
+	for (const struct key *section = policy_keys; section->name; section++)
+		for (const struct key *key = section->keys; key && key->name; key++)
+			if (key->type == KEY_LIST && key->slot == list)
+				return xformat("%s.%s", section->name, key->name);
+	return xstrdup("never writable");
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What `.`, `~` and the names in braces stand for. */
+#pragma once
+
+#include "base/util.h"
+
+struct scope {
+	char *directory, *home;
+	char *root; /* the top of the git worktree, or else the working directory */
+	char *git; /* the repository's shared directory, or NULL */
+	char *gitfile; /* {root}/.git where that is a file, or NULL */
+};
+
+/*
+ * Reads a few files, and never runs git: a sandbox may have written the repository's configuration.
+ * `directory` has no link in it. Only a repository of `owner` or of root counts.
+ */
+void scope_find(const char *directory, const char *home, uid_t owner, struct scope *ret);
+void scope_clear(struct scope *scope);

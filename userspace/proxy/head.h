@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The first thing that a client says on port 80 or 443, and the host that it names. */
+#pragma once
+
+#include "policy/destination.h"
+
+enum head_state {
+	HEAD_INCOMPLETE,
+	HEAD_BAD,
+	HEAD_NAMED,
+	HEAD_NAMELESS, /* SSH, which forges offer on 443 and which has no virtual hosts */
+};
+
+struct head {
+	const char *fault; /* of a bad one */
+	char host[HOST_SIZE]; /* a normalized name, or an address */
+};
+
+enum head_state head_parse(const uint8_t *data, size_t size, struct head *ret);
+
+/* Its parts. */
+enum head_state head_parse_tls(const uint8_t *data, size_t size, struct head *ret);
+enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *ret);
+
+static inline enum head_state head_reject(struct head *head, const char *fault)
+{
+	head->fault = fault;
+	return HEAD_BAD;
+}

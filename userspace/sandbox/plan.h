@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A policy applied to this host, this user and this directory. These functions log their failures. */
+#pragma once
+
+#include "base/user.h"
+#include "policy/ruleset.h"
+
+struct plan {
+	struct policy policy;
+	struct user user;
+	struct scope scope;
+	struct ruleset ruleset;
+};
+
+/* Finds the user (NULL for the usual one) and the project, and adds cordon's own rules. */
+int plan_locate(struct plan *plan, const char *user);
+
+/* Gives the sandbox a private temporary directory, and hides those of the others. */
+void plan_add_tmpdir(struct plan *plan, const char *tmpdir);
+
+/* Fails if {root} would make the home directory, or more, writable. */
+int plan_check_root(const struct plan *plan);
+
+/* The plan must not move afterwards. */
+int plan_compile(struct plan *plan);
+void plan_clear(struct plan *plan);
