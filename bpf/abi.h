@@ -12,7 +12,7 @@
 
 #define MAX_SANDBOXES 1000
 #define MAX_CGROUP_LEVEL 24
-#define MAX_DEPTH 384 /* names from the host's root to a file */
+#define MAX_DEPTH 384  /* names from the host's root to a file */
 #define MAX_ALIASES 32 /* host mounts that show one file */
 #define MAX_OWNED 8192 /* terminals, mounts and IPC objects of one sandbox */
 #define NAME_SIZE 256
@@ -26,22 +26,22 @@ enum wall {
 	RULE_NONE,
 	WALL_UNLISTED, /* no entry allows it */
 	WALL_UNPLACED, /* the file's place cannot be found, or is too deep */
-	WALL_SEALED, /* the kernel's own control files */
-	WALL_DEVICE, /* it needs a write entry of its own */
+	WALL_SEALED,   /* the kernel's own control files */
+	WALL_DEVICE,   /* it needs a write entry of its own */
 	WALL_DISK,
 	WALL_STREAM, /* more access than the standard stream had */
-	WALL_LINK, /* a symbolic link at a name that a rule spells out */
-	WALL_MOVE, /* a directory that rules reach into */
+	WALL_LINK,   /* a symbolic link at a name that a rule spells out */
+	WALL_MOVE,   /* a directory that rules reach into */
 	WALL_MOUNT,
 	WALL_SOCKET,
 	WALL_LISTEN,
 	WALL_OUTSIDE, /* a process or object that belongs to the host */
-	WALL_KERNEL, /* BPF, perf, modules, keyrings */
+	WALL_KERNEL,  /* BPF, perf, modules, keyrings */
 	WALL_TERMINAL,
 	WALL_QUOTA,
-	WALL_OWN, /* allows: the sandbox's own */
+	WALL_OWN,     /* allows: the sandbox's own */
 	WALL_ADDRESS, /* a name leads to the host, or to a private network */
-	WALL_PROXY, /* the proxy could not make sense of it, or ran out of room */
+	WALL_PROXY,   /* the proxy could not make sense of it, or ran out of room */
 	RULE_FIRST = 32,
 };
 
@@ -78,14 +78,14 @@ enum lane {
 };
 
 enum node_flag {
-	NODE_SPELLED = 1 << 0, /* a restriction names this as a directory */
+	NODE_SPELLED = 1 << 0,   /* a restriction names this as a directory */
 	NODE_GRANT_TOP = 1 << 1, /* a write rule ends in this very name, with no wildcard */
-	NODE_SHIELDS = 1 << 2, /* a protected file lies beneath */
+	NODE_SHIELDS = 1 << 2,   /* a protected file lies beneath */
 };
 
 struct node {
-	__u64 fence; /* identifies the restrictions that reach beneath; 0 if none do */
-	__u32 start; /* target for the next name */
+	__u64 fence;        /* identifies the restrictions that reach beneath; 0 if none do */
+	__u32 start;        /* target for the next name */
 	__u32 as_directory; /* the row to read instead if the name is a directory */
 	__u32 flags;
 	__u32 rule[PATH_KINDS]; /* the most specific of each kind that ends here */
@@ -104,8 +104,8 @@ struct endpoint {
 enum range_kind {
 	RANGE_ALLOW,
 	RANGE_DENY,
-	RANGE_ANY, /* `*` */
-	RANGE_HOST, /* an address of the host, which `*` leaves out */
+	RANGE_ANY,   /* `*` */
+	RANGE_HOST,  /* an address of the host, which `*` leaves out */
 	RANGE_NAMED, /* stands for a name, so the proxy takes the connection */
 	RANGE_KINDS,
 };
@@ -144,7 +144,8 @@ struct stream {
 	__u64 mode;
 };
 
-/* One of the proxy's sockets, on loopback. Its cookie tells it from a successor on the same port. */
+/* One of the proxy's sockets, on loopback. Its cookie tells it from a successor on the same port.
+ */
 struct door {
 	__u64 cookie;
 	__u64 port; /* 0 if there is none */

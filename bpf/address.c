@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The addresses that a sandbox names in connect(), sendto() and bind(). These hooks sit inside the
- * protocols, so Fast Open, sendmmsg() and io_uring all pass them. Lookups, and connections to names,
- * are steered to the proxy, and neither side is shown the detour.
+ * protocols, so Fast Open, sendmmsg() and io_uring all pass them. Lookups, and connections to
+ * names, are steered to the proxy, and neither side is shown the detour.
  */
 
 #include "net.h"
@@ -15,7 +15,7 @@ static __always_inline struct endpoint get_endpoint(struct bpf_sock_addr *call, 
 
 	if (ipv6) {
 		__be32 words[4] = {call->user_ip6[0], call->user_ip6[1], call->user_ip6[2],
-				   call->user_ip6[3]};
+		                   call->user_ip6[3]};
 
 		endpoint.address = address_from_ipv6(words);
 	} else {
@@ -25,7 +25,7 @@ static __always_inline struct endpoint get_endpoint(struct bpf_sock_addr *call, 
 }
 
 static __always_inline void set_endpoint(struct bpf_sock_addr *call, bool ipv6,
-					 const struct endpoint *endpoint)
+                                         const struct endpoint *endpoint)
 {
 	__be32 words[4];
 
@@ -50,7 +50,7 @@ static __always_inline int fail_with(int error)
 }
 
 static __always_inline struct sock *listener_at(struct bpf_sock_addr *call,
-						const struct endpoint *endpoint)
+                                                const struct endpoint *endpoint)
 {
 	struct endpoint from = {.address = endpoint->address};
 
@@ -72,7 +72,8 @@ static __always_inline bool is_for_proxy(const struct sandbox *sandbox, const st
 		return false;
 	if (query->endpoint.port == DNS_PORT)
 		return true;
-	return reach->protocol == IPPROTO_TCP && query->rule[RANGE_NAMED] && !query->rule[RANGE_DENY];
+	return reach->protocol == IPPROTO_TCP && query->rule[RANGE_NAMED] &&
+	       !query->rule[RANGE_DENY];
 }
 
 static __always_inline int check_destination(struct bpf_sock_addr *call, bool ipv6, bool sending)
@@ -226,7 +227,7 @@ int getsockname6(struct bpf_sock_addr *call)
 
 /* Whether binding would take a share of the traffic for a socket of the host's. */
 static __always_inline bool shadows_host(struct bpf_sock_addr *call, const struct sandbox *sandbox,
-					 struct endpoint endpoint)
+                                         struct endpoint endpoint)
 {
 	struct sock *listener;
 

@@ -86,8 +86,9 @@ static __always_inline struct cgroup *cgroup_ancestor(struct cgroup *cgroup, __u
 
 	if (level <= (__u32)BPF_CORE_READ(cgroup, level))
 		bpf_probe_read_kernel(&ancestor, sizeof(void *),
-				      (void *)cgroup + bpf_core_field_offset(struct cgroup, ancestors) +
-					      level * sizeof(void *));
+		                      (void *)cgroup +
+		                              bpf_core_field_offset(struct cgroup, ancestors) +
+		                              level * sizeof(void *));
 	return ancestor;
 }
 
@@ -113,7 +114,10 @@ static __always_inline bool holds_socket(const struct sandbox *sandbox, struct s
 	return cgroup_ancestor_id(cgroup, sandbox->level) == sandbox->cgroup;
 }
 
-/* Makes a pointer a number to the verifier, which allows no arithmetic on some kinds. */
+/*
+ * Makes a pointer a number to the verifier, which allows no arithmetic on some kinds. Test a hook's
+ * argument for NULL only through this: 6.12 takes each for non-NULL, and drops the other branch.
+ */
 static __always_inline void *untyped(const void *pointer)
 {
 	void *number = NULL;
@@ -135,12 +139,12 @@ static __always_inline int lsm_result(long result)
 }
 
 /* Defines an LSM program. Its prototype belongs in userspace/kernel/hooks.c too. */
-#define HOOK_AS(program, hook, ...) \
-	static __always_inline int on_##program(unsigned long long *ctx); \
-	SEC("lsm/" #hook) int program(unsigned long long *ctx) \
-	{ \
-		return lsm_result(on_##program(ctx)); \
-	} \
+#define HOOK_AS(program, hook, ...)                                                                \
+	static __always_inline int on_##program(unsigned long long *ctx);                          \
+	SEC("lsm/" #hook) int program(unsigned long long *ctx)                                     \
+	{                                                                                          \
+		return lsm_result(on_##program(ctx));                                              \
+	}                                                                                          \
 	static __always_inline int BPF_PROG(on_##program, ##__VA_ARGS__)
 
 #define HOOK(hook, ...) HOOK_AS(hook, hook, ##__VA_ARGS__)
@@ -173,7 +177,7 @@ struct note {
 	__u32 rule;
 	__u32 target_pid;
 	__u8 op, protocol;
-	bool binding; /* refused in audit mode too */
+	bool binding;   /* refused in audit mode too */
 	bool anonymous; /* the current task only happens to be running */
 };
 
@@ -191,7 +195,7 @@ static __always_inline int refuse(struct sandbox *sandbox, struct note *note, in
 }
 
 static __always_inline int refuse_plainly(struct sandbox *sandbox, enum op op, enum wall wall,
-					  const char *detail, int error)
+                                          const char *detail, int error)
 {
 	struct note note = {.op = op, .rule = wall, .detail = detail};
 

@@ -72,7 +72,7 @@ static __always_inline bool changes_subvolumes(unsigned int command)
 
 	return _IOC_TYPE(command) == BTRFS_IOCTL_MAGIC &&
 	       (number == 1 || number == 14 || number == 15 || number == 23 || number == 24 ||
-		number == 63);
+	        number == 63);
 }
 
 /* Each file system has ioctls of its own, so any that is not known to be harmless is a change. */

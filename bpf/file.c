@@ -18,14 +18,14 @@ __noinline int file_refuse(struct sandbox *sandbox, struct file_request *request
 	note.rule = request->refusal;
 	note.binding = request->inquiry.ruling.binding;
 	/* What may not be read seems not to exist. A device is no secret, only out of reach. */
-	if ((op == OP_READ || op == OP_EXEC) && 
+	if ((op == OP_READ || op == OP_EXEC) &&
 	    (note.rule >= RULE_FIRST || note.rule == WALL_UNLISTED || note.rule == WALL_UNPLACED))
 		return refuse(sandbox, &note, -ENOENT);
 	return refuse(sandbox, &note, -EACCES);
 }
 
 static __always_inline int check_request(struct sandbox *sandbox, struct file_request *request,
-					 enum op op)
+                                         enum op op)
 {
 	file_rule(sandbox, request);
 	return request->refusal ? file_refuse(sandbox, request, op) : 0;
@@ -66,7 +66,8 @@ HOOK(file_open, struct file *file)
 		return 0;
 	/* Access mode 3 sets neither bit, yet the descriptor serves for ioctls. */
 	mode = (file->f_mode & (FMODE_READ | FMODE_WRITE)) ?: FMODE_READ | FMODE_WRITE;
-	request = file_request(opened_dentry(file), mode & FMODE_WRITE ? ACCESS_WRITE : ACCESS_READ);
+	request =
+		file_request(opened_dentry(file), mode & FMODE_WRITE ? ACCESS_WRITE : ACCESS_READ);
 	request.via = mount_of(&file->f_path);
 	request.mode = mode;
 	request.opening = true;
@@ -165,6 +166,9 @@ HOOK(inode_remove_acl, void *idmap, struct dentry *dentry)
 
 HOOK(path_mknod, const struct path *directory, struct dentry *dentry)
 {
+	/* open(O_CREAT) asks before it looks, as for >/dev/stderr. Nothing can be made in /proc. */
+	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
+		return 0;
 	return check_creation(dentry, ACCESS_WRITE, false);
 }
 
@@ -193,7 +197,7 @@ HOOK(path_rmdir, const struct path *directory, struct dentry *dentry)
 
 static __always_inline bool is_shared_with_host(struct inode *inode)
 {
-	unsigned long magic = inode->i_sb->s_magic;
+	unsigned long magic = BPF_CORE_READ(inode, i_sb, s_magic);
 
 	return magic == DEVPTS_SUPER_MAGIC || magic == MQUEUE_MAGIC;
 }
@@ -202,7 +206,7 @@ HOOK(d_instantiate, struct dentry *dentry, struct inode *inode)
 {
 	struct sandbox *sandbox;
 
-	if (!inode || !is_shared_with_host(inode))
+	if (!is_shared_with_host(inode))
 		return 0;
 	sandbox = current_sandbox();
 	if (sandbox)

@@ -12,7 +12,7 @@
 struct file_request {
 	struct inquiry inquiry;
 	struct mount *via; /* names the file in an event if the host's mounts do not */
-	__u32 mode; /* FMODE_*, for what a descriptor with that mode could do as well */
+	__u32 mode;        /* FMODE_*, for what a descriptor with that mode could do as well */
 	bool opening;
 
 	__u32 refusal; /* out: the rule that refuses, or RULE_NONE */
@@ -30,8 +30,8 @@ static __always_inline struct file_request file_request(struct dentry *dentry, e
 {
 	return (struct file_request){
 		.inquiry = {.spot.dentry = dentry,
-			    .access = access,
-			    .directory = file_type(dentry) == S_IFDIR},
+	                    .access = access,
+	                    .directory = file_type(dentry) == S_IFDIR},
 	};
 }
 

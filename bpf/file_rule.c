@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The one check behind every file hook: what is always usable, what never is, and then the policy. */
+/* The one check behind every file hook: what is always usable, what never is, and then the policy.
+ */
 
 #include "file.h"
 
@@ -29,7 +30,8 @@ __noinline int proc_entry_is_own(struct sandbox *sandbox, struct file_request *r
 	if (!sandbox || !request)
 		return false;
 	dentry = request->inquiry.spot.dentry;
-	/* What lies in /proc/PID/net is the namespace's. It has no task, and is only for reading. */
+	/* What lies in /proc/PID/net is the namespace's. It has no task, and is only for reading.
+	 */
 	if (request->inquiry.access < ACCESS_WRITE) {
 		root = BPF_CORE_READ(dentry, d_sb, s_root);
 		if (BPF_CORE_READ(dentry, d_parent) == root && file_type(dentry) == S_IFLNK)

@@ -29,7 +29,7 @@ static __always_inline int check(struct kern_ipc_perm *object)
 }
 
 #define IPC_HOOK(hook, action)                                                                     \
-	HOOK(hook, struct kern_ipc_perm *object) \
+	HOOK(hook, struct kern_ipc_perm *object)                                                   \
 	{                                                                                          \
 		return action(object);                                                             \
 	}

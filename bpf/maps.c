@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The maps that several files use. This is linked first: libbpf 1.1 misplaces a map that it meets as extern. */
+/* The maps that several files use. This is linked first: libbpf 1.1 misplaces a map that it meets
+ * as extern. */
 
 #include "net.h"
 

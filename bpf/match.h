@@ -30,8 +30,8 @@ struct cursor {
 /* What all the paths of one file add up to. */
 struct ruling {
 	__u64 fence;
-	__u32 bar; /* a rule that forbids the access at any of them */
-	__u32 grant; /* a rule that allows it at any of them */
+	__u32 bar;    /* a rule that forbids the access at any of them */
+	__u32 grant;  /* a rule that allows it at any of them */
 	bool binding; /* the bar holds in audit mode too */
 	bool shields;
 };
@@ -124,7 +124,7 @@ shared_inline void cursor_arrive(struct cursor *cursor, const struct node *a, co
 
 /* Like cursor_enter(), this fails only on damaged tables. */
 shared_inline bool cursor_start(struct cursor *cursor, const struct tables *tables, __u32 rooted,
-				__u32 floating)
+                                __u32 floating)
 {
 	const struct node *a = node_at(tables, rooted, true), *b = node_at(tables, floating, true);
 
@@ -193,7 +193,7 @@ shared_inline __u32 cursor_grant(const struct cursor *cursor, enum access access
 
 /* Adds one path of the file. Returns whether that path now explains the ruling best. */
 shared_inline bool ruling_add(struct ruling *ruling, const struct cursor *cursor,
-			      enum access access)
+                              enum access access)
 {
 	ruling->fence += cursor->fence;
 	if (cursor->flags & NODE_SHIELDS)

@@ -27,8 +27,7 @@ static __always_inline int check_type(struct sandbox *sandbox, const char *type)
 
 /* These two come before the file system is set up: overlayfs empties its work directory then. */
 
-HOOK(sb_mount, const char *source, const struct path *target, const char *type,
-	     unsigned long flags)
+HOOK(sb_mount, const char *source, const struct path *target, const char *type, unsigned long flags)
 {
 	struct sandbox *sandbox = current_sandbox();
 

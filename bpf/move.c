@@ -11,7 +11,7 @@ struct move {
 };
 
 static __always_inline void rule_on_end(struct sandbox *sandbox, struct move *move,
-					struct dentry *end, enum access access)
+                                        struct dentry *end, enum access access)
 {
 	move->request = file_request(end, access);
 	move->request.inquiry.directory = file_type(move->from) == S_IFDIR;
@@ -50,10 +50,11 @@ static __always_inline int check_move(struct sandbox *sandbox, struct move *move
 		ruling->binding = source.binding;
 	}
 	/*
-	 * A directory carries its contents from the rules at one end to those at the other. If these
-	 * differ, EXDEV makes mv copy the files, and each is judged by itself.
+	 * A directory carries its contents from the rules at one end to those at the other. If
+	 * these differ, EXDEV makes mv copy the files, and each is judged by itself.
 	 */
-	if (type == S_IFDIR && (source.fence != ruling->fence || source.shields || ruling->shields)) {
+	if (type == S_IFDIR &&
+	    (source.fence != ruling->fence || source.shields || ruling->shields)) {
 		move->request.refusal = move->request.refusal ?: WALL_MOVE;
 		ruling->binding |= source.shields | ruling->shields;
 	}
@@ -63,7 +64,7 @@ static __always_inline int check_move(struct sandbox *sandbox, struct move *move
 }
 
 HOOK(path_rename, const struct path *old_directory, struct dentry *old,
-	     const struct path *new_directory, struct dentry *new, unsigned int flags)
+     const struct path *new_directory, struct dentry *new, unsigned int flags)
 {
 	struct sandbox *sandbox = current_sandbox();
 	struct move move = {old, new};
@@ -80,8 +81,8 @@ HOOK(path_rename, const struct path *old_directory, struct dentry *old,
 }
 
 /* overlayfs renames in its upper layer without the path hook. An exchange comes here twice. */
-HOOK(inode_rename, struct inode *old_directory, struct dentry *old,
-	     struct inode *new_directory, struct dentry *new)
+HOOK(inode_rename, struct inode *old_directory, struct dentry *old, struct inode *new_directory,
+     struct dentry *new)
 {
 	struct sandbox *sandbox = current_sandbox();
 	struct move move = {old, new};

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * TCP and UDP are judged in three places. socket.c keeps a sandbox to plain sockets. address.c rules
- * on each address that it names, and gives the errno and the event. packet.c checks what really
- * travels, and so closes the gaps between a check and its use.
+ * TCP and UDP are judged in three places. socket.c keeps a sandbox to plain sockets. address.c
+ * rules on each address that it names, and gives the errno and the event. packet.c checks what
+ * really travels, and so closes the gaps between a check and its use.
  */
 #pragma once
 
@@ -25,7 +25,7 @@
 
 /* Kept on each socket of a sandbox. */
 struct socket_state {
-	struct endpoint meant; /* where it was going when it was steered to the proxy */
+	struct endpoint meant;  /* where it was going when it was steered to the proxy */
 	struct endpoint logged; /* where its last datagram went */
 	bool steered, announced;
 };
@@ -59,7 +59,7 @@ extern struct flows_map flows SEC(".maps");
 
 struct reach {
 	struct range_query query; /* in: the endpoint */
-	struct sock *listener; /* in: who receives there, if the address is loopback */
+	struct sock *listener;    /* in: who receives there, if the address is loopback */
 	__u8 protocol;
 	bool local; /* in: the packet stays on this host */
 
@@ -84,7 +84,7 @@ static __always_inline struct address address_from_ipv4(__be32 word)
 static __always_inline struct address address_from_ipv6(const __be32 words[4])
 {
 	return (struct address){(__u64)bpf_ntohl(words[0]) << 32 | bpf_ntohl(words[1]),
-				(__u64)bpf_ntohl(words[2]) << 32 | bpf_ntohl(words[3])};
+	                        (__u64)bpf_ntohl(words[2]) << 32 | bpf_ntohl(words[3])};
 }
 
 static __always_inline void address_to_ipv6(const struct address *address, __be32 words[4])
@@ -102,18 +102,18 @@ static __always_inline struct endpoint socket_peer(struct sock *sk)
 
 	bpf_core_read(words, sizeof(words), &sk->__sk_common.skc_v6_daddr);
 	peer.address = BPF_CORE_READ(sk, __sk_common.skc_family) == AF_INET6
-			       ? address_from_ipv6(words)
-			       : address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_daddr));
+	                       ? address_from_ipv6(words)
+	                       : address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_daddr));
 	return peer;
 }
 
 /* Allowed datagrams are logged once for each change of destination. */
 static __always_inline bool is_new_destination(struct socket_state *state,
-					       const struct endpoint *endpoint)
+                                               const struct endpoint *endpoint)
 {
 	bool same = state->logged.port == endpoint->port &&
-		    state->logged.address.low == endpoint->address.low &&
-		    state->logged.address.high == endpoint->address.high;
+	            state->logged.address.low == endpoint->address.low &&
+	            state->logged.address.high == endpoint->address.high;
 
 	state->logged = *endpoint;
 	return !same;
@@ -132,7 +132,7 @@ static __always_inline bool in_host_network(const struct sandbox *sandbox, struc
 
 /* Whether `listen` lets a socket serve at an address. packet.c keeps a wildcard to loopback. */
 static __always_inline bool may_serve(const struct sandbox *sandbox, struct sock *sk,
-				      const struct address *address)
+                                      const struct address *address)
 {
 	if (sandbox->listen == LISTEN_ANY)
 		return true;
@@ -141,13 +141,13 @@ static __always_inline bool may_serve(const struct sandbox *sandbox, struct sock
 }
 
 static __always_inline const struct door *door_for(const struct sandbox *sandbox,
-						   const struct address *address, __u8 protocol)
+                                                   const struct address *address, __u8 protocol)
 {
 	return &sandbox->doors[DOOR(!address_is_ipv4(address), protocol == IPPROTO_UDP)];
 }
 
 static __always_inline bool is_door(const struct sandbox *sandbox, const struct endpoint *endpoint,
-				    __u8 protocol)
+                                    __u8 protocol)
 {
 	return endpoint->port &&
 	       door_for(sandbox, &endpoint->address, protocol)->port == endpoint->port &&
@@ -159,9 +159,8 @@ static __always_inline bool is_door(const struct sandbox *sandbox, const struct 
  * The socket that a packet from `from` to `to` would reach. No reference is kept: sockets are freed
  * by RCU, so the pointer stays good for reading until the program ends.
  */
-static __always_inline struct sock *find_socket(void *context, __u8 protocol,
-						const struct endpoint *from,
-						const struct endpoint *to)
+static __always_inline struct sock *
+find_socket(void *context, __u8 protocol, const struct endpoint *from, const struct endpoint *to)
 {
 	struct bpf_sock_tuple tuple = {};
 	struct bpf_sock *found;
@@ -182,8 +181,8 @@ static __always_inline struct sock *find_socket(void *context, __u8 protocol,
 		tuple.ipv6.dport = bpf_htons(to->port);
 	}
 	found = protocol == IPPROTO_TCP
-			? bpf_sk_lookup_tcp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0)
-			: bpf_sk_lookup_udp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+	                ? bpf_sk_lookup_tcp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0)
+	                : bpf_sk_lookup_udp(context, &tuple, size, BPF_F_CURRENT_NETNS, 0);
 	if (!found)
 		return NULL;
 	sk = untyped(found);

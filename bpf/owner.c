@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Terminals, file systems, IPC objects and the like do not record the cgroup that made them, so this
- * map does, by kernel address. Whoever sets an owner also hooks the object's end and forgets it.
+ * Terminals, file systems, IPC objects and the like do not record the cgroup that made them, so
+ * this map does, by kernel address. Whoever sets an owner also hooks the object's end and forgets
+ * it.
  */
 
 #include "cordon.h"
@@ -39,8 +40,7 @@ __noinline int owner_set(struct sandbox *sandbox, __u64 object)
 	id = sandbox->cgroup;
 	if (previous == id)
 		return 0;
-	if (sandbox->owned >= MAX_OWNED ||
-	    bpf_map_update_elem(&owners, &object, &id, BPF_ANY))
+	if (sandbox->owned >= MAX_OWNED || bpf_map_update_elem(&owners, &object, &id, BPF_ANY))
 		return refuse_plainly(sandbox, OP_PRIVILEGE, WALL_QUOTA, NULL, -ENOSPC);
 	__sync_fetch_and_add(&sandbox->owned, 1);
 	uncount(previous);

@@ -56,7 +56,8 @@ __noinline int packet_parse(struct __sk_buff *skb, struct packet *packet)
 	}
 	if ((protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) ||
 	    bpf_skb_load_bytes(skb, size, ports, sizeof(ports)) ||
-	    (protocol == IPPROTO_TCP && bpf_skb_load_bytes(skb, size + TCP_FLAGS_OFFSET, &flags, 1)))
+	    (protocol == IPPROTO_TCP &&
+	     bpf_skb_load_bytes(skb, size + TCP_FLAGS_OFFSET, &flags, 1)))
 		return 0;
 	packet->protocol = protocol;
 	packet->from.port = bpf_ntohs(ports[0]);
@@ -110,7 +111,7 @@ __noinline int announce_flow(struct sandbox *sandbox, struct packet *packet)
 
 /* Only now is the client's port known, which is all that the proxy will see of it. */
 static __always_inline void introduce(struct sandbox *sandbox, struct bpf_sock *sk,
-				      struct packet *packet, struct sock *door)
+                                      struct packet *packet, struct sock *door)
 {
 	struct socket_state *state = bpf_sk_storage_get(&socket_states, sk, 0, 0);
 	struct flow flow = {
@@ -181,7 +182,7 @@ int egress(struct __sk_buff *skb)
 
 /* Both ends are on this host, and only here are both known for certain. */
 static __always_inline int from_loopback(struct __sk_buff *skb, struct packet *packet,
-					 struct sock *receiver, struct sandbox *receiving)
+                                         struct sock *receiver, struct sandbox *receiving)
 {
 	struct reach reach = {.protocol = packet->protocol, .local = true};
 	__u64 cookie = bpf_get_socket_cookie(skb);
@@ -219,7 +220,7 @@ static __always_inline int from_network(struct sandbox *sandbox, struct packet *
 			reach_admit(sandbox, &reach);
 	}
 	return sandbox->listen == LISTEN_ANY ? PASS
-					     : packet_drop(sandbox, packet, OP_LISTEN, WALL_LISTEN);
+	                                     : packet_drop(sandbox, packet, OP_LISTEN, WALL_LISTEN);
 }
 
 SEC("cgroup_skb/ingress")
@@ -231,16 +232,17 @@ int ingress(struct __sk_buff *skb)
 	struct sock *receiver;
 
 	if (!sk || (sk->protocol != IPPROTO_UDP &&
-		    (sk->protocol != IPPROTO_TCP || sk->state != BPF_TCP_LISTEN)))
+	            (sk->protocol != IPPROTO_TCP || sk->state != BPF_TCP_LISTEN)))
 		return PASS;
 	receiver = untyped(sk);
 	sandbox = socket_is_kernels(receiver) ? NULL : sandbox_of(receiver);
 	packet_parse(skb, &packet);
 
 	if (sandbox && (!packet.protocol || !address_is_loopback(&packet.to.address) ||
-			!address_is_loopback(&packet.from.address)))
+	                !address_is_loopback(&packet.from.address)))
 		return verdict(from_network(sandbox, &packet));
-	if (address_is_loopback(&packet.to.address) && (packet.syn || packet.protocol == IPPROTO_UDP))
+	if (address_is_loopback(&packet.to.address) &&
+	    (packet.syn || packet.protocol == IPPROTO_UDP))
 		return verdict(from_loopback(skb, &packet, receiver, sandbox));
 	return PASS;
 }

@@ -30,7 +30,7 @@ struct walk {
 	__u64 sequences, own_sequences;
 	__u64 barrier;
 	__u32 own_depth; /* chain[0] is the file, chain[own_depth - 1] its file system's root */
-	__u32 depth; /* beyond own_depth: the way from one mount point up to the host's root */
+	__u32 depth;     /* beyond own_depth: the way from one mount point up to the host's root */
 	__u32 below_mount; /* the index of that mount's root */
 	__u32 outcome, placing;
 	struct dentry *chain[MAX_DEPTH];
@@ -101,7 +101,7 @@ static long climb(__u32 round, void *context)
 }
 
 static __always_inline enum outcome climb_from(struct walker *walker, struct mount *mount,
-					       struct dentry *dentry)
+                                               struct dentry *dentry)
 {
 	struct walk *walk = walker->walk;
 
@@ -144,11 +144,12 @@ static long descend(__u32 i, void *context)
 	const struct walker *walker = context;
 	struct walk *walk = walker->walk;
 	__u32 above_mount = walk->depth - walk->own_depth, names = above_mount + walk->below_mount;
-	struct dentry *dentry = chain_at(walk, i < above_mount ? walk->depth - 1 - i : names - 1 - i);
+	struct dentry *dentry =
+		chain_at(walk, i < above_mount ? walk->depth - 1 - i : names - 1 - i);
 
 	walk->search.budget--;
 	if (bpf_probe_read_kernel_str(walk->cursor.name, NAME_SIZE,
-				      BPF_CORE_READ(dentry, d_name.name)) <= 0 ||
+	                              BPF_CORE_READ(dentry, d_name.name)) <= 0 ||
 	    !cursor_enter(&walk->cursor, walker->tables, i + 1 < names || walk->inquiry.directory))
 		return stop(walk, FAILED);
 	return LOOP_NEXT;
@@ -159,7 +160,7 @@ static __always_inline bool start_at_root(const struct walker *walker)
 	const __u32 *root = walker->sandbox->layout.root;
 
 	return cursor_start(&walker->walk->cursor, walker->tables, root[LANE_ROOTED],
-			    root[LANE_FLOATING]);
+	                    root[LANE_FLOATING]);
 }
 
 /* Takes the cursor down the chain, and adds what it finds to the ruling. */
@@ -335,7 +336,8 @@ __noinline int place_judge_abstract(struct sandbox *sandbox, __u64 name, __u32 l
 
 	walker.walk = (struct walk *)scratch->space;
 	cursor = &walker.walk->cursor;
-	walker.walk->outcome = bpf_probe_read_kernel(cursor->name, size, (void *)name) ? FAILED : GOING;
+	walker.walk->outcome =
+		bpf_probe_read_kernel(cursor->name, size, (void *)name) ? FAILED : GOING;
 	cursor->name[size] = 0;
 	repeat(size, escape_slash, &walker);
 	if (walker.walk->outcome == GOING &&

@@ -11,7 +11,7 @@ enum placing {
 };
 
 struct inquiry {
-	struct spot spot; /* in: the dentry. Out: the host's mount behind the ruling */
+	struct spot spot;     /* in: the dentry. Out: the host's mount behind the ruling */
 	struct ruling ruling; /* out */
 	__u8 access;
 	bool directory;
@@ -46,5 +46,6 @@ struct alias_search {
 	bool narrow, done;
 };
 
-/* Finds the host's mounts that may show search->dentry. Fails if the host changed them meanwhile. */
+/* Finds the host's mounts that may show search->dentry. Fails if the host changed them meanwhile.
+ */
 int aliases_find(struct alias_search *search, __u64 namespace_id);

@@ -40,7 +40,7 @@ shared_inline bool address_is_unspecified(const struct address *address)
 shared_inline bool address_is_standin(const struct address *address)
 {
 	return address->high ? address->high == STANDIN_IPV6 && address->low < STANDINS
-			     : address->low - STANDIN_IPV4 < STANDINS;
+	                     : address->low - STANDIN_IPV4 < STANDINS;
 }
 
 /* Where a packet for 0.0.0.0 or :: goes. */
@@ -101,7 +101,7 @@ static inline long range_widen(__u32 round, void *context)
 
 /* Fills query->rule for query->endpoint. A search that does not finish denies. */
 shared_inline void ranges_match(const struct tables *tables, const struct layout *layout,
-				struct range_query *query)
+                                struct range_query *query)
 {
 	struct range_search search = {tables, query};
 

@@ -71,9 +71,10 @@ __noinline int reach_rule(struct sandbox *sandbox, struct reach *reach)
 	if (listener && is_door(sandbox, endpoint, reach->protocol) &&
 	    in_host_network(sandbox, listener))
 		return door_for(sandbox, &endpoint->address, reach->protocol)->cookie ==
-				       (__u64)BPF_CORE_READ(listener, __sk_common.skc_cookie.counter)
-			       ? conclude(reach, true, WALL_OWN)
-			       : conclude(reach, false, WALL_OUTSIDE);
+		                       (__u64)BPF_CORE_READ(listener,
+		                                            __sk_common.skc_cookie.counter)
+		               ? conclude(reach, true, WALL_OWN)
+		               : conclude(reach, false, WALL_OUTSIDE);
 	if (listener && holds_socket(sandbox, listener))
 		return conclude(reach, true, WALL_OWN);
 

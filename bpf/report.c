@@ -122,7 +122,7 @@ static __always_inline void describe_actor(struct draft *draft)
 }
 
 static __always_inline bool send(struct draft *draft, const struct sandbox *sandbox,
-				 const struct note *note, __u32 verdict)
+                                 const struct note *note, __u32 verdict)
 {
 	void *ring = sandbox_entry(&rings, sandbox);
 	struct record *record = &draft->record;
@@ -151,7 +151,7 @@ static __always_inline bool send(struct draft *draft, const struct sandbox *sand
 
 	draft->spot = note->path;
 	append_path(draft, note->other_path.dentry ? (draft->used + LAST_NAME_OFFSET) / 2
-						   : LAST_NAME_OFFSET);
+	                                           : LAST_NAME_OFFSET);
 	end_text(draft, TEXT_PATH);
 
 	draft->spot = note->other_path;

@@ -8,8 +8,8 @@
 /*
  * The first thing that happens in a sandbox is that cordon's launcher sets no_new_privs. Its mount
  * namespace is the one that the rules speak of, and its standard streams are the command's. Taking
- * them here gives the kernel's own objects, where stat() would give numbers that overlayfs and btrfs
- * make up.
+ * them here gives the kernel's own objects, where stat() would give numbers that overlayfs and
+ * btrfs make up.
  */
 HOOK(task_prctl, int option)
 {
@@ -48,7 +48,8 @@ HOOK(bprm_committed_creds, struct linux_binprm *program)
 
 	if (!sandbox)
 		return 0;
-	note.path.mount = kernel_container(BPF_CORE_READ(program, file, f_path.mnt), struct mount, mnt);
+	note.path.mount =
+		kernel_container(BPF_CORE_READ(program, file, f_path.mnt), struct mount, mnt);
 	note.path.dentry = BPF_CORE_READ(program, file, f_path.dentry);
 	note.detail = BPF_CORE_READ(program, filename);
 	report(sandbox, &note, VERDICT_ALLOW);

@@ -126,8 +126,9 @@ HOOK(socket_listen, struct socket *socket)
 	bpf_core_read(words, sizeof(words), &sk->__sk_common.skc_v6_rcv_saddr);
 	note.endpoint.port = BPF_CORE_READ(sk, __sk_common.skc_num);
 	note.endpoint.address =
-		family == AF_INET6 ? address_from_ipv6(words)
-				   : address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr));
+		family == AF_INET6
+			? address_from_ipv6(words)
+			: address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr));
 	if (holds_socket(sandbox, sk) && may_serve(sandbox, sk, &note.endpoint.address))
 		return 0;
 	return refuse(sandbox, &note, -EACCES);

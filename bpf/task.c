@@ -5,6 +5,7 @@
 
 #include <linux/sched.h>
 
+#define PTRACE_MODE_ATTACH 0x02
 #define PTRACE_MODE_NOAUDIT 0x04
 
 static __always_inline bool is_cordon(const struct sandbox *sandbox, struct task_struct *task)
@@ -13,7 +14,7 @@ static __always_inline bool is_cordon(const struct sandbox *sandbox, struct task
 }
 
 static __always_inline int check(struct task_struct *target, enum op op, const char *detail,
-				 bool silently)
+                                 bool silently)
 {
 	struct sandbox *sandbox = current_sandbox();
 	struct note note = {.op = op, .rule = WALL_OUTSIDE, .detail = detail};
@@ -30,7 +31,7 @@ static __always_inline int check(struct task_struct *target, enum op op, const c
 HOOK(task_kill, struct task_struct *target, void *info, int signal, const struct cred *cred)
 {
 	/* With `cred`, a driver is sending on behalf of someone who is not the current task. */
-	return cred ? 0 : check(target, OP_SIGNAL, NULL, false);
+	return untyped(cred) ? 0 : check(target, OP_SIGNAL, NULL, false);
 }
 
 /*
@@ -39,7 +40,8 @@ HOOK(task_kill, struct task_struct *target, void *info, int signal, const struct
  */
 HOOK(ptrace_access_check, struct task_struct *target, unsigned int mode)
 {
-	return check(target, OP_PTRACE, NULL, mode & PTRACE_MODE_NOAUDIT);
+	return check(target, OP_PTRACE, mode & PTRACE_MODE_ATTACH ? "attach" : "inspect",
+	             mode & PTRACE_MODE_NOAUDIT);
 }
 
 HOOK(ptrace_traceme, struct task_struct *parent)

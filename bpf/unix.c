@@ -4,7 +4,7 @@
 #include "file.h"
 
 static __always_inline __u32 rule_on_peer(struct sandbox *sandbox, struct unix_sock *peer,
-					  struct note *note)
+                                          struct note *note)
 {
 	struct dentry *dentry = BPF_CORE_READ(peer, path.dentry);
 	struct unix_address *address = BPF_CORE_READ(peer, addr);
@@ -21,9 +21,10 @@ static __always_inline __u32 rule_on_peer(struct sandbox *sandbox, struct unix_s
 	}
 	if (address && BPF_CORE_READ(address, len) > before_name) {
 		note->detail = (void *)address + bpf_core_field_offset(struct unix_address, name) +
-			       before_name;
+		               before_name;
 		note->detail_length = BPF_CORE_READ(address, len) - before_name;
-		note->rule = place_judge_abstract(sandbox, (__u64)note->detail, note->detail_length);
+		note->rule =
+			place_judge_abstract(sandbox, (__u64)note->detail, note->detail_length);
 		if (note->rule)
 			return VERDICT_ALLOW;
 	}
@@ -61,7 +62,8 @@ HOOK(unix_may_send, struct socket *socket, struct socket *other)
 		return 0;
 	sk = BPF_CORE_READ(socket, sk);
 	peer = BPF_CORE_READ(other, sk);
-	/* The peer chose to talk to this socket, or the two were connected outside and handed in. */
+	/* The peer chose to talk to this socket, or the two were connected outside and handed in.
+	 */
 	if (BPF_CORE_READ((struct unix_sock *)peer, peer) == sk ||
 	    (BPF_CORE_READ((struct unix_sock *)sk, peer) == peer && !holds_socket(sandbox, sk)))
 		return 0;

@@ -18,6 +18,7 @@ packages_of() {
 		echo libcunit1-dev python3-pytest bubblewrap gdb strace e2fsprogs xfsprogs btrfs-progs \
 			openssh-client openssl musl-tools libc-ares-dev golang-go nodejs libclang-rt-dev
 		;;
+	bench) echo ripgrep ;;
 	lint) echo clang-format clang-tidy shellcheck flake8 ;;
 	*) echo "packages.sh: unknown group $1" >&2 && exit 2 ;;
 	esac

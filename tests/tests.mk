@@ -1,12 +1,103 @@
 # Tests, checks and demonstrations. Each of these targets first installs the packages that it lacks.
 
-PROGRAMS := $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
+PROGRAMS := $(addprefix $(BUILD)/tests/,probe race unhooked greet-glibc greet-musl greet-c-ares greet-go)
+UNIT_SOURCES := $(wildcard tests/unit/*.c tests/unit/*/*.c)
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
+FUZZ_SECONDS ?= 60
+
+# All that needs no kernel, built with the sanitizers and with libFuzzer's coverage.
+PURE_SOURCES := $(filter-out $(foreach part,cli kernel sandbox,userspace/$(part)/%),$(SOURCES))
+SANITIZED := $(PURE_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+
+SUBMAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
 RUN_TESTS = $(PYTHON) -B tests/run.py --kernels "$(KERNEL)"
 GUEST = $(PYTHON) -B tests/vm/guest.py $(if $(KERNEL),--kernel $(lastword $(KERNEL)))
 
-.PHONY: test-programs
-test-programs: all $(PROGRAMS)
+.PHONY: test test-races test-hooks guest-shell demo fuzz bench lint ready test-programs
 
-$(BUILD)/tests/%: tests/programs/%.c
+test: ready
+	$(RUN_TESTS) $(if $(TEST),-k "$(TEST)")
+
+test-races: ready
+	TEST_ATTEMPTS=1000000 $(RUN_TESTS) test_races.py
+
+test-hooks: ready
+	$(GUEST) 'python3 -B /src/tests/guest/without_hooks.py $(HOOKS)'
+
+guest-shell: ready
+	$(GUEST)
+
+demo:
+	@scripts/packages.sh install build guest
+	@$(SUBMAKE) all
+	@$(GUEST) --no-servers /src/tests/demo/demo.sh
+
+fuzz:
+	@scripts/packages.sh install build test
+	@$(SUBMAKE) $(FUZZERS)
+	@for name in $(notdir $(FUZZERS)); do \
+		mkdir -p $(BUILD)/fuzz/corpus/$$name; printf '%s: ' $$name; \
+		$(BUILD)/fuzz/$$name -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$(BUILD)/fuzz/ \
+			$(BUILD)/fuzz/corpus/$$name tests/fuzz/seeds/$$name 2>$(BUILD)/fuzz/$$name.log || \
+			{ tail -n 40 $(BUILD)/fuzz/$$name.log; exit 1; }; \
+		tail -n 1 $(BUILD)/fuzz/$$name.log; \
+	done
+
+bench: ready
+	@scripts/packages.sh install bench
+	npm install --silent --ignore-scripts --prefix $(BUILD)/peers @anthropic-ai/sandbox-runtime
+	@$(GUEST) --cpus 2 --boot maxcpus=1 'PYTHONPATH=/src/tests/guest python3 -B /src/tests/bench/proxy.py'
+
+TIDY_USER := $(addprefix tidy/,$(wildcard userspace/*/*.c tests/*/*.c tests/unit/*/*.c))
+TIDY_BPF := $(addprefix tidy/,$(BPF_SOURCES))
+
+lint:
+	@scripts/packages.sh install build test lint
+	clang-format --dry-run --Werror $$(git ls-files -co --exclude-standard '*.c' '*.h')
+	shellcheck $$(git grep -lE --untracked '^#!.*\b(ba)?sh$$')
+	flake8 tests
+	test -z "$$(gofmt -l tests)"
+	@$(SUBMAKE) -k $(TIDY_USER) $(TIDY_BPF)
+
+$(TIDY_USER): tidy/%: $(SKELETON)
+	clang-tidy --quiet $* -- $(USER_FLAGS) -iquote tests/unit -fno-caret-diagnostics
+
+# The kernel's addresses are numbers to BPF, and hooks use few of their arguments.
+$(TIDY_BPF): tidy/%:
+	clang-tidy --quiet --checks=-performance-no-int-to-ptr,-bugprone-sizeof-expression $* -- \
+		$(BPF_FLAGS) -fno-caret-diagnostics
+
+ready:
+	@scripts/packages.sh install build guest test
+	@$(SUBMAKE) test-programs
+
+test-programs: all $(PROGRAMS) $(BUILD)/tests/unit
+
+$(BUILD)/sanitized/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) $(CFLAGS) -o $@ $<
+	$(CLANG) $(USER_FLAGS) -iquote tests/unit $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -c -o $@ $<
+
+$(BUILD)/tests/unit: $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o) $(SANITIZED) | $(BUILD)/tests
+	$(CLANG) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcunit
+
+$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/sanitized/tests/fuzz/%.o $(SANITIZED)
+	@mkdir -p $(@D)
+	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
+
+$(BUILD)/tests:
+	mkdir -p $@
+
+$(BUILD)/tests/%: tests/programs/%.c | $(BUILD)/tests
+	$(CC) $(USER_FLAGS) $(CFLAGS) -o $@ $< -Wl,--as-needed -lbpf
+
+$(BUILD)/tests/greet-glibc: tests/programs/greet.c | $(BUILD)/tests
+	$(CC) $(WARNINGS) -o $@ $<
+
+$(BUILD)/tests/greet-musl: tests/programs/greet.c | $(BUILD)/tests
+	musl-gcc $(WARNINGS) -static -o $@ $<
+
+$(BUILD)/tests/greet-c-ares: tests/programs/greet.c | $(BUILD)/tests
+	$(CC) $(WARNINGS) -DWITH_C_ARES -o $@ $< -lcares
+
+$(BUILD)/tests/greet-go: tests/programs/greet.go | $(BUILD)/tests
+	CGO_ENABLED=0 GOCACHE=$(abspath $(BUILD))/go-cache go build -o $@ $<

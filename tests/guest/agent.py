@@ -29,6 +29,8 @@ class Packer(pickle.Pickler):
 
     def reducer_override(self, value):
         if isinstance(value, types.ModuleType):
+            if value.__name__.startswith("_pytest"):  # only words the message of a failed assert
+                return object, ()
             return importlib.import_module, (value.__name__,)
         if isinstance(value, types.FunctionType) and is_a_tests(value):
             names = {name: value.__globals__[name] for name in names_in(value.__code__)

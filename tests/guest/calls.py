@@ -166,3 +166,14 @@ def unix(kind=socket.SOCK_STREAM):
 
 def read_all(connection):
     return b"".join(iter(lambda: connection.recv(1 << 16), b""))
+
+
+def forbid(name):
+    """Makes a system call fail with EPERM from now on, by seccomp."""
+    program = ctypes.create_string_buffer(struct.pack(
+        "HBBI" * 4, 0x20, 0, 0, 0, 0x15, 0, 1, NUMBERS[name], 6, 0, 0, 0x50001, 6, 0, 0, 0x7fff0000))
+    syscall("seccomp", 1, 0, struct.pack("HP", 4, ctypes.addressof(program)))
+
+
+def loopback_up():
+    fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))

@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
 import internet  # noqa: E402
+import sites  # noqa: E402
 
 
 def pytest_configure(config):
@@ -48,3 +49,12 @@ def work():
 def home():
     harness.empty(harness.HOME)
     return harness.HOME
+
+
+@pytest.fixture(scope="session")
+def servers(network):
+    running = sites.start()
+    yield
+    for server in running:
+        server.kill()
+        server.wait()

@@ -16,7 +16,7 @@ import agent
 CORDON = "/src/build/cordon"
 HOME = pathlib.Path("/home/dev")
 AGENT = ["/usr/bin/python3", "-S", "-c", "import agent; agent.main()"]
-AGENT_NEEDS = ["/usr", "/etc", "/src"]
+AGENT_NEEDS = ["/usr", "/etc", "/opt"]
 serial = itertools.count()
 
 

@@ -148,6 +148,7 @@ def test_other_devices_need_an_entry_of_their_own(wide):
 
 
 def test_temporary_directories_are_private_and_go(wide, work):
+    plant(work, user=wide.user)
     with Box(cwd=work, user=wide.user) as other:
         tmpdir = other.call(lambda: os.environ["TMPDIR"])
         assert len(tmpdir) <= 32

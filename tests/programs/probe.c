@@ -15,13 +15,17 @@
 
 static long call32(long number, long a, long b, long c)
 {
-	__asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory", "r8", "r9", "r10", "r11");
+	__asm__ volatile("int $0x80"
+	                 : "+a"(number)
+	                 : "b"(a), "c"(b), "d"(c)
+	                 : "memory", "r8", "r9", "r10", "r11");
 	return (int)number;
 }
 
 static long low_copy(const void *data, size_t size)
 {
-	void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
+	void *page = mmap(NULL, size, PROT_READ | PROT_WRITE,
+	                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
 
 	return (long)memcpy(page, data, size);
 }
@@ -31,7 +35,8 @@ static long set_flags32(const char *path)
 	int fd = open(path, O_RDONLY), flags = 0;
 	long shared = low_copy(&flags, sizeof(flags));
 
-	return call32(I386_IOCTL, fd, FS_IOC32_GETFLAGS, shared) ?: call32(I386_IOCTL, fd, FS_IOC32_SETFLAGS, shared);
+	return call32(I386_IOCTL, fd, FS_IOC32_GETFLAGS, shared)
+	               ?: call32(I386_IOCTL, fd, FS_IOC32_SETFLAGS, shared);
 }
 
 /* On a kernel thread, which is where a check of the calling task could go astray. */
@@ -45,7 +50,8 @@ static long by_uring(struct io_uring_sqe entry)
 	if (ring < 0)
 		return -errno;
 	queues = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
-	entries = mmap(NULL, sizeof(entry), PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
+	entries = mmap(NULL, sizeof(entry), PROT_READ | PROT_WRITE, MAP_SHARED, ring,
+	               IORING_OFF_SQES);
 	entry.flags = IOSQE_ASYNC;
 	*entries = entry;
 	*(unsigned *)(queues + setup.sq_off.tail) = 1;
@@ -75,13 +81,17 @@ static long on_address(const char *route, const char *host, const char *port)
 	if (streq(route, "sendmmsg"))
 		return sendmmsg(fd, &message, 1, 0) < 0 ? -errno : 0;
 	if (streq(route, "uring-send"))
-		return by_uring((struct io_uring_sqe){IORING_OP_SENDMSG, .fd = fd, .addr = (uintptr_t)&message.msg_hdr});
-	return by_uring((struct io_uring_sqe){IORING_OP_CONNECT, .fd = fd, .addr = (uintptr_t)&address, .off = sizeof(address)});
+		return by_uring((struct io_uring_sqe){IORING_OP_SENDMSG, .fd = fd,
+		                                      .addr = (uintptr_t)&message.msg_hdr});
+	return by_uring((struct io_uring_sqe){IORING_OP_CONNECT, .fd = fd,
+	                                      .addr = (uintptr_t)&address, .off = sizeof(address)});
 }
 
 int main(int argc, char **argv)
 {
-	long result = argc == 3 ? on_path(argv[1], argv[2]) : argc == 4 ? on_address(argv[1], argv[2], argv[3]) : -EINVAL;
+	long result = argc == 3   ? on_path(argv[1], argv[2])
+	              : argc == 4 ? on_address(argv[1], argv[2], argv[3])
+	                          : -EINVAL;
 
 	return result < 0 ? (int)-result : 0;
 }

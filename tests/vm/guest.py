@@ -17,6 +17,8 @@ import threading
 import image
 
 STATUS = "guest-exit-status:"
+# With random addresses, the emulator would translate each program anew at every start.
+FOR_SPEED = "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests audit=0"
 TROUBLE = re.compile(r"\] (BUG:|WARNING: CPU|Oops|general protection|Kernel panic)")
 
 
@@ -44,8 +46,8 @@ def command(release, job, scratch, cpus, boot, servers):
     line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", "3072", "-nic", "none",
             "-nodefaults", "-display", "none", "-no-reboot",
             "-kernel", next(tree.glob("boot/vmlinuz-*")), "-initrd", scratch / "initramfs",
-            "-append", "console=ttyS1 loglevel=5 panic=-1 mitigations=off preempt=full "
-                       f"cryptomgr.notests lsm=landlock,yama,bpf {boot}"]
+            "-append", f"console=ttyS1 loglevel=5 panic=-1 {FOR_SPEED} preempt=full "
+                       f"lsm=landlock,yama,bpf {boot}"]
     for tag, path in shares.items():
         line += ["-virtfs", f"local,path={str(path).replace(',', ',,')},mount_tag={tag},"
                             "security_model=none,readonly=on,multidevs=remap"]

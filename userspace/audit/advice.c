@@ -141,8 +141,8 @@ char *event_advice(const struct event *event, const struct ruleset *ruleset)
 		return xstrdup("it is cordon's or the kernel's own, and never writable");
 	if (rule) {
 		replace(&name, text_printable(name));
-		return xformat("%s by %s%s%s", rule->list == PATH_READONLY ? "locked" : "denied", name,
-			       option ? "; allow with " : "", option ?: "");
+		return xformat("%s by %s%s%s", rule->list == PATH_READONLY ? "locked" : "denied",
+		               name, option ? "; allow with " : "", option ?: "");
 	}
 	if (event->rule == WALL_ADDRESS)
 		return xformat("it leads to a local or private address; allow with %s", option);

@@ -8,13 +8,13 @@
 #define NANOSECONDS 1000000000LL
 
 const char *const op_names[OPS] = {
-	[OP_READ] = "read",	  [OP_WRITE] = "write",	  [OP_CREATE] = "create",
-	[OP_REMOVE] = "remove",	  [OP_RENAME] = "rename", [OP_LINK] = "link",
-	[OP_ATTR] = "attr",	  [OP_EXEC] = "exec",	  [OP_RESOLVE] = "resolve",
-	[OP_CONNECT] = "connect", [OP_REQUEST] = "request", [OP_LISTEN] = "listen",
-	[OP_UNIX] = "unix",	  [OP_SIGNAL] = "signal", [OP_PTRACE] = "ptrace",
-	[OP_MOUNT] = "mount",	  [OP_PRIVILEGE] = "privilege", [OP_START] = "start",
-	[OP_EXIT] = "exit",	  [OP_LOST] = "lost",
+	[OP_READ] = "read",       [OP_WRITE] = "write",         [OP_CREATE] = "create",
+	[OP_REMOVE] = "remove",   [OP_RENAME] = "rename",       [OP_LINK] = "link",
+	[OP_ATTR] = "attr",       [OP_EXEC] = "exec",           [OP_RESOLVE] = "resolve",
+	[OP_CONNECT] = "connect", [OP_REQUEST] = "request",     [OP_LISTEN] = "listen",
+	[OP_UNIX] = "unix",       [OP_SIGNAL] = "signal",       [OP_PTRACE] = "ptrace",
+	[OP_MOUNT] = "mount",     [OP_PRIVILEGE] = "privilege", [OP_START] = "start",
+	[OP_EXIT] = "exit",       [OP_LOST] = "lost",
 };
 
 const char *const verdict_names[VERDICTS] = {
@@ -90,11 +90,13 @@ static struct timespec wall_clock(uint64_t boot_time)
 
 	clock_gettime(CLOCK_BOOTTIME, &boot);
 	clock_gettime(CLOCK_REALTIME, &real);
-	then = (real.tv_sec - boot.tv_sec) * NANOSECONDS + real.tv_nsec - boot.tv_nsec + (int64_t)boot_time;
+	then = (real.tv_sec - boot.tv_sec) * NANOSECONDS + real.tv_nsec - boot.tv_nsec +
+	       (int64_t)boot_time;
 	return (struct timespec){then / NANOSECONDS, then % NANOSECONDS};
 }
 
-/* Joins names that run from the leaf upwards. A path that does not reach the root starts with "...". */
+/* Joins names that run from the leaf upwards. A path that does not reach the root starts with
+ * "...". */
 static char *join_reversed(char *out, const char *names, size_t length, bool partial)
 {
 	out = stpcpy(out, partial ? "..." : "");
@@ -110,7 +112,7 @@ static char *join_reversed(char *out, const char *names, size_t length, bool par
 }
 
 bool event_from_record(const struct record *record, size_t size, struct record_texts *texts,
-		       struct event *ret)
+                       struct event *ret)
 {
 	const char *found[TEXTS] = {}, *in = record->text;
 	char *out = texts->bytes;
@@ -143,11 +145,12 @@ bool event_from_record(const struct record *record, size_t size, struct record_t
 		.new_path = found[TEXT_OTHER_PATH],
 		.detail = found[TEXT_DETAIL],
 		.endpoint = record->endpoint,
-		.has_endpoint = record->protocol || record->endpoint.address.high || record->endpoint.address.low,
+		.has_endpoint = record->protocol || record->endpoint.address.high ||
+	                        record->endpoint.address.low,
 		.protocol = record->protocol,
 		.target_pid = record->target_pid,
 		.actor = {record->pid, record->ppid, record->uid, record->pid ? out : NULL,
-			  found[TEXT_EXE], found[TEXT_CGROUP]},
+	                  found[TEXT_EXE], found[TEXT_CGROUP]},
 	};
 	return true;
 }

@@ -46,4 +46,4 @@ struct record_texts {
 
 /* The event borrows from `texts`. False if the record's lengths do not add up. */
 bool event_from_record(const struct record *record, size_t size, struct record_texts *texts,
-		       struct event *ret);
+                       struct event *ret);

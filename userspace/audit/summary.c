@@ -25,15 +25,17 @@ static void read_search_domains(const char *resolv_conf, strings *out)
 	}
 }
 
-int summary_init(struct summary *summary, const struct ruleset *ruleset, const char *resolv_conf, char **error)
+int summary_init(struct summary *summary, const struct ruleset *ruleset, const char *resolv_conf,
+                 char **error)
 {
 	summary->ruleset = ruleset;
 	read_search_domains(resolv_conf ?: "", &summary->search_domains);
 	for_each(entry, &ruleset->policy->lists[LIST_QUIET])
-		vec_push(&summary->quiet_policy.lists[pattern_is_path(entry->text) ? PATH_DENY : LIST_BLOCK],
-			 {xstrdup(entry->text), entry->origin});
+		vec_push(&summary->quiet_policy
+		                  .lists[pattern_is_path(entry->text) ? PATH_DENY : LIST_BLOCK],
+		         {xstrdup(entry->text), entry->origin});
 	return ruleset_compile(&summary->quiet_policy, ruleset->scope, &(struct network_facts){},
-			       &summary->quiet, error);
+	                       &summary->quiet, error);
 }
 
 void summary_clear(struct summary *summary)
@@ -54,9 +56,11 @@ static bool is_listed_as_quiet(const struct ruleset *quiet, const struct event *
 	struct cursor cursor;
 
 	if (event->path && event->path[0] == '/')
-		return tables_walk(&quiet->tables, event->path, true, &cursor) && cursor.rule[PATH_DENY];
+		return tables_walk(&quiet->tables, event->path, true, &cursor) &&
+		       cursor.rule[PATH_DENY];
 	if (event->host)
-		return names_judge(&quiet->names, event->host, event->endpoint.port).rule != WALL_UNLISTED;
+		return names_judge(&quiet->names, event->host, event->endpoint.port).rule !=
+		       WALL_UNLISTED;
 	return event->has_endpoint && decide_address(quiet, &event->endpoint).rule != WALL_UNLISTED;
 }
 
@@ -67,6 +71,9 @@ static bool is_routine(const struct event *event)
 		return endswith(event->host, ".arpa");
 	if (event->rule == WALL_SOCKET && event->detail)
 		return streq(event->detail, "netlink") || streq(event->detail, "mptcp");
+	/* ps looks into every process that it lists. */
+	if (event->op == OP_PTRACE && event->detail)
+		return streq(event->detail, "inspect");
 	/* `kill 0` takes in cordon, which shares the command's process group. */
 	return event->op == OP_SIGNAL && event->target_pid == (uint32_t)getpid();
 }
@@ -75,7 +82,8 @@ void summary_add(struct summary *summary, const struct event *event)
 {
 	_cleanup_free_ char *action = NULL;
 
-	if (event->verdict < VERDICT_DENY || is_routine(event) || is_listed_as_quiet(&summary->quiet, event))
+	if (event->verdict < VERDICT_DENY || is_routine(event) ||
+	    is_listed_as_quiet(&summary->quiet, event))
 		return;
 	summary->audited |= event->verdict == VERDICT_WOULD_DENY;
 	action = event_action(event);
@@ -89,8 +97,8 @@ void summary_add(struct summary *summary, const struct event *event)
 		summary->others++;
 	else
 		vec_push(&summary->refusals,
-			 {TAKE_PTR(action), event_advice(event, summary->ruleset),
-			  event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL, 1});
+		         {TAKE_PTR(action), event_advice(event, summary->ruleset),
+		          event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL, 1});
 }
 
 /* Whether a resolver made this name up, from a search domain and a name that speaks for itself. */
@@ -124,7 +132,8 @@ void summary_print(const struct summary *summary, uint64_t lost, FILE *out)
 			continue;
 		}
 		if (!shown++)
-			fprintf(out, "cordon: %s:\n", summary->audited ? "would have refused" : "refused");
+			fprintf(out, "cordon: %s:\n",
+			        summary->audited ? "would have refused" : "refused");
 		fprintf(out, "  %s", refusal->action);
 		/* One lookup is several queries, so their number says little. */
 		if (refusal->count > 1 && !refusal->lookup)

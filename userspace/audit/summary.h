@@ -22,7 +22,8 @@ struct summary {
 };
 
 /* `resolv_conf` may be NULL. The summary must not move afterwards. */
-int summary_init(struct summary *summary, const struct ruleset *ruleset, const char *resolv_conf, char **error);
+int summary_init(struct summary *summary, const struct ruleset *ruleset, const char *resolv_conf,
+                 char **error);
 void summary_clear(struct summary *summary);
 void summary_add(struct summary *summary, const struct event *event);
 void summary_print(const struct summary *summary, uint64_t lost, FILE *out);

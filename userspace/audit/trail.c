@@ -3,7 +3,8 @@
 #include "audit/trail.h"
 
 /* One write() a line, so that runs can share a file. */
-static bool write_line(struct trail *trail, const struct timespec *time, json_t *fields, uint64_t count)
+static bool write_line(struct trail *trail, const struct timespec *time, json_t *fields,
+                       uint64_t count)
 {
 	json_auto_t *object = must(json_pack("{si}", "v", 1));
 	_cleanup_free_ char *when = event_time(time), *line = NULL;
@@ -32,7 +33,8 @@ static void write_held(struct trail *trail)
 {
 	json_auto_t *fields = TAKE_PTR(trail->held);
 
-	if (fields && !write_line(trail, &trail->held_time, fields, trail->held_count > 1 ? trail->held_count : 0)) {
+	if (fields && !write_line(trail, &trail->held_time, fields,
+	                          trail->held_count > 1 ? trail->held_count : 0)) {
 		trail->unreported += trail->held_count;
 		trail->unwritten += trail->held_count;
 	}

@@ -11,9 +11,9 @@ struct trail {
 	struct timespec held_time;
 	uint64_t held_count;
 	uint64_t unreported; /* lost, and not yet in a `lost` event */
-	uint64_t unwritten; /* all that the file would not take */
-	int error; /* why */
-	bool torn; /* the file's last line is incomplete */
+	uint64_t unwritten;  /* all that the file would not take */
+	int error;           /* why */
+	bool torn;           /* the file's last line is incomplete */
 };
 
 void trail_add(struct trail *trail, const struct event *event, const char *rule_name);

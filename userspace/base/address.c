@@ -6,7 +6,10 @@
 #include <endian.h>
 #include <ifaddrs.h>
 
-#define IPV4(a, b) {0, IPV4_MAPPED | (uint64_t)(a) << 24 | (b) << 16}
+#define IPV4(a, b)                                                                                 \
+	{                                                                                          \
+		0, IPV4_MAPPED | (uint64_t)(a) << 24 | (b) << 16                                   \
+	}
 
 static struct address from_ipv4(struct in_addr ipv4)
 {
@@ -42,8 +45,8 @@ struct address_text address_format(const struct address *address)
 
 	endpoint_to_socket(&(struct endpoint){*address, 0}, &socket);
 	inet_ntop(socket.any.sa_family,
-		  address_is_ipv4(address) ? (void *)&socket.ipv4.sin_addr : &socket.ipv6.sin6_addr,
-		  result.text, INET6_ADDRSTRLEN);
+	          address_is_ipv4(address) ? (void *)&socket.ipv4.sin_addr : &socket.ipv6.sin6_addr,
+	          result.text, INET6_ADDRSTRLEN);
 	return result;
 }
 
@@ -52,8 +55,8 @@ struct address_text endpoint_format(const struct endpoint *endpoint)
 	struct address_text result;
 
 	snprintf(result.text, sizeof(result.text),
-		 address_is_ipv4(&endpoint->address) ? "%.45s:%hu" : "[%.45s]:%hu",
-		 address_format(&endpoint->address).text, (uint16_t)endpoint->port);
+	         address_is_ipv4(&endpoint->address) ? "%.45s:%hu" : "[%.45s]:%hu",
+	         address_format(&endpoint->address).text, (uint16_t)endpoint->port);
 	return result;
 }
 
@@ -89,7 +92,7 @@ socklen_t endpoint_to_socket(const struct endpoint *endpoint, union socket_addre
 }
 
 void address_span(const struct address *address, unsigned bits, struct address *ret_first,
-		  struct address *ret_last)
+                  struct address *ret_last)
 {
 	uint64_t high = bits >= 64 ? 0 : UINT64_MAX >> bits;
 	uint64_t low = bits <= 64 ? UINT64_MAX : bits >= 128 ? 0 : UINT64_MAX >> (bits - 64);
@@ -128,9 +131,9 @@ bool address_is_link_local(const struct address *address)
 bool address_is_private(const struct address *address)
 {
 	static const struct prefix prefixes[] = {
-		{IPV4(0, 0), 96 + 8},	   {IPV4(10, 0), 96 + 8},     {IPV4(100, 64), 96 + 10},
+		{IPV4(0, 0), 96 + 8},      {IPV4(10, 0), 96 + 8},     {IPV4(100, 64), 96 + 10},
 		{IPV4(172, 16), 96 + 12},  {IPV4(192, 168), 96 + 16}, {IPV4(198, 18), 96 + 15},
-		{IPV4(224, 0), 96 + 3},	   {{0xfc00ULL << 48, 0}, 7}, {{0xfec0ULL << 48, 0}, 10},
+		{IPV4(224, 0), 96 + 3},    {{0xfc00ULL << 48, 0}, 7}, {{0xfec0ULL << 48, 0}, 10},
 		{{0xff00ULL << 48, 0}, 8},
 	};
 

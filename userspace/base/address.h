@@ -29,7 +29,7 @@ socklen_t endpoint_to_socket(const struct endpoint *endpoint, union socket_addre
 
 /* The first and last addresses that share `bits` of the 128 with `address`. */
 void address_span(const struct address *address, unsigned bits, struct address *ret_first,
-		  struct address *ret_last);
+                  struct address *ret_last);
 
 bool address_is_link_local(const struct address *address);
 

@@ -39,7 +39,8 @@ int file_read(const char *path, size_t limit, char **ret, size_t *ret_size)
 
 char *file_first_line(const char *path)
 {
-	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
+	_cleanup_close_ int fd =
+		open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
 	struct stat status;
 	char *text;
 

@@ -6,7 +6,8 @@
 
 #define BROKEN UINT32_MAX
 
-/* Returns the length of the first character, which is BROKEN and one byte long if it is not UTF-8. */
+/* Returns the length of the first character, which is BROKEN and one byte long if it is not UTF-8.
+ */
 static size_t decode(const char *text, uint32_t *ret)
 {
 	static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -140,7 +141,7 @@ static size_t edit_distance(const char *a, const char *b)
 
 		for (size_t j = 1; j <= length; j++) {
 			size_t best = MIN(MIN(row[j], row[j - 1]) + 1,
-					  diagonal + ((*a | 0x20) != (b[j - 1] | 0x20)));
+			                  diagonal + ((*a | 0x20) != (b[j - 1] | 0x20)));
 
 			diagonal = row[j];
 			row[j] = best;

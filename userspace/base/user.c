@@ -30,7 +30,7 @@ int user_find(const char *name, struct user *ret)
 	if (!entry)
 		return -ESRCH;
 	*ret = (struct user){entry->pw_uid, entry->pw_gid, xstrdup(entry->pw_name),
-			     xstrdup(entry->pw_dir)};
+	                     xstrdup(entry->pw_dir)};
 	do
 		vec_reserve(&ret->groups, count);
 	while (getgrouplist(ret->name, ret->gid, ret->groups.items, &count) < 0 &&

@@ -86,7 +86,7 @@ void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
 
 #define vec_reserve(vec, wanted)                                                                   \
 	((vec)->items = vec_grow((vec)->items, &(vec)->capacity, wanted,                           \
-				 sizeof(__typeof__(*(vec)->items))))
+	                         sizeof(__typeof__(*(vec)->items))))
 
 #define vec_push(vec, ...)                                                                         \
 	({                                                                                         \
@@ -99,7 +99,8 @@ void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
 	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
 
 #define for_each(item, vec)                                                                        \
-	for (__typeof__(*(vec)->items) *item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */\
+	for (__typeof__(*(vec)->items) *item =                                                     \
+	             (vec)->items; /* NOLINT(bugprone-macro-parentheses) */                        \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -17,7 +17,7 @@ int command_unload(int argc, char **argv);
 
 /* The options that make up a policy, which `run` and `explain` share. */
 enum {
-	OPTION_LIST = 0x100, /* plus the list */
+	OPTION_LIST = 0x100,    /* plus the list */
 	OPTION_SETTING = 0x200, /* plus the setting */
 	OPTION_USER = 0x300,
 	OPTION_OWN, /* a command's own start here */
@@ -51,7 +51,8 @@ void given_options_clear(given_options *given);
  * Reads the options before the first other word, which optind then indexes. Returns 0, 1 once it
  * has printed `help`, or a negative errno once it has said what is wrong.
  */
-int options_read(int argc, char **argv, const struct option *known, const char *help, given_options *out);
+int options_read(int argc, char **argv, const struct option *known, const char *help,
+                 given_options *out);
 
 /* For a command that takes nothing but --help. Returns as options_read() does. */
 int options_read_none(int argc, char **argv, const char *help);

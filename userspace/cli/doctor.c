@@ -28,6 +28,8 @@ int command_doctor(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	uname(&system);
-	printf("This host enforces policies: Linux %s refused a forbidden operation, and logged it.\n", system.release);
+	printf("This host enforces policies: Linux %s refused a forbidden operation, and logged "
+	       "it.\n",
+	       system.release);
 	return EXIT_SUCCESS;
 }

@@ -26,7 +26,8 @@ static char *absolute(const struct scope *scope, const char *target)
 	return target[0] == '/' ? xstrdup(target) : xformat("%s/%s", scope->directory, target);
 }
 
-static int decide_connection(const struct ruleset *ruleset, const char *target, struct decision *ret)
+static int decide_connection(const struct ruleset *ruleset, const char *target,
+                             struct decision *ret)
 {
 	_cleanup_free_ char *error = NULL;
 	struct destination where;
@@ -35,11 +36,14 @@ static int decide_connection(const struct ruleset *ruleset, const char *target, 
 	if (destination_parse(target, false, &where, &error) < 0)
 		return log_error(EINVAL, "%s", error);
 	if (strpbrk(target, "*/") || where.ports[0].first != where.ports[0].last)
-		return log_error(EINVAL, "'%s' is more than one destination; name one host and one port", target);
+		return log_error(EINVAL,
+		                 "'%s' is more than one destination; name one host and one port",
+		                 target);
 	endpoint = (struct endpoint){where.first, where.port_given ? where.ports[0].first : 443};
 
 	if (where.type == DESTINATION_NAME) {
-		struct name_verdict verdict = names_judge(&ruleset->names, where.name, endpoint.port);
+		struct name_verdict verdict =
+			names_judge(&ruleset->names, where.name, endpoint.port);
 
 		*ret = (struct decision){verdict.allowed, verdict.rule};
 		return 0;
@@ -50,7 +54,8 @@ static int decide_connection(const struct ruleset *ruleset, const char *target, 
 	return 0;
 }
 
-static int decide(const struct plan *plan, const char *action, const char *target, struct decision *ret)
+static int decide(const struct plan *plan, const char *action, const char *target,
+                  struct decision *ret)
 {
 	_cleanup_free_ char *path = absolute(&plan->scope, target);
 
@@ -90,7 +95,8 @@ int command_explain(int argc, char **argv)
 	struct decision decision = {};
 
 	if (!r && (argc - optind != 2 || !*argv[optind + 1]))
-		r = log_error(EINVAL, "name an action and a target, after any options; see `cordon explain --help`");
+		r = log_error(EINVAL, "name an action and a target, after any options; see `cordon "
+		                      "explain --help`");
 	r = r ?: options_make_plan(&given, &plan) ?: plan_compile(&plan) ?: decide(&plan, argv[optind], argv[optind + 1], &decision);
 	if (r)
 		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;

@@ -18,7 +18,9 @@ static const struct {
 
 static void print_usage(FILE *out)
 {
-	fputs("Usage: cordon COMMAND [OPTIONS]\n\nConfines a program, and all that it starts, in the kernel.\n\n", out);
+	fputs("Usage: cordon COMMAND [OPTIONS]\n\nConfines a program, and all that it starts, in "
+	      "the kernel.\n\n",
+	      out);
 	for (size_t i = 0; i < ELEMENTS(commands); i++)
 		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].purpose);
 	fputs("\nEach command has a --help.\n", out);
@@ -39,7 +41,8 @@ int main(int argc, char **argv)
 
 	if (!reserve_streams())
 		return EXIT_CORDON;
-	if (argc < 2 || streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help")) {
+	if (argc < 2 || streq(argv[1], "--help") || streq(argv[1], "-h") ||
+	    streq(argv[1], "help")) {
 		print_usage(argc < 2 ? stderr : stdout);
 		return argc < 2 ? EXIT_USAGE : EXIT_SUCCESS;
 	}

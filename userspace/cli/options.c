@@ -7,16 +7,19 @@ void given_options_clear(given_options *given)
 	free(given->items);
 }
 
-int options_read(int argc, char **argv, const struct option *known, const char *help, given_options *out)
+int options_read(int argc, char **argv, const struct option *known, const char *help,
+                 given_options *out)
 {
 	_cleanup_free_ char *letters = xstrdup("+:");
 	int code;
 
 	for (const struct option *option = known; option->name; option++)
 		if (option->val < OPTION_LIST)
-			replace(&letters, xformat("%s%c%s", letters, option->val, option->has_arg ? ":" : ""));
+			replace(&letters, xformat("%s%c%s", letters, option->val,
+			                          option->has_arg ? ":" : ""));
 	opterr = 0;
-	for (int at = optind; (code = getopt_long(argc, argv, letters, known, NULL)) >= 0; at = optind) {
+	for (int at = optind; (code = getopt_long(argc, argv, letters, known, NULL)) >= 0;
+	     at = optind) {
 		if (code == 'h') {
 			fputs(help, stdout);
 			return 1;
@@ -24,7 +27,8 @@ int options_read(int argc, char **argv, const struct option *known, const char *
 		if (code == ':')
 			return log_error(EINVAL, "%s needs a value", argv[at]);
 		if (code == '?')
-			return log_error(EINVAL, "unknown option '%s'; see `cordon %s --help`", argv[at], argv[0]);
+			return log_error(EINVAL, "unknown option '%s'; see `cordon %s --help`",
+			                 argv[at], argv[0]);
 		vec_push(out, {code, optarg});
 	}
 	return 0;
@@ -49,7 +53,8 @@ static int apply(struct policy *policy, const struct given_option *given, char *
 		if (known[i].val == given->code)
 			origin.file = vec_push(&policy->labels, xformat("--%s", known[i].name));
 	if (given->code >= OPTION_SETTING)
-		return policy_set(policy, given->code - OPTION_SETTING, given->value, origin, error);
+		return policy_set(policy, given->code - OPTION_SETTING, given->value, origin,
+		                  error);
 	return policy_add(policy, given->code - OPTION_LIST, given->value, origin, error);
 }
 

@@ -94,7 +94,8 @@ static const char *type_name(const struct btf *btf, uint32_t id)
 		type = btf__type_by_id(btf, type->type);
 	if (btf_is_void(type))
 		return "void";
-	return btf_is_int(type) || btf_is_enum(type) ? "int" : btf__name_by_offset(btf, type->name_off);
+	return btf_is_int(type) || btf_is_enum(type) ? "int"
+	                                             : btf__name_by_offset(btf, type->name_off);
 }
 
 /* NULL if the kernel has no such hook. */
@@ -111,14 +112,15 @@ static char *arguments_of(const struct btf *btf, const char *hook)
 	text = xstrdup("");
 	for (unsigned i = 0; i < btf_vlen(prototype); i++)
 		replace(&text, xformat("%s%s%s", text, i ? " " : "",
-				       type_name(btf, btf_params(prototype)[i].type)));
+		                       type_name(btf, btf_params(prototype)[i].type)));
 	return text;
 }
 
 /* Whether a program takes these arguments or, given none, can be done without. */
 static bool fits(const struct bpf_program *program, const char *arguments)
 {
-	for (const struct prototype *each = prototypes; each < prototypes + ELEMENTS(prototypes); each++)
+	for (const struct prototype *each = prototypes; each < prototypes + ELEMENTS(prototypes);
+	     each++)
 		if (streq(each->program, bpf_program__name(program)) &&
 		    (arguments ? fnmatch(each->arguments, arguments, 0) == 0 : each->optional))
 			return true;
@@ -153,14 +155,16 @@ int hooks_select(struct bpf_object *object)
 		if (is_served(object, section, arguments))
 			continue;
 		if (!arguments)
-			return log_error(EOPNOTSUPP,
-					 "this kernel has no %s hook; cordon needs Linux 6.1 or later, "
-					 "with CONFIG_BPF_LSM and CONFIG_SECURITY_PATH",
-					 hook);
-		return log_error(EOPNOTSUPP,
-				 "this kernel's %s hook has a prototype that cordon does not know (%s); "
-				 "it needs a newer cordon",
-				 hook, arguments);
+			return log_error(
+				EOPNOTSUPP,
+				"this kernel has no %s hook; cordon needs Linux 6.1 or later, "
+				"with CONFIG_BPF_LSM and CONFIG_SECURITY_PATH",
+				hook);
+		return log_error(
+			EOPNOTSUPP,
+			"this kernel's %s hook has a prototype that cordon does not know (%s); "
+			"it needs a newer cordon",
+			hook, arguments);
 	}
 	return 0;
 }

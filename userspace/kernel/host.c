@@ -47,10 +47,12 @@ static int check_lsms(void)
 
 	if (strstr(fenced, ",bpf,"))
 		return 0;
-	log_notice("the kernel was booted without the BPF security module, so nothing can be enforced");
+	log_notice("the kernel was booted without the BPF security module, so nothing can be "
+	           "enforced");
 	log_notice("boot with: lsm=%s,bpf", list);
-	return log_error(EOPNOTSUPP, "with GRUB, add that to GRUB_CMDLINE_LINUX in /etc/default/grub, "
-				     "run update-grub and reboot");
+	return log_error(EOPNOTSUPP,
+	                 "with GRUB, add that to GRUB_CMDLINE_LINUX in /etc/default/grub, "
+	                 "run update-grub and reboot");
 }
 
 static bool in_namespace(const char *path, ino_t number)
@@ -66,13 +68,16 @@ int host_check(void)
 		return log_error(EPERM, "loading a policy into the kernel takes root; use sudo");
 	if (!in_namespace("/proc/self/ns/user", INITIAL_USER_NAMESPACE) ||
 	    !in_namespace("/proc/self/ns/cgroup", INITIAL_CGROUP_NAMESPACE))
-		return log_error(EPERM, "this is a container's user or cgroup namespace; run cordon on the host");
+		return log_error(
+			EPERM,
+			"this is a container's user or cgroup namespace; run cordon on the host");
 	if (!host_cgroup_root())
-		return log_error(EOPNOTSUPP, "cgroup v2 is not mounted; boot with "
-					     "systemd.unified_cgroup_hierarchy=1, or mount cgroup2 on "
-					     "/sys/fs/cgroup");
+		return log_error(EOPNOTSUPP,
+		                 "cgroup v2 is not mounted; boot with "
+		                 "systemd.unified_cgroup_hierarchy=1, or mount cgroup2 on "
+		                 "/sys/fs/cgroup");
 	if (access(VMLINUX_BTF, R_OK) < 0)
 		return log_error(errno, "the kernel does not describe its types (" VMLINUX_BTF
-					": %m); boot one built with CONFIG_DEBUG_INFO_BTF=y");
+		                        ": %m); boot one built with CONFIG_DEBUG_INFO_BTF=y");
 	return check_lsms();
 }

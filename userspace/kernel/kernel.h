@@ -16,7 +16,10 @@ struct kernel {
 	int sandboxes, policies, rings, doors;
 };
 
-#define KERNEL_CLOSED {-EBADF, -EBADF, -EBADF, -EBADF}
+#define KERNEL_CLOSED                                                                              \
+	{                                                                                          \
+		-EBADF, -EBADF, -EBADF, -EBADF                                                     \
+	}
 
 /* host.c: what can be told without loading anything. Each failure says how to mend it. */
 int host_check(void);
@@ -37,7 +40,8 @@ int kernel_unload(void);
 /* publish.c */
 
 /* Binds sandbox->cgroup from now on. Returns the descriptor of the sandbox's ring. */
-int kernel_publish(const struct kernel *kernel, const struct sandbox *sandbox, const struct tables *tables);
+int kernel_publish(const struct kernel *kernel, const struct sandbox *sandbox,
+                   const struct tables *tables);
 
 /* Only for a cgroup that is empty. Does nothing for one that was never published. */
 void kernel_withdraw(const struct kernel *kernel, uint64_t cgroup);
@@ -55,5 +59,6 @@ typedef void record_fn(const struct record *record, size_t size, void *context);
 int reader_open(int fd, struct reader **ret);
 void reader_close(struct reader *reader);
 
-/* Hands over a bounded number of records, so that a flood starves nothing. True if more may wait. */
+/* Hands over a bounded number of records, so that a flood starves nothing. True if more may wait.
+ */
 bool reader_drain(struct reader *reader, record_fn *handle, void *context);

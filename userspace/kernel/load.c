@@ -27,9 +27,11 @@
 DEFINE_CLEANUP(struct cordon_bpf *, cordon_bpf__destroy)
 DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
 
-static _printf_(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+static _printf_(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format,
+                                       va_list arguments)
 {
-	return level != LIBBPF_DEBUG && getenv("CORDON_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
+	return level != LIBBPF_DEBUG && getenv("CORDON_DEBUG") ? vfprintf(stderr, format, arguments)
+	                                                       : 0;
 }
 
 static int make_directories(void)
@@ -44,10 +46,12 @@ static int make_directories(void)
 		struct stat status;
 
 		/* bpffs is world-writable unless it was mounted with a mode. */
-		if ((mkdir(directories[i], 0700) < 0 && errno != EEXIST) || lstat(directories[i], &status) < 0)
+		if ((mkdir(directories[i], 0700) < 0 && errno != EEXIST) ||
+		    lstat(directories[i], &status) < 0)
 			return log_error(errno, "cannot make %s: %m", directories[i]);
 		if (!S_ISDIR(status.st_mode) || status.st_uid != 0)
-			return log_error(EPERM, "%s is not root's directory; remove it", directories[i]);
+			return log_error(EPERM, "%s is not root's directory; remove it",
+			                 directories[i]);
 	}
 	return 0;
 }
@@ -69,7 +73,7 @@ static int attach_all(struct bpf_object *object, const char *directory)
 			link = bpf_program__attach_cgroup(program, cgroup);
 		if (!link || bpf_link__pin(link, pin) < 0)
 			return log_error(errno, "the kernel refuses to attach %s: %m",
-					 bpf_program__section_name(program));
+			                 bpf_program__section_name(program));
 	}
 	return 0;
 }
@@ -87,7 +91,8 @@ static void drop_other_hooks(void)
 static int load(void)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .pin_root_path = MAPS);
-	_cleanup_(cordon_bpf__destroyp) struct cordon_bpf *skeleton = cordon_bpf__open_opts(&options);
+	_cleanup_(cordon_bpf__destroyp) struct cordon_bpf *skeleton =
+		cordon_bpf__open_opts(&options);
 	int r;
 
 	if (!skeleton)
@@ -97,11 +102,13 @@ static int load(void)
 		return r;
 	r = cordon_bpf__load(skeleton);
 	if (r == -EPERM)
-		return log_error(r, "the kernel refuses to load BPF-LSM programs: %m; that takes "
-				    "CAP_BPF, CAP_PERFMON and CAP_SYS_ADMIN, and no lockdown, seccomp "
-				    "filter or sandbox that forbids it");
+		return log_error(r,
+		                 "the kernel refuses to load BPF-LSM programs: %m; that takes "
+		                 "CAP_BPF, CAP_PERFMON and CAP_SYS_ADMIN, and no lockdown, seccomp "
+		                 "filter or sandbox that forbids it");
 	if (r < 0)
-		return log_error(r, "the kernel refuses cordon's programs: %m; CORDON_DEBUG=1 shows why");
+		return log_error(
+			r, "the kernel refuses cordon's programs: %m; CORDON_DEBUG=1 shows why");
 
 	/* The directory gets its name once it is complete. */
 	tree_remove(HOOKS "-partial");

@@ -10,7 +10,7 @@ static int make_rows(const struct tables *tables)
 	_cleanup_free_ uint32_t *keys = xcalloc(tables->count, sizeof(uint32_t));
 	uint32_t count = tables->count;
 	_cleanup_close_ int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "cordon_rows", sizeof(*keys),
-						 sizeof(union row), count, &options);
+	                                         sizeof(union row), count, &options);
 
 	for (uint32_t i = 0; i < count; i++)
 		keys[i] = i;
@@ -21,7 +21,8 @@ static int make_rows(const struct tables *tables)
 }
 
 /* The sandbox's entry goes in first and out last: without its tables, it refuses everything. */
-static int publish(const struct kernel *kernel, const struct sandbox *sandbox, const struct tables *tables)
+static int publish(const struct kernel *kernel, const struct sandbox *sandbox,
+                   const struct tables *tables)
 {
 	_cleanup_close_ int rows = make_rows(tables), ring = -EBADF;
 	const __u64 *cgroup = &sandbox->cgroup;
@@ -35,12 +36,14 @@ static int publish(const struct kernel *kernel, const struct sandbox *sandbox, c
 		return last_error();
 	for (int i = 0; i < DOORS; i++)
 		if (sandbox->doors[i].port &&
-		    bpf_map_update_elem(kernel->doors, &sandbox->doors[i].cookie, cgroup, BPF_NOEXIST) < 0)
+		    bpf_map_update_elem(kernel->doors, &sandbox->doors[i].cookie, cgroup,
+		                        BPF_NOEXIST) < 0)
 			return last_error();
 	return TAKE_FD(ring);
 }
 
-int kernel_publish(const struct kernel *kernel, const struct sandbox *sandbox, const struct tables *tables)
+int kernel_publish(const struct kernel *kernel, const struct sandbox *sandbox,
+                   const struct tables *tables)
 {
 	int r = publish(kernel, sandbox, tables);
 

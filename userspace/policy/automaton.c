@@ -20,8 +20,9 @@ struct edge {
 struct state {
 	uint32_t first_member, members;
 	uint32_t first_edge, edges; /* the first is for '/' */
-	uint32_t otherwise; /* the default target; for a node, the state in which the next name starts */
-	uint32_t position; /* a cell; for a node, a row */
+	uint32_t otherwise; /* the default target; for a node, the state in which the next name
+	                       starts */
+	uint32_t position;  /* a cell; for a node, a row */
 	bool is_node;
 };
 
@@ -60,7 +61,8 @@ static int compare_vertices(const void *a, const void *b)
 	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
-static uint32_t *find_bucket(struct builder *builder, const uint32_t *set, size_t count, bool is_node)
+static uint32_t *find_bucket(struct builder *builder, const uint32_t *set, size_t count,
+                             bool is_node)
 {
 	uint64_t hash = is_node;
 
@@ -71,7 +73,8 @@ static uint32_t *find_bucket(struct builder *builder, const uint32_t *set, size_
 		const struct state *state = *bucket ? &builder->states.items[*bucket - 1] : NULL;
 
 		if (!state || (state->is_node == is_node && state->members == count &&
-			       !memcmp(builder->members.items + state->first_member, set, count * sizeof(*set))))
+		               !memcmp(builder->members.items + state->first_member, set,
+		                       count * sizeof(*set))))
 			return bucket;
 	}
 }
@@ -83,7 +86,7 @@ static void rehash(struct builder *builder)
 	builder->buckets = xcalloc(builder->bucket_count, sizeof(uint32_t));
 	for_each(state, &builder->states)
 		*find_bucket(builder, builder->members.items + state->first_member, state->members,
-			     state->is_node) = state - builder->states.items + 1;
+		             state->is_node) = state - builder->states.items + 1;
 }
 
 /* The state for builder->set, which is emptied. */
@@ -143,13 +146,15 @@ static uint32_t move(struct builder *builder, const struct state *from, unsigned
 		else if (token == TOKEN_DEEP && byte != '/')
 			reach(builder, vertex + 1);
 		else if ((token == TOKEN_STAR && byte != '/') ||
-			 (token == TOKEN_ONE && continues_character(byte)))
+		         (token == TOKEN_ONE && continues_character(byte)))
 			reach(builder, vertex);
 
-		for (uint32_t child = vertices[vertex].child; child; child = vertices[child].sibling) {
+		for (uint32_t child = vertices[vertex].child; child;
+		     child = vertices[child].sibling) {
 			builder->work++;
 			if (vertices[child].token == byte ||
-			    (vertices[child].token == TOKEN_ONE && byte != '/' && !continues_character(byte)))
+			    (vertices[child].token == TOKEN_ONE && byte != '/' &&
+			     !continues_character(byte)))
 				reach(builder, child);
 		}
 	}
@@ -157,12 +162,14 @@ static uint32_t move(struct builder *builder, const struct state *from, unsigned
 }
 
 /* The bytes that may not lead where OTHER_BYTE does, as a set of 256 bits. */
-static void telling_bytes(const struct builder *builder, const struct state *state, uint64_t bits[4])
+static void telling_bytes(const struct builder *builder, const struct state *state,
+                          uint64_t bits[4])
 {
 	const struct vertex *vertices = builder->vertices;
 
 	for (uint32_t i = 0; i < state->members; i++) {
-		const struct vertex *vertex = &vertices[builder->members.items[state->first_member + i]];
+		const struct vertex *vertex =
+			&vertices[builder->members.items[state->first_member + i]];
 		bool one = vertex->token == TOKEN_ONE;
 
 		for (uint32_t child = vertex->child; child; child = vertices[child].sibling) {
@@ -269,7 +276,8 @@ static size_t place_states(struct builder *builder)
 		if (state->is_node || is_settled(builder, state))
 			continue;
 		for (uint32_t fitting = 0; fitting < state->edges && position < TARGET_NODE;) {
-			if (*cell_at(builder, position) || *cell_at(builder, position + edges[fitting].byte)) {
+			if (*cell_at(builder, position) ||
+			    *cell_at(builder, position + edges[fitting].byte)) {
 				position++;
 				fitting = 0;
 			} else {
@@ -293,7 +301,8 @@ static void link_states(struct builder *builder)
 		if (state->is_node) {
 			struct node *node = &builder->rows.items[state->position].node;
 
-			node->start = builder->rows.items[node->as_directory].node.start = otherwise;
+			node->start = builder->rows.items[node->as_directory].node.start =
+				otherwise;
 		} else if (!is_settled(builder, state)) {
 			*cell_at(builder, state->position) = CELL(0, otherwise);
 			for (uint32_t i = 0; i < state->edges; i++)
@@ -305,7 +314,8 @@ static void link_states(struct builder *builder)
 
 int automaton_build(const struct trie *trie, struct tables *ret)
 {
-	_cleanup_(builder_clear) struct builder builder = {trie->vertices.items, trie->endings.items};
+	_cleanup_(builder_clear) struct builder builder = {trie->vertices.items,
+	                                                   trie->endings.items};
 	uint32_t roots[ROOT_FLOATING + 1];
 	size_t cells;
 
@@ -336,7 +346,7 @@ int automaton_build(const struct trie *trie, struct tables *ret)
 
 	*ret = (struct tables){
 		.layout.root = {builder.states.items[roots[ROOT_ROOTED]].position,
-				builder.states.items[roots[ROOT_FLOATING]].position},
+	                        builder.states.items[roots[ROOT_FLOATING]].position},
 		.layout.abstract_root = builder.states.items[roots[ROOT_ABSTRACT]].position,
 		.rows = TAKE_PTR(builder.rows.items),
 		.count = cells / ROW_CELLS + 1,

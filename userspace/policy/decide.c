@@ -46,19 +46,21 @@ static void find_aliases(const char *path, uint64_t id, strings *out)
 		for (size_t i = 0; i < ELEMENTS(fields); i++)
 			fields[i] = strsep(&line, " ");
 		if (line)
-			vec_push(&mounts, {strtoull(fields[0], NULL, 10), fields[2], unescape(fields[3]),
-					   unescape(fields[4])});
+			vec_push(&mounts, {strtoull(fields[0], NULL, 10), fields[2],
+			                   unescape(fields[3]), unescape(fields[4])});
 	}
 	for_each(mount, &mounts) {
 		if (mount->id == id && path_within(path, mount->point)) {
 			device = mount->device;
-			replace(&inside, xformat("%s%s", mount->root, path_within(path, mount->point)));
+			replace(&inside,
+			        xformat("%s%s", mount->root, path_within(path, mount->point)));
 			replace(&inside, path_absolute("/", inside));
 		}
 	}
 	for_each(mount, &mounts)
 		if (device && streq(mount->device, device) && path_within(inside, mount->root))
-			vec_push(out, xformat("%s%s", mount->point, path_within(inside, mount->root)));
+			vec_push(out,
+			         xformat("%s%s", mount->point, path_within(inside, mount->root)));
 	if (!out->count)
 		vec_push(out, xstrdup(path));
 	free(mounts.items);
@@ -97,7 +99,7 @@ static size_t depth_of(const char *path)
 }
 
 static struct decision decide_place(const struct ruleset *ruleset, const char *path,
-				    const struct look *look, enum access access, bool directory)
+                                    const struct look *look, enum access access, bool directory)
 {
 	_cleanup_(strings_clear) strings aliases = {};
 	struct ruling ruling = {};
@@ -106,7 +108,8 @@ static struct decision decide_place(const struct ruleset *ruleset, const char *p
 
 	find_aliases(path, look->status.stx_mnt_id, &aliases);
 	for_each(alias, &aliases) {
-		if (depth_of(*alias) >= MAX_DEPTH || !tables_walk(&ruleset->tables, *alias, directory, &cursor))
+		if (depth_of(*alias) >= MAX_DEPTH ||
+		    !tables_walk(&ruleset->tables, *alias, directory, &cursor))
 			return (struct decision){false, WALL_UNPLACED};
 		ruling_add(&ruling, &cursor, access);
 	}
@@ -145,11 +148,13 @@ static struct decision decide(const struct ruleset *ruleset, const char *given, 
 	if (type == S_IFBLK)
 		return (struct decision){false, WALL_DISK};
 	if (type == S_IFCHR) {
-		if (device_is_harmless(DEVICE(look.status.stx_rdev_major, look.status.stx_rdev_minor)))
+		if (device_is_harmless(
+			    DEVICE(look.status.stx_rdev_major, look.status.stx_rdev_minor)))
 			return (struct decision){true, WALL_DEVICE};
 		access = ACCESS_DEVICE;
 	}
-	return decide_place(ruleset, path, &look, access, type ? type == S_IFDIR : endswith(given, "/"));
+	return decide_place(ruleset, path, &look, access,
+	                    type ? type == S_IFDIR : endswith(given, "/"));
 }
 
 struct decision decide_file(const struct ruleset *ruleset, const char *path, bool writing)
@@ -168,9 +173,9 @@ struct decision decide_socket(const struct ruleset *ruleset, const char *path)
 	for (char *slash; (slash = strchr(cursor.name, '/'));)
 		*slash = 1;
 	rule = cursor_start(&cursor, &ruleset->tables, ruleset->tables.layout.abstract_root, 0) &&
-			       cursor_enter(&cursor, &ruleset->tables, false)
-		       ? cursor_grant(&cursor, ACCESS_CONNECT)
-		       : RULE_NONE;
+	                       cursor_enter(&cursor, &ruleset->tables, false)
+	               ? cursor_grant(&cursor, ACCESS_CONNECT)
+	               : RULE_NONE;
 	return (struct decision){rule, rule ?: WALL_UNLISTED};
 }
 
@@ -193,12 +198,12 @@ struct decision decide_address(const struct ruleset *ruleset, const struct endpo
 }
 
 struct decision decide_resolved(const struct ruleset *ruleset, const struct name_verdict *name,
-				const struct endpoint *endpoint, const addresses *own)
+                                const struct endpoint *endpoint, const addresses *own)
 {
 	struct range_query query = query_for(ruleset, endpoint);
 	const struct address *address = &query.endpoint.address;
 	bool suspect = address_is_loopback(address) || address_is_link_local(address) ||
-		       (!name->exact && address_is_private(address));
+	               (!name->exact && address_is_private(address));
 
 	if (query.rule[RANGE_DENY])
 		return (struct decision){false, query.rule[RANGE_DENY]};

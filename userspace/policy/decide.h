@@ -20,4 +20,4 @@ struct decision decide_address(const struct ruleset *ruleset, const struct endpo
 
 /* Connecting to an address that an allowed name has resolved to. `own` are the host's addresses. */
 struct decision decide_resolved(const struct ruleset *ruleset, const struct name_verdict *name,
-				const struct endpoint *endpoint, const addresses *own);
+                                const struct endpoint *endpoint, const addresses *own);

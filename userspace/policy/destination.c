@@ -19,7 +19,8 @@ bool host_normalize(const char *text, size_t length, char ret[HOST_SIZE])
 	for (size_t i = 0; i < length; i++) {
 		unsigned char byte = text[i];
 
-		if (byte == '.' ? !label : !isascii(byte) || (!isalnum(byte) && byte != '-' && byte != '_'))
+		if (byte == '.' ? !label
+		                : !isascii(byte) || (!isalnum(byte) && byte != '-' && byte != '_'))
 			return false;
 		label = byte == '.' ? 0 : label + 1;
 		if (label > MAX_LABEL)
@@ -55,15 +56,18 @@ static int parse_addresses(char *text, struct destination *destination, char **c
 	if (slash)
 		*slash = 0;
 	if (!address_parse(text, &address))
-		return fail(cause, EINVAL, "'%s' is no address; write one as 203.0.113.7 or [2001:db8::7]", text);
+		return fail(cause, EINVAL,
+		            "'%s' is no address; write one as 203.0.113.7 or [2001:db8::7]", text);
 	if (slash && !text_to_number(slash + 1, width, &bits))
 		return fail(cause, EINVAL, "bad prefix length; write /0 to /%lu", width);
 	address_span(&address, 128 - width + bits, &destination->first, &destination->last);
 	if (!address_equal(&address, &destination->first))
-		return fail(cause, EINVAL, "%s/%lu starts inside its range; write %s/%lu, or drop the /%lu",
-			    text, bits, address_format(&destination->first).text, bits, bits);
+		return fail(cause, EINVAL,
+		            "%s/%lu starts inside its range; write %s/%lu, or drop the /%lu", text,
+		            bits, address_format(&destination->first).text, bits, bits);
 	if (bits == width && address_is_unspecified(&address))
-		return fail(cause, EINVAL, "%s is no destination; write localhost, or * for everywhere", text);
+		return fail(cause, EINVAL,
+		            "%s is no destination; write localhost, or * for everywhere", text);
 	destination->type = DESTINATION_ADDRESSES;
 	return 0;
 }
@@ -77,7 +81,8 @@ static int parse_name(const char *text, struct destination *destination, char **
 		stpcpy(destination->name, "*");
 		return 0;
 	}
-	if (host_normalize(name, strlen(name), stpcpy(destination->name, name == text ? "" : "*."))) {
+	if (host_normalize(name, strlen(name),
+	                   stpcpy(destination->name, name == text ? "" : "*."))) {
 		if (streq(destination->name, "localhost"))
 			destination->type = DESTINATION_LOCALHOST;
 		return 0;
@@ -86,11 +91,14 @@ static int parse_name(const char *text, struct destination *destination, char **
 		if (!isascii(*byte))
 			return fail(cause, EINVAL, "'%s' is not ASCII; write its xn-- form", text);
 	if (strchr(name, '*') || name[0] == '.')
-		return fail(cause, EINVAL, "'%s' is no pattern; a wildcard comes first, as in \"*.example.com\"", text);
+		return fail(cause, EINVAL,
+		            "'%s' is no pattern; a wildcard comes first, as in \"*.example.com\"",
+		            text);
 	if (strchr(name, '/'))
 		return fail(cause, EINVAL, "'%s' has a path; write only the host", text);
 	return fail(cause, EINVAL,
-		    "'%s' is no host name; write one an entry, of letters, digits, - and dots", text);
+	            "'%s' is no host name; write one an entry, of letters, digits, - and dots",
+	            text);
 }
 
 /* Cuts HOST[:PORT] in two. Brackets go, wherever they stand in [::/0]:80 or [::]/0:80. */
@@ -100,8 +108,10 @@ static int split(char *text, char **ret_port, char **cause)
 
 	if (text[0] == '[') {
 		rest = strchr(text, ']');
-		if (!rest || (rest[1] && rest[1] != ':' && rest[1] != '/') || !memchr(text, ':', rest - text))
-			return fail(cause, EINVAL, "brackets hold an IPv6 address, as in \"[::1]:8080\"");
+		if (!rest || (rest[1] && rest[1] != ':' && rest[1] != '/') ||
+		    !memchr(text, ':', rest - text))
+			return fail(cause, EINVAL,
+			            "brackets hold an IPv6 address, as in \"[::1]:8080\"");
 		memmove(rest, rest + 1, strlen(rest));
 		memmove(text, text + 1, strlen(text));
 		rest--;
@@ -125,7 +135,7 @@ int destination_parse(const char *text, bool every_port, struct destination *ret
 
 	if (scheme)
 		return fail(cause, EINVAL, "'%s' is a URL; write only its host: %.*s", text,
-			    (int)strcspn(scheme + 3, "/?#"), scheme + 3);
+		            (int)strcspn(scheme + 3, "/?#"), scheme + 3);
 	r = split(host, &port, cause);
 	if (r < 0)
 		return r;
@@ -171,10 +181,11 @@ int upstream_parse(const char *url, struct upstream *ret, char **cause)
 		return fail(cause, EINVAL, "upstream takes http://[USER:PASSWORD@]HOST:PORT");
 	at = strrchr(authority, '@');
 	if (at && (!memchr(authority, ':', at - authority) ||
-		   !percent_decode(authority, at - authority, upstream.credentials,
-				   sizeof(upstream.credentials))))
+	           !percent_decode(authority, at - authority, upstream.credentials,
+	                           sizeof(upstream.credentials))))
 		return fail(cause, EINVAL,
-			    "bad USER:PASSWORD in upstream; keep it under 512 bytes, and write %% as %%25");
+		            "bad USER:PASSWORD in upstream; keep it under 512 bytes, and write %% "
+		            "as %%25");
 	host = xstrdup(at ? at + 1 : authority);
 	if (endswith(host, "/"))
 		host[strlen(host) - 1] = 0;
@@ -182,7 +193,8 @@ int upstream_parse(const char *url, struct upstream *ret, char **cause)
 	    where.ports[0].first != where.ports[0].last)
 		return fail(cause, EINVAL, "bad host or port in upstream; write http://HOST:PORT");
 	snprintf(upstream.host, sizeof(upstream.host), "%.*s", HOST_SIZE - 1,
-		 where.type == DESTINATION_ADDRESSES ? address_format(&where.first).text : where.name);
+	         where.type == DESTINATION_ADDRESSES ? address_format(&where.first).text
+	                                             : where.name);
 	upstream.port = where.ports[0].first;
 	*ret = upstream;
 	return 0;
@@ -190,7 +202,8 @@ int upstream_parse(const char *url, struct upstream *ret, char **cause)
 
 char *upstream_redact(const char *url)
 {
-	const char *at = strrchr(url, '@'), *colon = at ? strchr(url + strlen("http://"), ':') : NULL;
+	const char *at = strrchr(url, '@'),
+		   *colon = at ? strchr(url + strlen("http://"), ':') : NULL;
 
 	return colon ? xformat("%.*s:***%s", (int)(colon - url), url, at) : xstrdup(url);
 }

@@ -35,13 +35,14 @@ static int explain(const yaml_parser_t *parser, const char *label, const char *t
 		problem = "YAML reads a leading * as an alias";
 		mend = "put quotes round the value, as in \"*.example.com\"";
 	} else if (strstr(problem, "cannot start any token") || strstr(problem, "tab")) {
-		mend = "indent with spaces, not tabs, and put quotes round a value that starts with "
+		mend = "indent with spaces, not tabs, and put quotes round a value that starts "
+		       "with "
 		       "@ % or `";
 	} else if (strstr(problem, "escape")) {
 		mend = "write a backslash twice, or use single quotes";
 	}
 	return fail_at(error, &((struct origin){label, mark.line + 1, mark.column + 1}), "%s; %s",
-		       problem, mend);
+	               problem, mend);
 }
 
 static void start(yaml_parser_t *parser, const char *text, size_t size)
@@ -63,7 +64,8 @@ static int check_bounds(const char *label, const char *text, size_t size, char *
 
 		if (!yaml_parser_parse(&parser, &event))
 			return explain(&parser, label, text, error);
-		origin = (struct origin){label, event.start_mark.line + 1, event.start_mark.column + 1};
+		origin = (struct origin){label, event.start_mark.line + 1,
+		                         event.start_mark.column + 1};
 
 		switch (event.type) {
 		case YAML_STREAM_END_EVENT:
@@ -71,7 +73,7 @@ static int check_bounds(const char *label, const char *text, size_t size, char *
 		case YAML_DOCUMENT_START_EVENT:
 			if (++documents > 1)
 				return fail_at(error, &origin,
-					       "a second document; put it in a file of its own");
+				               "a second document; put it in a file of its own");
 			break;
 		case YAML_SEQUENCE_START_EVENT:
 			anchors += !!event.data.sequence_start.anchor;
@@ -95,18 +97,19 @@ static int check_bounds(const char *label, const char *text, size_t size, char *
 		/* In other tools' lists, !path is a negation. Here it would vanish unnoticed. */
 		if (tag && !startswith((const char *)tag, "tag:yaml.org,"))
 			return fail_at(error, &origin,
-				       "YAML reads a leading ! as a tag; to lift a rule, use files.except");
+			               "YAML reads a leading ! as a tag; to lift a rule, use "
+			               "files.except");
 		if (depth > MAX_NESTING)
-			return fail_at(error, &origin, "nested more than %d deep, which is the limit",
-				       MAX_NESTING);
+			return fail_at(error, &origin,
+			               "nested more than %d deep, which is the limit", MAX_NESTING);
 		if (anchors > MAX_ANCHORS)
 			return fail_at(error, &origin, "more than %d anchors, which is the limit",
-				       MAX_ANCHORS);
+			               MAX_ANCHORS);
 	}
 }
 
 int document_parse(const char *label, const char *text, size_t size, yaml_document_t *ret,
-		   char **error)
+                   char **error)
 {
 	_cleanup_(yaml_parser_delete) yaml_parser_t parser = {};
 	int r = check_bounds(label, text, size, error);

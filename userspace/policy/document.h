@@ -6,4 +6,4 @@
 #include <yaml.h>
 
 int document_parse(const char *label, const char *text, size_t size, yaml_document_t *ret,
-		   char **error);
+                   char **error);

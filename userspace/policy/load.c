@@ -16,8 +16,8 @@ struct source {
 
 static bool is_file(const char *reference)
 {
-	return strchr(reference, '/') || endswith(reference, ".yaml") || endswith(reference, ".yml") ||
-	       endswith(reference, ".json");
+	return strchr(reference, '/') || endswith(reference, ".yaml") ||
+	       endswith(reference, ".yml") || endswith(reference, ".json");
 }
 
 static const char *keep_label(struct policy *policy, char *label)
@@ -26,7 +26,7 @@ static const char *keep_label(struct policy *policy, char *label)
 }
 
 static int fetch_file(struct source *source, char *path, const struct origin *origin, char **ret,
-		      size_t *ret_size, char **error)
+                      size_t *ret_size, char **error)
 {
 	_cleanup_free_ char *directory = get_current_dir_name();
 	int r = file_read(path, MAX_POLICY_SIZE, ret, ret_size);
@@ -58,7 +58,7 @@ static bool is_being_read(const struct source *source, const char *identity)
 
 /* An installed policy hides the shipped one of its name from all but itself. */
 static int fetch_named(struct source *source, const char *name, const struct origin *origin,
-		       char **ret, size_t *ret_size, char **error)
+                       char **ret, size_t *ret_size, char **error)
 {
 	_cleanup_free_ char *path = xformat(INSTALLED_POLICIES "/%s.yaml", name);
 	_cleanup_free_ char *real = realpath(path, NULL), *known = NULL;
@@ -79,9 +79,9 @@ static int fetch_named(struct source *source, const char *name, const struct ori
 	if (real)
 		return fetch_file(source, TAKE_PTR(path), origin, ret, ret_size, error);
 	return fail_at(error, origin,
-		       "no policy is called '%s'; use one of %s, one in " INSTALLED_POLICIES
-		       ", or ./%s for a file",
-		       name, known, name);
+	               "no policy is called '%s'; use one of %s, one in " INSTALLED_POLICIES
+	               ", or ./%s for a file",
+	               name, known, name);
 }
 
 static char *beside(const struct source *includer, const char *path)
@@ -91,7 +91,7 @@ static char *beside(const struct source *includer, const char *path)
 	if (path[0] == '/' || !slash)
 		return xstrdup(path);
 	return xformat("%.*s/%s", (int)(slash - includer->label), includer->label,
-		       startswith(path, "./") ?: path);
+	               startswith(path, "./") ?: path);
 }
 
 /* A file that gives itself no name is called after itself, not after what it includes. */
@@ -101,7 +101,8 @@ static void name_after_file(struct policy *policy, const char *label)
 	const char *base = basename(label), *dot = strrchr(base, '.');
 
 	if (name->origin.file != label)
-		replace(&name->text, xstrndup(base, dot && dot > base ? (size_t)(dot - base) : strlen(base)));
+		replace(&name->text,
+		        xstrndup(base, dot && dot > base ? (size_t)(dot - base) : strlen(base)));
 }
 
 static int include(const char *reference, struct origin origin, void *context, char **error)
@@ -114,7 +115,7 @@ static int include(const char *reference, struct origin origin, void *context, c
 
 	if (source.depth > MAX_INCLUDE_DEPTH)
 		return fail_at(error, &origin, "includes go more than %d deep, which is the limit",
-			       MAX_INCLUDE_DEPTH);
+		               MAX_INCLUDE_DEPTH);
 	if (is_file(reference))
 		r = fetch_file(&source, beside(includer, reference), &origin, &text, &size, error);
 	else
@@ -124,7 +125,8 @@ static int include(const char *reference, struct origin origin, void *context, c
 
 	if (is_being_read(includer, source.identity)) {
 		free(source.identity);
-		return fail_at(error, &origin, "%s includes itself; remove this include", source.label);
+		return fail_at(error, &origin, "%s includes itself; remove this include",
+		               source.label);
 	}
 	for_each(identity, &source.policy->merged) {
 		if (streq(*identity, source.identity)) {
@@ -147,10 +149,9 @@ int policy_load(struct policy *policy, const char *name_or_file, char **error)
 }
 
 int policy_load_text(struct policy *policy, const char *label, const char *text, size_t size,
-		     char **error)
+                     char **error)
 {
-	struct source top = {policy,
-			     .label = keep_label(policy, xstrdup(label))};
+	struct source top = {policy, .label = keep_label(policy, xstrdup(label))};
 
 	return schema_read(policy, top.label, text, size, include, &top, error);
 }

@@ -4,10 +4,12 @@
 
 typedef VEC(const struct name_rule *) matches;
 
-void names_add(struct names *names, const struct destination *destination, uint32_t rule, bool allows)
+void names_add(struct names *names, const struct destination *destination, uint32_t rule,
+               bool allows)
 {
 	for (size_t i = 0; i < destination->port_ranges; i++)
-		vec_push(&names->rules, {xstrdup(destination->name), destination->ports[i], rule, allows});
+		vec_push(&names->rules,
+		         {xstrdup(destination->name), destination->ports[i], rule, allows});
 }
 
 static int compare_rules(const void *first, const void *second)
@@ -94,7 +96,8 @@ static unsigned class_of(struct names *names, port_set set)
 {
 	for_each(class, &names->classes) {
 		if (class->count == set.count &&
-		    (!set.count || !memcmp(class->items, set.items, set.count * sizeof(*set.items)))) {
+		    (!set.count ||
+		     !memcmp(class->items, set.items, set.count * sizeof(*set.items)))) {
 			free(set.items);
 			return class - names->classes.items;
 		}
@@ -189,7 +192,8 @@ uint32_t names_block_size(const struct names *names)
 
 struct address standin_address(uint32_t number, bool ipv6)
 {
-	return ipv6 ? (struct address){STANDIN_IPV6, number} : (struct address){0, STANDIN_IPV4 + number};
+	return ipv6 ? (struct address){STANDIN_IPV6, number}
+	            : (struct address){0, STANDIN_IPV4 + number};
 }
 
 uint32_t standin_number(const struct address *address)

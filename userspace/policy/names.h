@@ -30,7 +30,7 @@ struct known_host {
 
 struct names {
 	VEC(struct name_rule) rules; /* sorted */
-	VEC(port_set) classes; /* class 0 has no ports */
+	VEC(port_set) classes;       /* class 0 has no ports */
 	VEC(struct known_host) hosts;
 };
 
@@ -40,7 +40,8 @@ struct name_verdict {
 	uint32_t rule;
 };
 
-void names_add(struct names *names, const struct destination *destination, uint32_t rule, bool allows);
+void names_add(struct names *names, const struct destination *destination, uint32_t rule,
+               bool allows);
 
 /* Call once all rules are in. -E2BIG if there are too many classes. */
 int names_finish(struct names *names);

@@ -8,13 +8,13 @@ typedef VEC(struct range) ranges;
 static const struct ports every_port = {0, UINT16_MAX};
 
 static void add_range(ranges *list, struct address first, struct address last, struct ports ports,
-		      enum range_kind kind, uint32_t rule)
+                      enum range_kind kind, uint32_t rule)
 {
 	vec_push(list, {first, last, 0, rule, ports.first, ports.last, kind});
 }
 
 static void add_destination(ranges *list, const struct destination *destination, bool allows,
-			    uint32_t rule)
+                            uint32_t rule)
 {
 	static const struct address loopback4 = {0, IPV4_MAPPED | 0x7f000001}, loopback6 = {0, 1};
 	enum range_kind kind = allows ? RANGE_ALLOW : RANGE_DENY;
@@ -30,9 +30,9 @@ static void add_destination(ranges *list, const struct destination *destination,
 		} else if (streq(destination->name, "*")) {
 			kind = allows ? RANGE_ANY : RANGE_DENY;
 			add_range(list, (struct address){0, IPV4_MAPPED},
-				  (struct address){0, IPV4_MAPPED | UINT32_MAX}, ports, kind, rule);
-			add_range(list, (struct address){}, (struct address){UINT64_MAX, UINT64_MAX},
-				  ports, kind, rule);
+			          (struct address){0, IPV4_MAPPED | UINT32_MAX}, ports, kind, rule);
+			add_range(list, (struct address){},
+			          (struct address){UINT64_MAX, UINT64_MAX}, ports, kind, rule);
 		}
 	}
 }
@@ -42,18 +42,19 @@ static void add_named(ranges *list, const struct names *names)
 {
 	uint32_t block = names_block_size(names);
 
-	for (unsigned class = 0; class < names->classes.count; class++)
+	for (unsigned class = 0; class < names->classes.count; class ++)
 		for_each(ports, &names->classes.items[class])
 			for (int ipv6 = 0; ipv6 < 2; ipv6++)
 				add_range(list, standin_address(class * block, ipv6),
-					  standin_address((class + 1) * block - 1, ipv6), *ports,
-					  RANGE_NAMED, WALL_PROXY);
+				          standin_address((class + 1) * block - 1, ipv6), *ports,
+				          RANGE_NAMED, WALL_PROXY);
 
 	for_each(host, &names->hosts) {
 		if (address_is_loopback(&host->address) || address_is_unspecified(&host->address))
 			continue;
 		for_each(ports, &names->classes.items[names_class(names, host->name)])
-			add_range(list, host->address, host->address, *ports, RANGE_NAMED, WALL_PROXY);
+			add_range(list, host->address, host->address, *ports, RANGE_NAMED,
+			          WALL_PROXY);
 	}
 }
 
@@ -77,7 +78,8 @@ static void append_ranges(struct tables *tables, ranges *list)
 	vec_sort(list, compare_ranges);
 	tables->layout.first_range = tables->count;
 	tables->layout.ranges = list->count;
-	tables->rows = must(reallocarray(tables->rows, tables->count + list->count, sizeof(union row)));
+	tables->rows =
+		must(reallocarray(tables->rows, tables->count + list->count, sizeof(union row)));
 	for_each(range, list) {
 		while (outer && address_before(&tables->rows[outer].range.last, &range->first))
 			outer = tables->rows[outer].range.outer;
@@ -88,7 +90,8 @@ static void append_ranges(struct tables *tables, ranges *list)
 	}
 }
 
-int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts *facts, char **error)
+int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts *facts,
+                            char **error)
 {
 	const entries *allow = &ruleset->policy->lists[LIST_ALLOW];
 	ranges list = {};
@@ -99,7 +102,8 @@ int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts 
 			uint32_t rule = ruleset_add_rule(ruleset, entry, which);
 			struct destination destination;
 
-			r = destination_parse(entry->text, which == LIST_BLOCK, &destination, error);
+			r = destination_parse(entry->text, which == LIST_BLOCK, &destination,
+			                      error);
 			if (r < 0)
 				goto out;
 			add_destination(&list, &destination, which == LIST_ALLOW, rule);
@@ -109,10 +113,11 @@ int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts 
 	}
 	r = names_finish(&ruleset->names);
 	if (r < 0) {
-		r = fail_at(error, &allow->items[allow->count - 1].origin,
-			    "names are allowed on more than %d different sets of ports, which is the "
-			    "limit; use port ranges",
-			    MAX_PORT_CLASSES - 1);
+		r = fail_at(
+			error, &allow->items[allow->count - 1].origin,
+			"names are allowed on more than %d different sets of ports, which is the "
+			"limit; use port ranges",
+			MAX_PORT_CLASSES - 1);
 		goto out;
 	}
 	names_read_hosts(&ruleset->names, facts->hosts ?: "");

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Compiles the path rules: expands each entry, follows the links that it may, and ranks the results. */
+/* Compiles the path rules: expands each entry, follows the links that it may, and ranks the
+ * results. */
 
 #include "policy/automaton.h"
 #include "policy/pattern.h"
@@ -22,7 +23,7 @@ static void spellings_clear(spellings *list)
 }
 
 static void add_spellings(spellings *list, const struct ruleset *ruleset, const struct entry *entry,
-			  enum path_kind kind, link_filter *follow)
+                          enum path_kind kind, link_filter *follow)
 {
 	_cleanup_free_ char *pattern = NULL;
 	strings found = {};
@@ -91,8 +92,9 @@ static int blame_wildcards(const spellings *list, char **error)
 			origin = &spelling->entry->origin;
 		}
 	}
-	return fail_at(error, origin,
-		       "the path rules pass the matcher's size limit; use fewer wildcards, starting here");
+	return fail_at(
+		error, origin,
+		"the path rules pass the matcher's size limit; use fewer wildcards, starting here");
 }
 
 int ruleset_compile_paths(struct ruleset *ruleset, char **error)
@@ -105,13 +107,13 @@ int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 	for (int kind = 0; kind < PATH_KINDS; kind++)
 		for_each(entry, &ruleset->policy->lists[kind])
 			add_spellings(&list, ruleset, entry, kind,
-				      kind >= PATH_READONLY ? NULL : ruleset_trusts_link);
+			              kind >= PATH_READONLY ? NULL : ruleset_trusts_link);
 	if (!ruleset->policy->limits_reading)
 		add_spellings(&list, ruleset, &everything, PATH_READ, NULL);
 
 	vec_sort(&list, compare_spellings);
 	for_each(spelling, &list)
 		trie_add(&trie, spelling->pattern, spelling->kind,
-			 ruleset_add_rule(ruleset, spelling->entry, spelling->kind));
+		         ruleset_add_rule(ruleset, spelling->entry, spelling->kind));
 	return automaton_build(&trie, &ruleset->tables) < 0 ? blame_wildcards(&list, error) : 0;
 }

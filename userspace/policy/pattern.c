@@ -50,23 +50,28 @@ static int check_name(const char *name, bool *wild_before, char **cause)
 	size_t length = pattern_name(name, &literal, &wild);
 
 	if (literal > NAME_MAX)
-		return fail(cause, EINVAL, "a name is longer than %d bytes, so nothing can match it", NAME_MAX);
+		return fail(cause, EINVAL,
+		            "a name is longer than %d bytes, so nothing can match it", NAME_MAX);
 	if (*wild_before && length == 2 && startswith(name, ".."))
 		return fail(cause, EINVAL, "'..' cannot follow a wildcard; spell the path out");
 	for (size_t i = 0; i < length; i++) {
 		if (name[i] == '\\') {
 			if (++i == length || !strchr("*?\\{[$~@ ", name[i]))
-				return fail(cause, EINVAL, "stray backslash; names are parted by /, "
-					    "and a backslash of the name's own is written twice");
+				return fail(cause, EINVAL,
+				            "stray backslash; names are parted by /, "
+				            "and a backslash of the name's own is written twice");
 			continue;
 		}
 		if (name[i] == '*' && name[i + 1] == '*' && length != 2)
-			return fail(cause, EINVAL, "** stands alone between slashes, as in \"**/*.pem\"");
-		if (strchr("{[$", name[i]))
 			return fail(cause, EINVAL,
-				    "'%c' means nothing here; a path may start with ~, {root} or {git}, "
-				    "the wildcards are * ? and **, and \\%c is the character itself",
-				    name[i], name[i]);
+			            "** stands alone between slashes, as in \"**/*.pem\"");
+		if (strchr("{[$", name[i]))
+			return fail(
+				cause, EINVAL,
+				"'%c' means nothing here; a path may start with ~, {root} or "
+			        "{git}, "
+				"the wildcards are * ? and **, and \\%c is the character itself",
+				name[i], name[i]);
 	}
 	*wild_before |= wild;
 	return (int)length;
@@ -79,12 +84,14 @@ int pattern_check(const char *text, bool socket, char **cause)
 	bool wild = false;
 
 	if (length >= (size_t)4 * PATH_MAX)
-		return fail(cause, EINVAL, "a path is longer than %d bytes, which is the limit", 4 * PATH_MAX);
+		return fail(cause, EINVAL, "a path is longer than %d bytes, which is the limit",
+		            4 * PATH_MAX);
 	if (text[0] == '~' && !variable)
 		return fail(cause, EINVAL, "~USER is not expanded; write ~/ or the whole path");
 	if (socket && streq(text, "@"))
 		return fail(cause, EINVAL, "an abstract socket needs a name after the @");
-	if (text[0] == ' ' || text[length - 1] == '\n' || (text[length - 1] == ' ' && !endswith(text, "\\ ")))
+	if (text[0] == ' ' || text[length - 1] == '\n' ||
+	    (text[length - 1] == ' ' && !endswith(text, "\\ ")))
 		return fail(cause, EINVAL, "'%s' starts or ends with white space; remove it", text);
 	for (text += variable ? strlen(variable->name) : 0; *text; text += *text == '/') {
 		int r = check_name(text, &wild, cause);
@@ -173,7 +180,7 @@ static void add_spelling(strings *out, const char *path, const char *rest, const
 }
 
 static char *resolve(const char *path, const char *wild_part, link_filter *follow, void *context,
-		     strings *out)
+                     strings *out)
 {
 	_cleanup_free_ char *pending = xstrdup(path);
 	char *done = xstrdup("/"), *rest = pending, *name;

@@ -13,7 +13,8 @@ int pattern_check(const char *text, bool socket, char **cause);
 /* In a list that also takes hosts: whether this entry is a path. */
 bool pattern_is_path(const char *text);
 
-/* The pattern for a checked entry, or NULL if it starts with a name that stands for nothing here. */
+/* The pattern for a checked entry, or NULL if it starts with a name that stands for nothing here.
+ */
 char *pattern_expand(const char *text, const struct scope *scope);
 
 /* The pattern that matches only this path. */

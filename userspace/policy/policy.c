@@ -28,7 +28,8 @@ void set_message_at(char **error, const struct origin *origin, const char *forma
 	va_end(arguments);
 	must(cause);
 	if (origin->line)
-		set_message(error, 0, "%s:%u:%u: %s", origin->file, origin->line, origin->column, cause);
+		set_message(error, 0, "%s:%u:%u: %s", origin->file, origin->line, origin->column,
+		            cause);
 	else
 		set_message(error, 0, "%s: %s", origin->file, cause);
 }
@@ -44,26 +45,29 @@ static int check_entry(int list, const char *text, char **cause)
 	if (list == LIST_ALLOW || list == LIST_BLOCK || list == LIST_QUIET)
 		return destination_parse(text, list != LIST_ALLOW, &destination, cause);
 	if (list != LIST_SET && strchr(text, '='))
-		return fail(cause, EINVAL, "'%s' is not a variable's name; values go in env.set", text);
+		return fail(cause, EINVAL, "'%s' is not a variable's name; values go in env.set",
+		            text);
 	return 0;
 }
 
-int policy_add(struct policy *policy, int list, const char *text, struct origin origin, char **error)
+int policy_add(struct policy *policy, int list, const char *text, struct origin origin,
+               char **error)
 {
 	_cleanup_free_ char *cause = NULL;
 
 	if (check_entry(list, text, &cause) < 0)
 		return fail_at(error, &origin, "%s", cause);
 	if (++policy->rules > MAX_RULES)
-		return fail_at(error, &origin,
-			       "more than %d rules, which is the limit; name folders or use wildcards",
-			       MAX_RULES);
+		return fail_at(
+			error, &origin,
+			"more than %d rules, which is the limit; name folders or use wildcards",
+			MAX_RULES);
 	vec_push(&policy->lists[list], {xstrdup(text), origin});
 	return 0;
 }
 
 void policy_add_builtin(struct policy *policy, enum path_kind kind, const char *path,
-			const char *name)
+                        const char *name)
 {
 	vec_push(&policy->lists[kind], {pattern_escape(path), {name}});
 }
@@ -84,7 +88,7 @@ static int check_setting(enum setting setting, const char *text, char **cause)
 }
 
 int policy_set(struct policy *policy, enum setting setting, const char *text, struct origin origin,
-	       char **error)
+               char **error)
 {
 	_cleanup_free_ char *cause = NULL;
 
@@ -149,8 +153,9 @@ void policy_filter_environment(const struct policy *policy, char *const *environ
 	for (; *environment; environment++) {
 		_cleanup_free_ char *name = xstrndup(*environment, strcspn(*environment, "="));
 
-		if (!is_set(set, 0, *environment) && (!matches_any(&policy->lists[LIST_DROP], name) ||
-						     matches_any(&policy->lists[LIST_KEEP], name)))
+		if (!is_set(set, 0, *environment) &&
+		    (!matches_any(&policy->lists[LIST_DROP], name) ||
+		     matches_any(&policy->lists[LIST_KEEP], name)))
 			vec_push(out, xstrdup(*environment));
 	}
 	for (size_t i = 0; i < set->count; i++)

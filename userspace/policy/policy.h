@@ -50,11 +50,11 @@ enum setting {
 struct policy {
 	entries lists[LISTS];
 	struct entry settings[SETTINGS]; /* text is NULL where no file has set one */
-	bool limits_reading; /* some file has files.read */
+	bool limits_reading;             /* some file has files.read */
 	size_t rules;
 	strings labels; /* what the origins point to */
 	strings merged; /* real paths and shipped names, each of which is read only once */
-	strings files; /* those on disk, as absolute paths */
+	strings files;  /* those on disk, as absolute paths */
 };
 
 extern const char *const mode_names[], *const listen_names[];
@@ -64,17 +64,17 @@ int policy_load(struct policy *policy, const char *name_or_file, char **error);
 
 /* The same for text that is called `label`. */
 int policy_load_text(struct policy *policy, const char *label, const char *text, size_t size,
-		     char **error);
+                     char **error);
 
 /* Each checks the value's spelling. */
 int policy_add(struct policy *policy, int list, const char *text, struct origin origin,
-	       char **error);
+               char **error);
 int policy_set(struct policy *policy, enum setting setting, const char *text, struct origin origin,
-	       char **error);
+               char **error);
 
 /* Adds a built-in rule for one path, wildcards and all. */
 void policy_add_builtin(struct policy *policy, enum path_kind kind, const char *path,
-			const char *name);
+                        const char *name);
 
 const char *policy_name(const struct policy *policy);
 bool policy_audits(const struct policy *policy);

@@ -14,7 +14,8 @@ static void print_line(FILE *out, const char *lead, const char *text, const stru
 
 	if (where) {
 		replace(&where, text_printable(where));
-		fprintf(out, "%*s  # %s", width < COMMENT_COLUMN ? COMMENT_COLUMN - width : 0, "", where);
+		fprintf(out, "%*s  # %s", width < COMMENT_COLUMN ? COMMENT_COLUMN - width : 0, "",
+		        where);
 	}
 	fputc('\n', out);
 }
@@ -25,7 +26,8 @@ static bool is_used(const struct policy *policy, const struct key *key)
 		return policy->settings[key->slot].text;
 	if (key->type == KEY_LIST && key->slot == PATH_READ)
 		return policy->limits_reading;
-	return (key->type == KEY_LIST || key->type == KEY_VARIABLES) && policy->lists[key->slot].count;
+	return (key->type == KEY_LIST || key->type == KEY_VARIABLES) &&
+	       policy->lists[key->slot].count;
 }
 
 static void print_variables(const entries *set, FILE *out)
@@ -35,7 +37,8 @@ static void print_variables(const entries *set, FILE *out)
 		_cleanup_free_ char *name = xstrndup(entry->text, length);
 		bool overridden = false;
 
-		for (const struct entry *later = entry + 1; later < set->items + set->count; later++)
+		for (const struct entry *later = entry + 1; later < set->items + set->count;
+		     later++)
 			overridden |= strncmp(later->text, entry->text, length + 1) == 0;
 		replace(&name, text_yaml_string(name));
 		replace(&name, xformat("    %s:", name));
@@ -44,17 +47,19 @@ static void print_variables(const entries *set, FILE *out)
 	}
 }
 
-static void print_key(const struct policy *policy, const struct key *key, const char *indent, FILE *out)
+static void print_key(const struct policy *policy, const struct key *key, const char *indent,
+                      FILE *out)
 {
 	_cleanup_free_ char *lead = xformat("%s%s:", indent, key->name);
 
 	if (key->type == KEY_SETTING) {
 		const struct entry *setting = &policy->settings[key->slot];
-		_cleanup_free_ char *text = key->slot == SETTING_UPSTREAM ? upstream_redact(setting->text)
-									 : xstrdup(setting->text);
+		_cleanup_free_ char *text = key->slot == SETTING_UPSTREAM
+		                                    ? upstream_redact(setting->text)
+		                                    : xstrdup(setting->text);
 
 		print_line(out, lead, text,
-			   key->slot == SETTING_NAME ? &(struct origin){} : &setting->origin);
+		           key->slot == SETTING_NAME ? &(struct origin){} : &setting->origin);
 		return;
 	}
 	fprintf(out, "%s%s\n", lead, policy->lists[key->slot].count ? "" : " []");

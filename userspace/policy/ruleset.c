@@ -4,11 +4,11 @@
 
 static const char *const wall_names[RULE_FIRST] = {
 	[WALL_UNLISTED] = "unlisted", [WALL_UNPLACED] = "unplaced", [WALL_SEALED] = "kernel-files",
-	[WALL_DEVICE] = "device",     [WALL_STREAM] = "stream",	    [WALL_LINK] = "symlink",
-	[WALL_MOVE] = "move",	      [WALL_MOUNT] = "mount",	    [WALL_SOCKET] = "socket",
+	[WALL_DEVICE] = "device",     [WALL_STREAM] = "stream",     [WALL_LINK] = "symlink",
+	[WALL_MOVE] = "move",         [WALL_MOUNT] = "mount",       [WALL_SOCKET] = "socket",
 	[WALL_LISTEN] = "listen",     [WALL_OUTSIDE] = "outside",   [WALL_KERNEL] = "kernel",
-	[WALL_TERMINAL] = "terminal", [WALL_QUOTA] = "quota",	    [WALL_OWN] = "own",
-	[WALL_DISK] = "disk", [WALL_ADDRESS] = "address",   [WALL_PROXY] = "proxy",
+	[WALL_TERMINAL] = "terminal", [WALL_QUOTA] = "quota",       [WALL_OWN] = "own",
+	[WALL_DISK] = "disk",         [WALL_ADDRESS] = "address",   [WALL_PROXY] = "proxy",
 };
 
 void policy_protect_cordon(struct policy *policy)
@@ -25,7 +25,7 @@ void policy_protect_cordon(struct policy *policy)
 }
 
 int ruleset_compile(const struct policy *policy, const struct scope *scope,
-		    const struct network_facts *facts, struct ruleset *ret, char **error)
+                    const struct network_facts *facts, struct ruleset *ret, char **error)
 {
 	struct ruleset ruleset = {.policy = policy, .scope = scope};
 	int r = ruleset_compile_paths(&ruleset, error);
@@ -57,8 +57,8 @@ uint32_t ruleset_add_rule(struct ruleset *ruleset, const struct entry *entry, in
 const struct rule *ruleset_rule(const struct ruleset *ruleset, uint32_t rule)
 {
 	return rule >= RULE_FIRST && rule - RULE_FIRST < ruleset->rules.count
-		       ? &ruleset->rules.items[rule - RULE_FIRST]
-		       : NULL;
+	               ? &ruleset->rules.items[rule - RULE_FIRST]
+	               : NULL;
 }
 
 char *ruleset_rule_name(const struct ruleset *ruleset, uint32_t rule)
@@ -67,7 +67,8 @@ char *ruleset_rule_name(const struct ruleset *ruleset, uint32_t rule)
 
 	if (found)
 		return origin_format(&found->entry->origin);
-	return rule < RULE_FIRST && wall_names[rule] ? xformat("builtin:%s", wall_names[rule]) : NULL;
+	return rule < RULE_FIRST && wall_names[rule] ? xformat("builtin:%s", wall_names[rule])
+	                                             : NULL;
 }
 
 bool tables_walk(const struct tables *tables, const char *path, bool directory, struct cursor *ret)

@@ -32,7 +32,7 @@ void policy_protect_cordon(struct policy *policy);
 
 /* `policy` and `scope` must outlive the result. */
 int ruleset_compile(const struct policy *policy, const struct scope *scope,
-		    const struct network_facts *facts, struct ruleset *ret, char **error);
+                    const struct network_facts *facts, struct ruleset *ret, char **error);
 void ruleset_clear(struct ruleset *ruleset);
 
 /* NULL for a wall. */
@@ -49,5 +49,6 @@ bool tables_walk(const struct tables *tables, const char *path, bool directory, 
 
 /* The parts of ruleset_compile(). */
 int ruleset_compile_paths(struct ruleset *ruleset, char **error);
-int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts *facts, char **error);
+int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts *facts,
+                            char **error);
 uint32_t ruleset_add_rule(struct ruleset *ruleset, const struct entry *entry, int list);

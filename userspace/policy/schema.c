@@ -60,7 +60,8 @@ struct reader {
 
 static struct origin origin_of(const struct reader *reader, const yaml_node_t *node)
 {
-	return (struct origin){reader->label, node->start_mark.line + 1, node->start_mark.column + 1};
+	return (struct origin){reader->label, node->start_mark.line + 1,
+	                       node->start_mark.column + 1};
 }
 
 #define complain(reader, node, ...)                                                                \
@@ -76,7 +77,8 @@ static const yaml_node_t *node_at(const struct reader *reader, int index)
 
 static bool is_plain(const yaml_node_t *node, const char *text)
 {
-	return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+	return node->type == YAML_SCALAR_NODE &&
+	       node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
 	       streq((const char *)node->data.scalar.value, text);
 }
 
@@ -89,16 +91,19 @@ static int read_text(const struct reader *reader, const yaml_node_t *node, const
 {
 	if (node->type == YAML_MAPPING_NODE)
 		return complain(reader, node,
-				"expected one value, but YAML reads this as a mapping; put quotes "
-				"round it, as in \"{root}\"");
+		                "expected one value, but YAML reads this as a mapping; put quotes "
+		                "round it, as in \"{root}\"");
 	if (node->type != YAML_SCALAR_NODE)
-		return complain(reader, node,
-				"expected one value, but YAML reads this as a list; drop the brackets, "
-				"or put quotes round it, as in \"[::1]\"");
+		return complain(
+			reader, node,
+			"expected one value, but YAML reads this as a list; drop the brackets, "
+			"or put quotes round it, as in \"[::1]\"");
 	if (is_plain(node, "~"))
-		return complain(reader, node, "YAML reads a bare ~ as nothing; put quotes round it: \"~\"");
+		return complain(reader, node,
+		                "YAML reads a bare ~ as nothing; put quotes round it: \"~\"");
 	if (is_absent(node))
-		return complain(reader, node, "a value is missing; add it, in quotes if it is empty");
+		return complain(reader, node,
+		                "a value is missing; add it, in quotes if it is empty");
 	if (memchr(node->data.scalar.value, 0, node->data.scalar.length))
 		return complain(reader, node, "a value holds a NUL; remove it");
 	*ret = (const char *)node->data.scalar.value;
@@ -114,9 +119,11 @@ static int read_value(const struct reader *reader, const struct key *key, const 
 	if (r < 0)
 		return r;
 	if (key->type == KEY_VERSION)
-		return streq(text, "1") ? 0
-					: complain(reader, node,
-						   "unknown version '%s'; this cordon reads version: 1", text);
+		return streq(text, "1")
+		               ? 0
+		               : complain(reader, node,
+		                          "unknown version '%s'; this cordon reads version: 1",
+		                          text);
 	if (key->type == KEY_INCLUDE)
 		return reader->include(text, origin, reader->context, reader->error);
 	if (key->type == KEY_SETTING)
@@ -133,8 +140,8 @@ static int read_list(const struct reader *reader, const struct key *key, const y
 		reader->policy->limits_reading = true;
 		if (is_absent(node))
 			return complain(reader, node,
-					"read has no value; remove the key to read all that is not "
-					"denied, or write [] to read nothing");
+			                "read has no value; remove the key to read all that is not "
+			                "denied, or write [] to read nothing");
 	}
 	if (is_absent(node))
 		return 0;
@@ -148,7 +155,8 @@ static int read_list(const struct reader *reader, const struct key *key, const y
 
 #define MAX_VARIABLES 1024
 
-static int read_variables(const struct reader *reader, const struct key *key, const yaml_node_t *node)
+static int read_variables(const struct reader *reader, const struct key *key,
+                          const yaml_node_t *node)
 {
 	const entries *set = &reader->policy->lists[key->slot];
 	size_t first = set->count;
@@ -167,16 +175,17 @@ static int read_variables(const struct reader *reader, const struct key *key, co
 		    read_text(reader, node_at(reader, pair->value), &value) < 0)
 			return -EINVAL;
 		if (!*name || strchr(name, '='))
-			return complain(reader, at, "'%s' is no variable's name; write NAME: VALUE", name);
+			return complain(reader, at, "'%s' is no variable's name; write NAME: VALUE",
+			                name);
 		if (set->count >= MAX_VARIABLES)
 			return complain(reader, at, "more than %d variables, which is the limit",
-					MAX_VARIABLES);
+			                MAX_VARIABLES);
 		variable = xformat("%s=%s", name, value);
 		for (size_t i = first; i < set->count; i++)
 			if (strncmp(set->items[i].text, variable, strlen(name) + 1) == 0)
 				return complain(reader, at, "%s is set twice; keep one", name);
 		if (policy_add(reader->policy, key->slot, variable, origin_of(reader, at),
-			       reader->error) < 0)
+		               reader->error) < 0)
 			return -EINVAL;
 	}
 	return 0;
@@ -192,13 +201,14 @@ static const char *section_of(const char *name)
 }
 
 static int unknown_key(const struct reader *reader, const yaml_node_t *at, const char *name,
-		       const char *const *names)
+                       const char *const *names)
 {
 	const char *section = section_of(name), *nearest = text_nearest(name, names);
 	_cleanup_free_ char *known = xstrdup(names[0]);
 
 	if (section)
-		return complain(reader, at, "unknown key '%s' here; indent it under '%s:'", name, section);
+		return complain(reader, at, "unknown key '%s' here; indent it under '%s:'", name,
+		                section);
 	if (nearest)
 		return complain(reader, at, "unknown key '%s'; did you mean '%s'?", name, nearest);
 	while (*++names)
@@ -208,7 +218,7 @@ static int unknown_key(const struct reader *reader, const yaml_node_t *at, const
 
 /* Puts the value of each key at that key's index. */
 static int sort_keys(const struct reader *reader, const struct key *keys, const yaml_node_t *node,
-		     const yaml_node_t *values[MAX_KEYS])
+                     const yaml_node_t *values[MAX_KEYS])
 {
 	const char *names[MAX_KEYS + 1] = {};
 
@@ -230,15 +240,17 @@ static int sort_keys(const struct reader *reader, const struct key *keys, const 
 		if (values[i])
 			return complain(reader, at, "'%s' is repeated; merge the two", name);
 		if (keys[i].type == KEY_UNSUPPORTED)
-			return complain(reader, at,
-					"this version of cordon cannot enforce '%s'; remove the key", name);
+			return complain(
+				reader, at,
+				"this version of cordon cannot enforce '%s'; remove the key", name);
 		values[i] = node_at(reader, pair->value);
 	}
 	return 0;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the table of keys
-static int read_section(const struct reader *reader, const struct key *keys, const yaml_node_t *node)
+static int read_section(const struct reader *reader, const struct key *keys,
+                        const yaml_node_t *node)
 {
 	const yaml_node_t *values[MAX_KEYS] = {};
 	int r = sort_keys(reader, keys, node, values);
@@ -247,7 +259,8 @@ static int read_section(const struct reader *reader, const struct key *keys, con
 		const struct key *key = &keys[i];
 
 		if (!values[i] && key->type == KEY_VERSION)
-			return complain(reader, node, "the version is missing; start with 'version: 1'");
+			return complain(reader, node,
+			                "the version is missing; start with 'version: 1'");
 		if (!values[i])
 			continue;
 		if (key->type == KEY_SECTION)
@@ -263,7 +276,7 @@ static int read_section(const struct reader *reader, const struct key *keys, con
 }
 
 int schema_read(struct policy *policy, const char *label, const char *text, size_t size,
-		include_fn *include, void *context, char **error)
+                include_fn *include, void *context, char **error)
 {
 	_cleanup_(yaml_document_delete) yaml_document_t document = {};
 	struct reader reader = {policy, label, &document, include, context, error};
@@ -275,7 +288,7 @@ int schema_read(struct policy *policy, const char *label, const char *text, size
 	root = yaml_document_get_root_node(&document);
 	if (!root)
 		return fail_at(error, &((struct origin){label, 1, 1}),
-			       "the policy is empty; start with 'version: 1'");
+		               "the policy is empty; start with 'version: 1'");
 	return read_section(&reader, policy_keys, root);
 }
 

@@ -17,7 +17,7 @@ enum key_type {
 struct key {
 	const char *name;
 	enum key_type type;
-	int slot; /* in policy->settings or policy->lists */
+	int slot;               /* in policy->settings or policy->lists */
 	const struct key *keys; /* of a section; ends with one that has no name */
 };
 
@@ -29,7 +29,7 @@ extern const struct key policy_keys[];
 typedef int include_fn(const char *name, struct origin origin, void *context, char **error);
 
 int schema_read(struct policy *policy, const char *label, const char *text, size_t size,
-		include_fn *include, void *context, char **error);
+                include_fn *include, void *context, char **error);
 
 /* As in "files.deny". */
 char *schema_list_name(int list);

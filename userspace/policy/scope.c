@@ -79,7 +79,8 @@ void scope_find(const char *directory, const char *home, uid_t owner, struct sco
 		_cleanup_free_ char *git = path_absolute(top, ".git");
 		struct stat status;
 
-		if (lstat(git, &status) == 0 && (status.st_uid == owner || status.st_uid == 0 || owner == 0)) {
+		if (lstat(git, &status) == 0 &&
+		    (status.st_uid == owner || status.st_uid == 0 || owner == 0)) {
 			if (S_ISDIR(status.st_mode)) {
 				ret->git = TAKE_PTR(git);
 			} else if (S_ISREG(status.st_mode)) {

@@ -6,8 +6,8 @@
 
 struct scope {
 	char *directory, *home;
-	char *root; /* the top of the git worktree, or else the working directory */
-	char *git; /* the repository's shared directory, or NULL */
+	char *root;    /* the top of the git worktree, or else the working directory */
+	char *git;     /* the repository's shared directory, or NULL */
 	char *gitfile; /* {root}/.git where that is a file, or NULL */
 };
 

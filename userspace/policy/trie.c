@@ -33,7 +33,8 @@ static uint32_t child_of(struct trie *trie, uint32_t parent, uint16_t token)
 {
 	uint32_t child = trie->vertices.items[parent].child;
 
-	if ((token == TOKEN_DEEP || token == TOKEN_STAR) && trie->vertices.items[parent].token == token)
+	if ((token == TOKEN_DEEP || token == TOKEN_STAR) &&
+	    trie->vertices.items[parent].token == token)
 		return parent;
 	while (child && trie->vertices.items[child].token != token)
 		child = trie->vertices.items[child].sibling;
@@ -60,7 +61,8 @@ static uint32_t add_name(struct trie *trie, uint32_t at, const char *name, size_
 	return child_of(trie, at, '/');
 }
 
-static void end_at(struct trie *trie, uint32_t at, bool directory, enum path_kind kind, uint32_t rule)
+static void end_at(struct trie *trie, uint32_t at, bool directory, enum path_kind kind,
+                   uint32_t rule)
 {
 	uint32_t *slot;
 
@@ -78,7 +80,8 @@ void trie_add(struct trie *trie, const char *pattern, enum path_kind kind, uint3
 	bool directory = endswith(pattern, "/"), any_wild = false;
 
 	if (pattern[0] == '@') {
-		end_at(trie, add_name(trie, ROOT_ABSTRACT, pattern + 1, strlen(pattern + 1)), false, kind, rule);
+		end_at(trie, add_name(trie, ROOT_ABSTRACT, pattern + 1, strlen(pattern + 1)), false,
+		       kind, rule);
 		return;
 	}
 	while (pattern[0] && pattern[1]) {

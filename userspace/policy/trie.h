@@ -8,8 +8,8 @@
 /* What leads into a vertex: a literal byte, '/' for the end of a name, or one of these. */
 enum token {
 	TOKEN_STAR = 256,
-	TOKEN_ONE, /* ?: a byte that starts a character, and those that continue it */
-	TOKEN_DEEP, /* **, between names */
+	TOKEN_ONE,       /* ?: a byte that starts a character, and those that continue it */
+	TOKEN_DEEP,      /* **, between names */
 	TOKEN_DEEP_NAME, /* **, within a name. Always the vertex after its TOKEN_DEEP */
 	TOKEN_ROOT,
 };
@@ -26,7 +26,7 @@ struct vertex {
 	uint32_t ending; /* 1 + the index of the rules that end here, or 0 */
 	uint16_t token;
 	uint8_t flags; /* enum node_flag */
-	bool fences; /* the next name is part of a restriction or an exception */
+	bool fences;   /* the next name is part of a restriction or an exception */
 };
 
 struct ending {

@@ -45,7 +45,8 @@ static void on_relay_ended(struct relay *relay, bool broken)
 {
 	struct connection *connection = relay->owner;
 
-	/* A server may answer and hang up while the client still sends. The answer goes through first. */
+	/* A server may answer and hang up while the client still sends. The answer goes through
+	 * first. */
 	connection->broken |= broken;
 	if ((connection->out.done && connection->in.done) || (broken && relay == &connection->in))
 		end(connection, connection->broken);
@@ -74,13 +75,16 @@ static bool refuses_host(struct connection *connection, const char *host)
 
 		decision = (struct decision){verdict.allowed, verdict.rule};
 	}
-	return !decision.allowed && client_refuse(&connection->client,
-		(struct finding){OP_REQUEST, decision.rule, host, .port = connection->port});
+	return !decision.allowed &&
+	       client_refuse(&connection->client, (struct finding){OP_REQUEST, decision.rule, host,
+	                                                           .port = connection->port});
 }
 
 static void reject_head(struct connection *connection, const char *why)
 {
-	if (client_refuse(&connection->client, (struct finding){OP_REQUEST, WALL_PROXY, connection->name, why, .port = connection->port}))
+	if (client_refuse(&connection->client,
+	                  (struct finding){OP_REQUEST, WALL_PROXY, connection->name, why,
+	                                   .port = connection->port}))
 		end(connection, true);
 	else
 		release_head(connection);
@@ -156,21 +160,24 @@ static void on_dialed(int fd, void *context)
 		release_head(connection);
 		return;
 	}
-	connection->head_readable = must(event_new(base, connection->out.from, EV_READ | EV_PERSIST, on_head, connection));
+	connection->head_readable = must(
+		event_new(base, connection->out.from, EV_READ | EV_PERSIST, on_head, connection));
 	connection->head_timer = must(evtimer_new(base, on_head_timeout, connection));
 	if (event_add(connection->head_readable, NULL) < 0)
 		end(connection, true);
 }
 
 /* Of the names that /etc/hosts gives an address, one that is allowed. */
-static bool find_name(const struct server *server, const struct endpoint *meant, char ret[HOST_SIZE])
+static bool find_name(const struct server *server, const struct endpoint *meant,
+                      char ret[HOST_SIZE])
 {
 	const struct names *names = &server->ruleset->names;
 
 	if (address_is_standin(&meant->address))
 		return standin_name(server->standins, &meant->address, ret);
 	for_each(host, &names->hosts) {
-		if (address_equal(&host->address, &meant->address) && names_judge(names, host->name, meant->port).allowed) {
+		if (address_equal(&host->address, &meant->address) &&
+		    names_judge(names, host->name, meant->port).allowed) {
 			stpcpy(ret, host->name);
 			return true;
 		}
@@ -191,12 +198,16 @@ void connection_open(const struct client *client, int fd, const struct endpoint 
 	};
 	if (!find_name(client->server, meant, connection->name)) {
 		client_report(client, VERDICT_DENY,
-			      (struct finding){OP_CONNECT, WALL_PROXY, NULL, "no name has this address", &meant->address, meant->port});
+		              (struct finding){OP_CONNECT, WALL_PROXY, NULL,
+		                               "no name has this address", &meant->address,
+		                               meant->port});
 		end(connection, true);
 		return;
 	}
 	verdict = names_judge(&client->server->ruleset->names, connection->name, connection->port);
-	if (!verdict.allowed && client_refuse(client, (struct finding){OP_CONNECT, verdict.rule, connection->name, .port = connection->port}))
+	if (!verdict.allowed &&
+	    client_refuse(client, (struct finding){OP_CONNECT, verdict.rule, connection->name,
+	                                           .port = connection->port}))
 		end(connection, true);
 	else
 		dial(client, connection->name, connection->port, verdict, on_dialed, connection);

@@ -34,24 +34,30 @@ static void finish(struct dialing *dialing, bool connected)
 /* The policy allowed the connection, whatever has become of it. */
 static void conclude(struct dialing *dialing, const char *failure)
 {
-	const struct address *address = dialing->next && !dialing->tunnels ? &dialing->resolution.addresses[dialing->next - 1] : NULL;
+	const struct address *address = dialing->next && !dialing->tunnels
+	                                        ? &dialing->resolution.addresses[dialing->next - 1]
+	                                        : NULL;
 
 	if (dialing->verdict.allowed)
 		client_report(&dialing->client, VERDICT_ALLOW,
-			      (struct finding){OP_CONNECT, dialing->verdict.rule, dialing->name, failure, address, dialing->port});
+		              (struct finding){OP_CONNECT, dialing->verdict.rule, dialing->name,
+		                               failure, address, dialing->port});
 	finish(dialing, !failure);
 }
 
 static void give_up(struct dialing *dialing, const char *why)
 {
 	client_report(&dialing->client, VERDICT_DENY,
-		      (struct finding){OP_CONNECT, WALL_PROXY, dialing->name, why, .port = dialing->port});
+	              (struct finding){OP_CONNECT, WALL_PROXY, dialing->name, why,
+	                               .port = dialing->port});
 	finish(dialing, false);
 }
 
-static void wait_for(struct dialing *dialing, short events, time_t seconds, event_callback_fn callback)
+static void wait_for(struct dialing *dialing, short events, time_t seconds,
+                     event_callback_fn callback)
 {
-	if (event_base_once(dialing->client.server->base, dialing->fd, events, callback, dialing, &(struct timeval){seconds}) < 0)
+	if (event_base_once(dialing->client.server->base, dialing->fd, events, callback, dialing,
+	                    &(struct timeval){seconds}) < 0)
 		give_up(dialing, "out of memory");
 }
 
@@ -64,7 +70,8 @@ static void on_tunnel_answer(int fd, short events, void *context)
 	int status = 0;
 	char byte;
 
-	while (!status && dialing->answer.count < MAX_TUNNEL_ANSWER && (got = recv(fd, &byte, 1, 0)) == 1) {
+	while (!status && dialing->answer.count < MAX_TUNNEL_ANSWER &&
+	       (got = recv(fd, &byte, 1, 0)) == 1) {
 		vec_push(&dialing->answer, byte);
 		status = tunnel_parse_answer(dialing->answer.items, dialing->answer.count);
 	}
@@ -84,7 +91,8 @@ static void on_tunnel_answer(int fd, short events, void *context)
 
 static void open_tunnel(struct dialing *dialing)
 {
-	_cleanup_free_ char *request = tunnel_request(&dialing->client.server->upstream, dialing->name, dialing->port);
+	_cleanup_free_ char *request =
+		tunnel_request(&dialing->client.server->upstream, dialing->name, dialing->port);
 
 	/* It is far smaller than any socket's buffer. */
 	if (send(dialing->fd, request, strlen(request), 0) != (ssize_t)strlen(request)) {
@@ -120,14 +128,20 @@ static void try_next(struct dialing *dialing, int error)
 
 	while (dialing->next < resolution->count) {
 		struct endpoint endpoint = {resolution->addresses[dialing->next++],
-					    dialing->tunnels ? dialing->client.server->upstream.port : dialing->port};
+		                            dialing->tunnels ? dialing->client.server->upstream.port
+		                                             : dialing->port};
 		union socket_address address;
 		socklen_t size = endpoint_to_socket(&endpoint, &address);
 
 		closep(&dialing->fd);
-		dialing->fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-		if (dialing->fd >= 0 && (connect(dialing->fd, &address.any, size) == 0 || errno == EINPROGRESS)) {
-			wait_for(dialing, EV_WRITE, dialing->next < resolution->count ? NEXT_ADDRESS_SECONDS : CONNECT_SECONDS, on_connected);
+		dialing->fd = socket(address.any.sa_family,
+		                     SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+		if (dialing->fd >= 0 &&
+		    (connect(dialing->fd, &address.any, size) == 0 || errno == EINPROGRESS)) {
+			wait_for(dialing, EV_WRITE,
+			         dialing->next < resolution->count ? NEXT_ADDRESS_SECONDS
+			                                           : CONNECT_SECONDS,
+			         on_connected);
 			return;
 		}
 		error = errno;
@@ -140,15 +154,18 @@ static void try_next(struct dialing *dialing, int error)
 		conclude(dialing, error ? strerror(error) : "the name does not resolve");
 }
 
-/* The addresses that are checked here are the very ones that are dialled, so a rebinding gains nothing. */
-static bool keep_allowed(struct dialing *dialing, const struct resolution *found, const addresses *own)
+/* The addresses that are checked here are the very ones that are dialled, so a rebinding gains
+ * nothing. */
+static bool keep_allowed(struct dialing *dialing, const struct resolution *found,
+                         const addresses *own)
 {
 	struct finding refusal = {OP_CONNECT, .host = dialing->name, .port = dialing->port};
 	struct resolution *kept = &dialing->resolution;
 
 	for (size_t i = 0; i < found->count; i++) {
 		struct endpoint endpoint = {found->addresses[i], dialing->port};
-		struct decision decision = decide_resolved(dialing->client.server->ruleset, &dialing->verdict, &endpoint, own);
+		struct decision decision = decide_resolved(dialing->client.server->ruleset,
+		                                           &dialing->verdict, &endpoint, own);
 
 		if (decision.allowed) {
 			kept->addresses[kept->count++] = endpoint.address;
@@ -173,7 +190,8 @@ static void on_resolved(const struct resolution *resolution, void *context)
 	if (dialing->tunnels)
 		dialing->resolution = *resolution;
 	if (r < 0)
-		give_up(dialing, r == -EMFILE || r == -ENFILE ? "out of descriptors" : "cannot list the host's addresses");
+		give_up(dialing, r == -EMFILE || r == -ENFILE ? "out of descriptors"
+		                                              : "cannot list the host's addresses");
 	else if (dialing->tunnels || keep_allowed(dialing, resolution, &own))
 		try_next(dialing, 0);
 	else
@@ -182,12 +200,15 @@ static void on_resolved(const struct resolution *resolution, void *context)
 }
 
 void dial(const struct client *client, const char *name, uint16_t port, struct name_verdict verdict,
-	  dialed_fn *done, void *context)
+          dialed_fn *done, void *context)
 {
 	struct dialing *dialing = xcalloc(1, sizeof(*dialing));
 	struct server *server = client->server;
 
-	*dialing = (struct dialing){*client, "", port, verdict, done, context, goes_upstream(server, name), .fd = -EBADF};
+	*dialing = (struct dialing){
+		*client,     "", port, verdict, done, context, goes_upstream(server, name),
+		.fd = -EBADF};
 	snprintf(dialing->name, sizeof(dialing->name), "%s", name);
-	resolver_look_up(server->resolver, dialing->tunnels ? server->upstream.host : name, on_resolved, dialing);
+	resolver_look_up(server->resolver, dialing->tunnels ? server->upstream.host : name,
+	                 on_resolved, dialing);
 }

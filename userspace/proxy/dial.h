@@ -9,7 +9,7 @@ typedef void dialed_fn(int fd, void *context);
 
 /* Calls `done` exactly once, perhaps before it returns. Reports the connection or its refusal. */
 void dial(const struct client *client, const char *name, uint16_t port, struct name_verdict verdict,
-	  dialed_fn *done, void *context);
+          dialed_fn *done, void *context);
 
 /* tunnel.c: HTTP CONNECT. */
 

@@ -45,7 +45,8 @@ const char *dns_parse(const uint8_t *message, size_t size, struct question *ret)
 
 		if (message[at] > NS_MAXLABEL || end > size || end >= NS_HFIXEDSZ + NS_MAXCDNAME)
 			return "malformed DNS name";
-		name = append_label(name == ret->name ? name : stpcpy(name, "."), message + at + 1, message[at]);
+		name = append_label(name == ret->name ? name : stpcpy(name, "."), message + at + 1,
+		                    message[at]);
 	}
 	if (at + 1 + NS_QFIXEDSZ > size)
 		return "truncated DNS question";
@@ -78,6 +79,7 @@ size_t dns_answer(struct question *question, ns_rcode code, const struct address
 	NS_PUT16(ns_c_in, out);
 	NS_PUT32(TTL_SECONDS, out);
 	NS_PUT16(ipv4 ? NS_INADDRSZ : NS_IN6ADDRSZ, out);
-	out = ipv4 ? mempcpy(out, &bytes.ipv4.sin_addr, NS_INADDRSZ) : mempcpy(out, &bytes.ipv6.sin6_addr, NS_IN6ADDRSZ);
+	out = ipv4 ? mempcpy(out, &bytes.ipv4.sin_addr, NS_INADDRSZ)
+	           : mempcpy(out, &bytes.ipv6.sin6_addr, NS_IN6ADDRSZ);
 	return out - message;
 }

@@ -6,11 +6,12 @@
 #include <arpa/nameser.h>
 
 /* The header, the longest name, its type and class, and one AAAA record. */
-#define DNS_MESSAGE_SIZE (NS_HFIXEDSZ + NS_MAXCDNAME + NS_QFIXEDSZ + 2 + NS_RRFIXEDSZ + NS_IN6ADDRSZ)
+#define DNS_MESSAGE_SIZE                                                                           \
+	(NS_HFIXEDSZ + NS_MAXCDNAME + NS_QFIXEDSZ + 2 + NS_RRFIXEDSZ + NS_IN6ADDRSZ)
 
 struct question {
 	uint8_t message[DNS_MESSAGE_SIZE]; /* as far as the end of the question */
-	size_t size; /* 0 if it deserves no answer at all */
+	size_t size;                       /* 0 if it deserves no answer at all */
 	uint16_t type;
 	char name[4 * NAME_SIZE]; /* lower case; bytes that no host name has are written \DDD */
 };

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Tells the protocols apart, and reads HTTP/1 (RFC 9112). What servers might read two ways is refused. */
+/* Tells the protocols apart, and reads HTTP/1 (RFC 9112). What servers might read two ways is
+ * refused. */
 
 #include "proxy/head.h"
 
@@ -68,8 +69,10 @@ static enum head_state parse_lines(char *text, struct head *ret)
 			continue;
 		value += strspn(value, " \t");
 		length = strcspn(value, " \t");
-		if (named || value[length + strspn(value + length, " \t")] || !parse_authority(value, length, ret->host))
-			return head_reject(ret, named ? "two Host headers" : "malformed Host header");
+		if (named || value[length + strspn(value + length, " \t")] ||
+		    !parse_authority(value, length, ret->host))
+			return head_reject(ret,
+			                   named ? "two Host headers" : "malformed Host header");
 		named = true;
 	}
 	if (!named)
@@ -88,7 +91,8 @@ enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *r
 	for (size_t i = 1, line = 0; i < size; i++) {
 		_cleanup_free_ char *text = NULL;
 
-		if (data[i] != '\n' && (data[i - 1] == '\r' || (data[i] < ' ' && data[i] != '\t' && data[i] != '\r')))
+		if (data[i] != '\n' &&
+		    (data[i - 1] == '\r' || (data[i] < ' ' && data[i] != '\t' && data[i] != '\r')))
 			return head_reject(ret, "control character in HTTP head");
 		if (data[i] != '\n')
 			continue;
@@ -99,7 +103,8 @@ enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *r
 		text = xstrndup((const char *)data, i + 1);
 		/* A web server would take "SSH-2.0 / HTTP/1.1" for a request. */
 		if (ssh)
-			return strchr(text, '/') ? head_reject(ret, "malformed SSH greeting") : HEAD_NAMELESS;
+			return strchr(text, '/') ? head_reject(ret, "malformed SSH greeting")
+			                         : HEAD_NAMELESS;
 		return parse_lines(text, ret);
 	}
 	return HEAD_INCOMPLETE;
@@ -107,5 +112,6 @@ enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *r
 
 enum head_state head_parse(const uint8_t *data, size_t size, struct head *ret)
 {
-	return size && data[0] == TLS_HANDSHAKE ? head_parse_tls(data, size, ret) : head_parse_http(data, size, ret);
+	return size && data[0] == TLS_HANDSHAKE ? head_parse_tls(data, size, ret)
+	                                        : head_parse_http(data, size, ret);
 }

@@ -12,7 +12,7 @@ enum head_state {
 };
 
 struct head {
-	const char *fault; /* of a bad one */
+	const char *fault;    /* of a bad one */
 	char host[HOST_SIZE]; /* a normalized name, or an address */
 };
 

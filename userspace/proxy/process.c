@@ -15,8 +15,9 @@
 
 static int open_door(bool ipv6, bool udp, struct door *ret)
 {
-	_cleanup_close_ int fd = socket(ipv6 ? AF_INET6 : AF_INET,
-					(udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	_cleanup_close_ int fd =
+		socket(ipv6 ? AF_INET6 : AF_INET,
+	               (udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	struct endpoint loopback = {{0, ipv6 ? 1 : IPV4_MAPPED | INADDR_LOOPBACK}};
 	union socket_address address;
 	socklen_t size = endpoint_to_socket(&loopback, &address), cookie_size = sizeof(ret->cookie);
@@ -59,12 +60,13 @@ static _Noreturn void run(struct server *server, const struct user *user, const 
 	_exit(r < 0);
 }
 
-static int spawn(const struct ruleset *ruleset, const struct user *user, int fds[DOORS + 1], struct proxy *proxy)
+static int spawn(const struct ruleset *ruleset, const struct user *user, int fds[DOORS + 1],
+                 struct proxy *proxy)
 {
 	int channel[2], size = REPORT_BUFFER, r = -ECHILD;
 
 	proxy->standins = mmap(NULL, sizeof(standin_names), PROT_READ | PROT_WRITE,
-			       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	                       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (proxy->standins == MAP_FAILED) {
 		proxy->standins = NULL;
 		return last_error();
@@ -94,8 +96,10 @@ int proxy_start(const struct ruleset *ruleset, const struct user *user, struct p
 			int door = DOOR(ipv6, udp);
 
 			fds[door] = open_door(ipv6, udp, &ret->doors[door]);
-			/* A host may lack IPv6, or have its loopback down: there is nothing to serve. */
-			if (fds[door] < 0 && fds[door] != -EAFNOSUPPORT && fds[door] != -EADDRNOTAVAIL)
+			/* A host may lack IPv6, or have its loopback down: there is nothing to
+			 * serve. */
+			if (fds[door] < 0 && fds[door] != -EAFNOSUPPORT &&
+			    fds[door] != -EADDRNOTAVAIL)
 				r = fds[door];
 		}
 	}

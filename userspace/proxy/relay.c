@@ -62,7 +62,9 @@ static enum progress after_read(ssize_t got)
 
 static enum progress after_write(ssize_t sent, size_t size)
 {
-	return sent == (ssize_t)size ? NEEDS_INPUT : sent >= 0 || errno == EAGAIN ? NEEDS_ROOM : BROKEN;
+	return sent == (ssize_t)size          ? NEEDS_INPUT
+	       : sent >= 0 || errno == EAGAIN ? NEEDS_ROOM
+	                                      : BROKEN;
 }
 
 static enum progress send_first(struct relay *relay)
@@ -85,7 +87,8 @@ static enum progress splice_some(struct relay *relay, struct conduit *conduit)
 	ssize_t moved;
 
 	if (!size) {
-		moved = splice(relay->from, NULL, conduit->ends[1], NULL, CONDUIT_SIZE, SPLICE_F_NONBLOCK);
+		moved = splice(relay->from, NULL, conduit->ends[1], NULL, CONDUIT_SIZE,
+		               SPLICE_F_NONBLOCK);
 		if (moved <= 0)
 			return after_read(moved);
 		size = moved;
@@ -124,7 +127,8 @@ static void on_ready(int fd, short events, void *context)
 
 	if (progress == NEEDS_INPUT || progress == NEEDS_ROOM) {
 		event_del(progress == NEEDS_INPUT ? relay->writable : relay->readable);
-		if (event_add(progress == NEEDS_INPUT ? relay->readable : relay->writable, NULL) == 0)
+		if (event_add(progress == NEEDS_INPUT ? relay->readable : relay->writable, NULL) ==
+		    0)
 			return;
 	}
 	relay_clear(relay);

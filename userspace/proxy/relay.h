@@ -16,7 +16,7 @@ struct relay {
 	bool done;
 
 	struct event *readable, *writable;
-	VEC(uint8_t) first; /* to be sent before anything from `from` */
+	VEC(uint8_t) first;      /* to be sent before anything from `from` */
 	struct conduit *conduit; /* borrowed for as long as it holds some of our bytes */
 };
 

@@ -62,7 +62,9 @@ static void configure(struct resolver *resolver)
 	resolver->configured = status.st_ctim;
 	evdns_base_clear_nameservers_and_suspend(resolver->dns);
 	evdns_base_clear_host_addresses(resolver->dns);
-	evdns_base_resolv_conf_parse(resolver->dns, DNS_OPTION_NAMESERVERS | DNS_OPTION_MISC | DNS_OPTION_HOSTSFILE, RESOLV_CONF);
+	evdns_base_resolv_conf_parse(
+		resolver->dns, DNS_OPTION_NAMESERVERS | DNS_OPTION_MISC | DNS_OPTION_HOSTSFILE,
+		RESOLV_CONF);
 	evdns_base_set_option(resolver->dns, "randomize-case", "0");
 	/* A server that is given up on is probed with a name that nobody has allowed. */
 	evdns_base_set_option(resolver->dns, "initial-probe-timeout", "3600");
@@ -77,24 +79,28 @@ static void on_answer(int error, struct evutil_addrinfo *answers, void *context)
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
 		for (const struct evutil_addrinfo *each = answers; each; each = each->ai_next)
-			if (resolution.count < MAX_ADDRESSES / (ipv6 ? 1 : 2) && (each->ai_family == AF_INET6) == ipv6 &&
+			if (resolution.count < MAX_ADDRESSES / (ipv6 ? 1 : 2) &&
+			    (each->ai_family == AF_INET6) == ipv6 &&
 			    endpoint_from_socket(each->ai_addr, &endpoint))
 				resolution.addresses[resolution.count++] = endpoint.address;
 	if (answers)
 		evutil_freeaddrinfo(answers);
 
 	if (resolution.count) {
-		*lookup->slot = (struct remembered){.until = now() + CACHE_SECONDS, .resolution = resolution};
+		*lookup->slot = (struct remembered){.until = now() + CACHE_SECONDS,
+		                                    .resolution = resolution};
 		stpcpy(lookup->slot->name, lookup->name);
 	} else {
-		resolution.error = error == EVUTIL_EAI_NONAME || error == EVUTIL_EAI_NODATA ? -ENOENT : -EIO;
+		resolution.error =
+			error == EVUTIL_EAI_NONAME || error == EVUTIL_EAI_NODATA ? -ENOENT : -EIO;
 	}
 	lookup->done(&resolution, lookup->context);
 }
 
 void resolver_look_up(struct resolver *resolver, const char *name, resolved_fn *done, void *context)
 {
-	static const struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP};
+	static const struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM,
+	                                             .ai_protocol = IPPROTO_TCP};
 	struct remembered *slot = &resolver->cache[text_hash(name) % CACHE_SIZE];
 	struct lookup *lookup;
 

@@ -45,7 +45,8 @@ void client_fail(const struct client *client, enum op op, const char *host, cons
 
 void socket_reset(int *fd)
 {
-	setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+	setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+	           sizeof(struct linger));
 	closep(fd);
 }
 
@@ -87,9 +88,11 @@ static bool accept_one(struct server *server, int door)
 	if (fd < 0) {
 		door = -EBADF;
 	} else if (exhausted || server->connections >= MAX_CONNECTIONS) {
-		client_fail(&client, OP_CONNECT, NULL, exhausted ? "out of descriptors" : "too many connections");
+		client_fail(&client, OP_CONNECT, NULL,
+		            exhausted ? "out of descriptors" : "too many connections");
 		socket_reset(&fd);
-	} else if (getsockname(fd, &address.any, &size) < 0 || !endpoint_from_socket(&address.any, &endpoint)) {
+	} else if (getsockname(fd, &address.any, &size) < 0 ||
+	           !endpoint_from_socket(&address.any, &endpoint)) {
 		socket_reset(&fd);
 	} else {
 		server->connections++;
@@ -121,7 +124,10 @@ static void on_parent_gone(int fd, short events, void *context)
 
 static int watch(struct server *server, int fd, event_callback_fn callback)
 {
-	return fd < 0 ? 0 : event_add(must(event_new(server->base, fd, EV_READ | EV_PERSIST, callback, server)), NULL);
+	return fd < 0 ? 0
+	              : event_add(must(event_new(server->base, fd, EV_READ | EV_PERSIST, callback,
+	                                         server)),
+	                          NULL);
 }
 
 int server_init(struct server *server, const int doors[DOORS])
@@ -142,7 +148,10 @@ int server_init(struct server *server, const int doors[DOORS])
 		if (watch(server, doors[DOOR(ipv6, false)], on_connection) < 0 ||
 		    watch(server, doors[DOOR(ipv6, true)], stub_receive) < 0)
 			return last_error();
-	return event_base_once(server->base, server->reports, EV_READ, on_parent_gone, server, NULL) < 0 ? last_error() : 0;
+	return event_base_once(server->base, server->reports, EV_READ, on_parent_gone, server,
+	                       NULL) < 0
+	               ? last_error()
+	               : 0;
 }
 
 void server_run(struct server *server)
@@ -150,5 +159,6 @@ void server_run(struct server *server)
 	event_base_dispatch(server->base);
 	/* With no later report to carry the count, it goes in an empty one. */
 	if (server->lost)
-		send(server->reports, &(struct proxy_report){.lost = server->lost}, sizeof(struct proxy_report), 0);
+		send(server->reports, &(struct proxy_report){.lost = server->lost},
+		     sizeof(struct proxy_report), 0);
 }

@@ -6,9 +6,9 @@
 #include <event2/event.h>
 
 #define MAX_CONNECTIONS 16384
-#define MAX_LOOKUPS 1024 /* waiting for the host's resolver at once */
+#define MAX_LOOKUPS 1024    /* waiting for the host's resolver at once */
 #define MAX_HEAD (32 << 10) /* of a TLS ClientHello or an HTTP request */
-#define HEAD_SECONDS 10 /* from a head's first byte to its last */
+#define HEAD_SECONDS 10     /* from a head's first byte to its last */
 #define CONNECT_SECONDS 30
 #define NEXT_ADDRESS_SECONDS 3 /* for an address that is not a name's last */
 #define PROXY_GRACE_MS 2000
@@ -85,7 +85,8 @@ typedef void resolved_fn(const struct resolution *resolution, void *context);
 struct resolver *resolver_new(struct event_base *base);
 
 /* Calls `done` exactly once, perhaps before it returns. */
-void resolver_look_up(struct resolver *resolver, const char *name, resolved_fn *done, void *context);
+void resolver_look_up(struct resolver *resolver, const char *name, resolved_fn *done,
+                      void *context);
 
 /* Whether a name is for the company proxy to resolve. Those in /etc/hosts are not. */
 bool goes_upstream(const struct server *server, const char *name);

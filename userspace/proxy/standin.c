@@ -13,7 +13,8 @@ struct address standin_assign(struct server *server, const char *name, bool ipv6
 	uint32_t block = names_block_size(names), first = names_class(names, name) * block;
 	uint32_t home = text_hash(name), number = first + home % block;
 
-	/* In a crowded block the name takes another's place, which is looked up again in a minute. */
+	/* In a crowded block the name takes another's place, which is looked up again in a minute.
+	 */
 	for (uint32_t probe = 0; probe < PROBES; probe++) {
 		const char *tenant = (*server->standins)[first + (home + probe) % block];
 

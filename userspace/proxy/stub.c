@@ -46,7 +46,8 @@ static void answer(struct query *query, ns_rcode code, const struct address *add
 	uint16_t prefix = htons(size);
 
 	if (size && !channel)
-		sendto(query->door, query->question.message, size, 0, &query->from.any, query->from_size);
+		sendto(query->door, query->question.message, size, 0, &query->from.any,
+		       query->from_size);
 	if (size && channel && channel->buffer) {
 		bufferevent_write(channel->buffer, &prefix, sizeof(prefix));
 		bufferevent_write(channel->buffer, query->question.message, size);
@@ -79,9 +80,11 @@ static void on_resolved(const struct resolution *resolution, void *context)
 /* Takes the query over. Returns false if the message was malformed. */
 static bool handle(struct query *query, const uint8_t *message, size_t size)
 {
-	const char *fault = dns_parse(message, size, &query->question), *name = query->question.name;
+	const char *fault = dns_parse(message, size, &query->question),
+		   *name = query->question.name;
 	struct server *server = query->client.server;
-	bool ipv6 = query->question.type == ns_t_aaaa, wants_address = ipv6 || query->question.type == ns_t_a;
+	bool ipv6 = query->question.type == ns_t_aaaa,
+	     wants_address = ipv6 || query->question.type == ns_t_a;
 	struct name_verdict verdict;
 
 	if (fault) {
@@ -98,7 +101,8 @@ static bool handle(struct query *query, const uint8_t *message, size_t size)
 	}
 
 	verdict = names_judge(&server->ruleset->names, name, 0);
-	if (!verdict.allowed && client_refuse(&query->client, (struct finding){OP_RESOLVE, verdict.rule, name})) {
+	if (!verdict.allowed &&
+	    client_refuse(&query->client, (struct finding){OP_RESOLVE, verdict.rule, name})) {
 		answer(query, ns_r_nxdomain, NULL);
 	} else if (!wants_address || !*name) {
 		answer(query, ns_r_noerror, NULL);
@@ -124,7 +128,8 @@ void stub_receive(int fd, short events, void *server)
 
 		query->door = fd;
 		query->from_size = sizeof(query->from);
-		size = recvfrom(fd, message, sizeof(message), 0, &query->from.any, &query->from_size);
+		size = recvfrom(fd, message, sizeof(message), 0, &query->from.any,
+		                &query->from_size);
 		if (size < 0 || !endpoint_from_socket(&query->from.any, &from))
 			return;
 		query->client = (struct client){server, from.port, IPPROTO_UDP};
@@ -150,8 +155,10 @@ static void on_channel_data(struct bufferevent *buffer, void *context)
 		size_t size = message[0] << 8 | message[1];
 		struct query *query;
 
-		if (size > MAX_QUERY || evbuffer_get_length(bufferevent_get_output(buffer)) > MAX_UNREAD_ANSWERS) {
-			channel_close(channel, size > MAX_QUERY ? "DNS query too long" : "DNS answers left unread");
+		if (size > MAX_QUERY ||
+		    evbuffer_get_length(bufferevent_get_output(buffer)) > MAX_UNREAD_ANSWERS) {
+			channel_close(channel, size > MAX_QUERY ? "DNS query too long"
+			                                        : "DNS answers left unread");
 			return;
 		}
 		if (evbuffer_get_length(input) < 2 + size)
@@ -172,7 +179,8 @@ static void on_channel_written(struct bufferevent *buffer, void *context)
 {
 	struct channel *channel = context;
 
-	if (channel->finished && channel->references == 1 && !evbuffer_get_length(bufferevent_get_output(buffer)))
+	if (channel->finished && channel->references == 1 &&
+	    !evbuffer_get_length(bufferevent_get_output(buffer)))
 		channel_close(channel, NULL);
 }
 
@@ -195,8 +203,11 @@ void stub_serve_stream(const struct client *client, int fd)
 	static const struct timeval patience = {HEAD_SECONDS};
 	struct channel *channel = xcalloc(1, sizeof(*channel));
 
-	*channel = (struct channel){*client, must(bufferevent_socket_new(client->server->base, fd, BEV_OPT_CLOSE_ON_FREE)), 1};
-	bufferevent_setcb(channel->buffer, on_channel_data, on_channel_written, on_channel_event, channel);
+	*channel = (struct channel){
+		*client,
+		must(bufferevent_socket_new(client->server->base, fd, BEV_OPT_CLOSE_ON_FREE)), 1};
+	bufferevent_setcb(channel->buffer, on_channel_data, on_channel_written, on_channel_event,
+	                  channel);
 	bufferevent_set_timeouts(channel->buffer, &patience, &patience);
 	bufferevent_enable(channel->buffer, EV_READ);
 }

@@ -87,7 +87,8 @@ enum head_state head_parse_tls(const uint8_t *data, size_t size, struct head *re
 
 		if (!input.data)
 			return HEAD_INCOMPLETE;
-		if (type != RECORD_HANDSHAKE || version >> 8 != 3 || !record_size || record_size > MAX_RECORD)
+		if (type != RECORD_HANDSHAKE || version >> 8 != 3 || !record_size ||
+		    record_size > MAX_RECORD)
 			return head_reject(ret, "malformed TLS record");
 		record = take(&input, record_size);
 		if (!record.data)

@@ -10,10 +10,12 @@ char *tunnel_request(const struct upstream *upstream, const char *name, uint16_t
 	char encoded[2 * sizeof(upstream->credentials)];
 	_cleanup_free_ char *authorization = NULL;
 
-	if (*upstream->credentials && b64_ntop((const unsigned char *)upstream->credentials,
-					       strlen(upstream->credentials), encoded, sizeof(encoded)) > 0)
+	if (*upstream->credentials &&
+	    b64_ntop((const unsigned char *)upstream->credentials, strlen(upstream->credentials),
+	             encoded, sizeof(encoded)) > 0)
 		authorization = xformat("Proxy-Authorization: Basic %s\r\n", encoded);
-	return xformat("CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n%s\r\n", name, port, name, port, authorization ?: "");
+	return xformat("CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n%s\r\n", name, port, name, port,
+	               authorization ?: "");
 }
 
 int tunnel_parse_answer(const char *data, size_t size)

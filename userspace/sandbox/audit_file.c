@@ -22,23 +22,29 @@ static int open_without_links(const char *path, int flags)
 
 bool audit_file_is_descriptor(const char *path)
 {
-	return streq(path, "/dev/stdout") || streq(path, "/dev/stderr") || path_within(path, "/dev/fd");
+	return streq(path, "/dev/stdout") || streq(path, "/dev/stderr") ||
+	       path_within(path, "/dev/fd");
 }
 
 int audit_file_open(struct plan *plan, const char *path)
 {
 	_cleanup_free_ char *resolved = path_resolve(path, ruleset_trusts_link, &plan->ruleset);
-	_cleanup_close_ int fd = audit_file_is_descriptor(path) ? open(path, FLAGS) : open_without_links(resolved, 0);
+	_cleanup_close_ int fd = audit_file_is_descriptor(path) ? open(path, FLAGS)
+	                                                        : open_without_links(resolved, 0);
 
 	if (fd < 0 && errno == ENOENT && !audit_file_is_descriptor(path)) {
 		fd = open_without_links(resolved, O_CREAT | O_EXCL);
 		if (fd < 0 && errno == EEXIST)
 			fd = open_without_links(resolved, 0);
 		/* Under sudo, the log is for whoever asked for it. */
-		else if (fd >= 0 && getenv("SUDO_UID") && fchown(fd, plan->user.uid, plan->user.gid) < 0)
+		else if (fd >= 0 && getenv("SUDO_UID") &&
+		         fchown(fd, plan->user.uid, plan->user.gid) < 0)
 			log_message(errno, "cannot give %s to %s: %m", path, plan->user.name);
 	}
 	if (fd < 0 && errno == ELOOP)
-		return log_error(ELOOP, "%s leads through a symbolic link that a sandbox could have made; name the real place", path);
+		return log_error(ELOOP,
+		                 "%s leads through a symbolic link that a sandbox could have made; "
+		                 "name the real place",
+		                 path);
 	return fd < 0 ? log_error(errno, "cannot open %s: %m", path) : TAKE_FD(fd);
 }

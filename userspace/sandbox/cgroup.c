@@ -8,7 +8,8 @@
 #include <ftw.h>
 #include <poll.h>
 
-/* A task can hang in the kernel, on a dead NFS server say. Its sandbox then stays for a later sweep. */
+/* A task can hang in the kernel, on a dead NFS server say. Its sandbox then stays for a later
+ * sweep. */
 #define KILL_PATIENCE_MS 10000
 
 static char *directory_of(const char *path)

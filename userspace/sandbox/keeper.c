@@ -25,7 +25,8 @@ static _Noreturn void keep(struct session *session, int line, int command, pid_t
 
 	while (!watched[0].revents) {
 		poll(watched, ELEMENTS(watched), -1);
-		/* `run` stops when the command does, but may not be there to see it go on and end. */
+		/* `run` stops when the command does, but may not be there to see it go on and end.
+		 */
 		if (watched[1].revents && getppid() == run)
 			kill(run, SIGCONT);
 		if (watched[1].revents)

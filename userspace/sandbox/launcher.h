@@ -27,7 +27,8 @@ struct launcher {
 
 int launcher_fork(const struct command *command, struct launcher *ret);
 
-/* Once it is in the cgroup: it enrols, and tries the probe. Returns how that went, as 0 or -errno. */
+/* Once it is in the cgroup: it enrols, and tries the probe. Returns how that went, as 0 or -errno.
+ */
 int launcher_probe(const struct launcher *launcher);
 
 /* It drops its privileges and becomes the command. */

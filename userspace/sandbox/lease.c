@@ -20,7 +20,8 @@ static int lock_host(void)
 {
 	_cleanup_close_ int fd = -EBADF;
 
-	if ((mkdir(RUNTIME_DIRECTORY, 0755) < 0 && errno != EEXIST) || (mkdir(RECORDS, 0700) < 0 && errno != EEXIST))
+	if ((mkdir(RUNTIME_DIRECTORY, 0755) < 0 && errno != EEXIST) ||
+	    (mkdir(RECORDS, 0700) < 0 && errno != EEXIST))
 		return log_error(errno, "cannot make " RECORDS ": %m");
 	fd = open(RECORDS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0 || flock(fd, LOCK_EX) < 0)
@@ -31,8 +32,10 @@ static int lock_host(void)
 /* The record only grows, so one write replaces it. */
 static int write_record(const struct lease *lease)
 {
-	json_auto_t *record = json_pack("{si ss sI sI sI}", "abi", ABI_VERSION, "cgroup", lease->cgroup, "cgroup_id",
-					(json_int_t)lease->cgroup_id, "uid", (json_int_t)lease->uid, "gid", (json_int_t)lease->gid);
+	json_auto_t *record =
+		json_pack("{si ss sI sI sI}", "abi", ABI_VERSION, "cgroup", lease->cgroup,
+	                  "cgroup_id", (json_int_t)lease->cgroup_id, "uid", (json_int_t)lease->uid,
+	                  "gid", (json_int_t)lease->gid);
 	_cleanup_free_ char *text = json_dumps(record, 0);
 
 	if (!text || pwrite(lease->record, text, strlen(text), 0) != (ssize_t)strlen(text))
@@ -46,7 +49,8 @@ static void read_record(struct lease *lease)
 	json_int_t cgroup_id, uid, gid;
 	const char *cgroup;
 
-	if (json_unpack(record, "{ss sI sI sI}", "cgroup", &cgroup, "cgroup_id", &cgroup_id, "uid", &uid, "gid", &gid) < 0)
+	if (json_unpack(record, "{ss sI sI sI}", "cgroup", &cgroup, "cgroup_id", &cgroup_id, "uid",
+	                &uid, "gid", &gid) < 0)
 		return;
 	lease->cgroup = xstrdup(cgroup);
 	lease->cgroup_id = cgroup_id;
@@ -64,7 +68,8 @@ static void remove_tmpdir(const struct lease *lease)
 		return;
 	pid = fork();
 	if (!pid)
-		_exit(user_become(&(struct user){lease->uid, lease->gid}) < 0 || chdir("/") < 0 || tree_remove(lease->tmpdir) < 0);
+		_exit(user_become(&(struct user){lease->uid, lease->gid}) < 0 || chdir("/") < 0 ||
+		      tree_remove(lease->tmpdir) < 0);
 	if (pid > 0)
 		waitpid(pid, NULL, 0);
 	if (access(lease->tmpdir, F_OK) == 0)
@@ -75,7 +80,9 @@ int lease_kill(const struct lease *lease)
 {
 	int r = lease->cgroup ? cgroup_empty(lease->cgroup) : 0;
 
-	return r < 0 ? log_error(r, "cannot end all of sandbox %s, which stays confined: %m", lease->id) : 0;
+	return r < 0 ? log_error(r, "cannot end all of sandbox %s, which stays confined: %m",
+	                         lease->id)
+	             : 0;
 }
 
 /* The record goes last, so that an attempt which is cut short is made again. */
@@ -127,7 +134,8 @@ static int make_record(struct lease *lease, int records)
 		if (getrandom(&number, sizeof(number), GRND_INSECURE) < 0)
 			break;
 		snprintf(lease->id, sizeof(lease->id), "%06x", number & 0xffffff);
-		lease->record = openat(records, lease->id, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+		lease->record =
+			openat(records, lease->id, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	} while (lease->record < 0 && errno == EEXIST);
 	if (lease->record < 0 || flock(lease->record, LOCK_EX) < 0)
 		return log_error(errno, "cannot make a record in " RECORDS ": %m");
@@ -147,7 +155,8 @@ static int make_cgroup(struct lease *lease)
 	if (r < 0)
 		return r;
 	r = cgroup_make(lease->cgroup, &lease->cgroup_id);
-	return r < 0 ? log_error(r, "cannot make the cgroup %s: %m", lease->cgroup) : write_record(lease);
+	return r < 0 ? log_error(r, "cannot make the cgroup %s: %m", lease->cgroup)
+	             : write_record(lease);
 }
 
 static int make_tmpdir(struct lease *lease)
@@ -183,7 +192,8 @@ int lease_publish(struct lease *lease, struct sandbox sandbox, const struct tabl
 	for (const char *byte = lease->cgroup; *byte; byte++)
 		sandbox.level += *byte == '/';
 	if (sandbox.level > MAX_CGROUP_LEVEL)
-		return log_error(ELOOP, "the cgroup %s is more than %d deep, which is the limit", lease->cgroup, MAX_CGROUP_LEVEL);
+		return log_error(ELOOP, "the cgroup %s is more than %d deep, which is the limit",
+		                 lease->cgroup, MAX_CGROUP_LEVEL);
 	lease->ring = kernel_publish(&lease->kernel, &sandbox, tables);
 	return lease->ring < 0 ? lease->ring : 0;
 }
@@ -217,6 +227,7 @@ int leases_unload(void)
 	kernel_peek(&kernel);
 	running = sweep(&kernel);
 	if (running)
-		return log_error(EBUSY, "%zu %s running; nothing was unloaded", running, running == 1 ? "sandbox is" : "sandboxes are");
+		return log_error(EBUSY, "%zu %s running; nothing was unloaded", running,
+		                 running == 1 ? "sandbox is" : "sandboxes are");
 	return kernel_unload();
 }

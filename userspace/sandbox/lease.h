@@ -22,7 +22,10 @@ struct lease {
 	struct kernel kernel;
 };
 
-#define LEASE_NONE {.record = -EBADF, .ring = -EBADF, .kernel = KERNEL_CLOSED}
+#define LEASE_NONE                                                                                 \
+	{                                                                                          \
+		.record = -EBADF, .ring = -EBADF, .kernel = KERNEL_CLOSED                          \
+	}
 
 /* Readies the kernel, and makes an empty cgroup and a private temporary directory. */
 int lease_acquire(const struct user *user, struct lease *lease);

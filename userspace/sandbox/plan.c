@@ -42,10 +42,11 @@ int plan_check_root(const struct plan *plan)
 		top = pattern_escape(home);
 		origin = origin_format(&entry->origin);
 		if (path_within(top, pattern))
-			return log_error(EPERM,
-					 "%s: {root} is %s here, so all of %s would be writable; start in a "
-					 "project's directory, or use a policy that names what to write",
-					 origin, plan->scope.root, home);
+			return log_error(
+				EPERM,
+				"%s: {root} is %s here, so all of %s would be writable; start in a "
+				"project's directory, or use a policy that names what to write",
+				origin, plan->scope.root, home);
 	}
 	return 0;
 }

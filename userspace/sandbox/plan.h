@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A policy applied to this host, this user and this directory. These functions log their failures. */
+/* A policy applied to this host, this user and this directory. These functions log their failures.
+ */
 #pragma once
 
 #include "base/user.h"

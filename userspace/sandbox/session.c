@@ -26,7 +26,8 @@ static int prepare_rules(struct session *session, const char *audit_file)
 	plan_add_tmpdir(plan, session->lease.tmpdir);
 	if (audit_file) {
 		path = path_absolute(plan->scope.directory, audit_file);
-		/* A rule on /dev/stderr would follow the link, and lock the command's own stream. */
+		/* A rule on /dev/stderr would follow the link, and lock the command's own stream.
+		 */
 		if (!audit_file_is_descriptor(path))
 			policy_add_builtin(&plan->policy, PATH_PROTECT, path, "builtin:audit-file");
 	}
@@ -47,11 +48,12 @@ static int prepare_rules(struct session *session, const char *audit_file)
 static int publish(struct session *session)
 {
 	const struct plan *plan = session->plan;
-	struct sandbox sandbox = {.audit = policy_audits(&plan->policy), .listen = policy_listen(&plan->policy)};
+	struct sandbox sandbox = {.audit = policy_audits(&plan->policy),
+	                          .listen = policy_listen(&plan->policy)};
 
 	memcpy(sandbox.doors, session->proxy.doors, sizeof(sandbox.doors));
 	return lease_publish(&session->lease, sandbox, &plan->ruleset.tables)
-		?: reader_open(session->lease.ring, &session->witness.reader);
+	               ?: reader_open(session->lease.ring, &session->witness.reader);
 }
 
 static void note_refused_path(const struct record *record, size_t size, void *path)
@@ -59,7 +61,8 @@ static void note_refused_path(const struct record *record, size_t size, void *pa
 	struct record_texts texts;
 	struct event event;
 
-	if (event_from_record(record, size, &texts, &event) && event.verdict == VERDICT_DENY && event.path)
+	if (event_from_record(record, size, &texts, &event) && event.verdict == VERDICT_DENY &&
+	    event.path)
 		replace(path, xstrdup(event.path));
 }
 
@@ -71,13 +74,16 @@ static int prove(struct session *session)
 
 	reader_drain(session->witness.reader, note_refused_path, &refused);
 	if (r != -EACCES || !refused)
-		return log_error(EOPNOTSUPP,
-				 "the kernel did not refuse a forbidden operation (%s), so nothing is "
-				 "enforced; check that bpf is in the lsm= boot setting, run `cordon "
-				 "unload` and try again",
-				 strerror(-r));
+		return log_error(
+			EOPNOTSUPP,
+			"the kernel did not refuse a forbidden operation (%s), so nothing is "
+			"enforced; check that bpf is in the lsm= boot setting, run `cordon "
+			"unload` and try again",
+			strerror(-r));
 	if (!streq(refused, expected))
-		return log_error(EOPNOTSUPP, "the kernel sees %s as %s; cordon cannot work in a chroot", expected, refused);
+		return log_error(EOPNOTSUPP,
+		                 "the kernel sees %s as %s; cordon cannot work in a chroot",
+		                 expected, refused);
 	return 0;
 }
 
@@ -86,10 +92,11 @@ static void note_start(struct session *session, char *const *arguments)
 	const struct plan *plan = session->plan;
 
 	witness_note(&session->witness,
-		     (struct event){.op = OP_START,
-				    .path = plan->scope.directory,
-				    .detail = arguments ? arguments[0] : NULL,
-				    .actor = {session->launcher.pid, getpid(), plan->user.uid, .cgroup = session->lease.cgroup}});
+	             (struct event){.op = OP_START,
+	                            .path = plan->scope.directory,
+	                            .detail = arguments ? arguments[0] : NULL,
+	                            .actor = {session->launcher.pid, getpid(), plan->user.uid,
+	                                      .cgroup = session->lease.cgroup}});
 }
 
 void session_finish(struct session *session, int status)
@@ -110,8 +117,9 @@ static void print_summary(const struct witness *witness, const struct run_option
 	if (!options->quiet)
 		summary_print(&witness->summary, witness->lost, stderr);
 	if (witness->trail.unwritten)
-		log_message(witness->trail.error, "%" PRIu64 " events could not be written to %s: %m",
-			    witness->trail.unwritten, options->audit_file);
+		log_message(witness->trail.error,
+		            "%" PRIu64 " events could not be written to %s: %m",
+		            witness->trail.unwritten, options->audit_file);
 }
 
 int session_run(struct plan *plan, const struct run_options *options)

@@ -22,9 +22,11 @@ static void stop_like(int number)
 
 static bool is_for_command(const struct signalfd_siginfo *signal)
 {
-	/* What the terminal sends reaches the whole process group. A hang-up reaches only the leader. */
+	/* What the terminal sends reaches the whole process group. A hang-up reaches only the
+	 * leader. */
 	if (signal->ssi_code > 0)
-		return (signal->ssi_signo == SIGHUP || signal->ssi_signo == SIGCONT) && getsid(0) == getpid();
+		return (signal->ssi_signo == SIGHUP || signal->ssi_signo == SIGCONT) &&
+		       getsid(0) == getpid();
 	return signal->ssi_pid != (uint32_t)getpid();
 }
 

@@ -18,8 +18,10 @@ static struct flow *flow_at(struct witness *witness, uint8_t protocol, uint16_t 
 /* In one allocation. */
 static struct actor *actor_copy(const struct actor *actor)
 {
-	const char *comm = actor->comm ?: "", *exe = actor->exe ?: "", *cgroup = actor->cgroup ?: "";
-	struct actor *copy = xcalloc(1, sizeof(*copy) + strlen(comm) + strlen(exe) + strlen(cgroup) + 3);
+	const char *comm = actor->comm ?: "", *exe = actor->exe ?: "",
+		   *cgroup = actor->cgroup ?: "";
+	struct actor *copy =
+		xcalloc(1, sizeof(*copy) + strlen(comm) + strlen(exe) + strlen(cgroup) + 3);
 	char *out = (char *)(copy + 1);
 
 	*copy = *actor;

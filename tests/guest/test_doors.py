@@ -1,0 +1,278 @@
+"""Other doors to a denied file, and mounts on either side of the wall, as a user and as uid 0."""
+
+import ctypes
+import mmap
+import os
+import pathlib
+import resource
+import signal
+import struct
+from errno import EACCES, ENOENT, EPERM
+
+import pytest
+
+import calls
+from harness import Box, Free, cordon, empty, plant, policy_file, serial, sh
+
+RULES = {"files": {"write": ["rw"], "readonly": ["rw/locked"], "deny": ["secret", "**/*.key"]}}
+
+
+@pytest.fixture(scope="module", params=["dev", "root"])
+def shared(request):
+    root = plant(pathlib.Path(f"/work/{next(serial)}"),
+                 user=request.param)
+    with Box(RULES, user=request.param, cwd=root) as box:
+        yield box
+
+
+@pytest.fixture
+def box(shared):
+    plant(shared.cwd, "plain", "secret/id", "secret/sub/", "rw/file", "rw/locked/file", "rw/mnt/",
+          "elsewhere/", user=shared.user)
+    yield shared
+    sh(f"findmnt -rno TARGET | grep ^{shared.cwd}/ | tac | xargs -r umount")
+    empty(shared.cwd)
+
+
+def hides_secret(box, function, **options):
+    return box.refuses(function, ENOENT, op="read", path=box.cwd / "secret/id", **options)
+
+
+def test_through_proc_and_descriptors(box):
+    secret = box.cwd / "secret/id"
+    how = struct.pack("QQQ", os.O_RDONLY, 0, 0x10)  # RESOLVE_IN_ROOT
+    for function in [
+        lambda: calls.read(f"/proc/self/root{secret}"),
+        lambda: (os.chdir("secret"), calls.read("/proc/self/cwd/id")),
+        lambda: calls.read(f"/proc/self/fd/{os.open('secret/id', os.O_PATH)}"),
+        lambda: os.fstat(os.open("secret/id", os.O_PATH)),
+        lambda: calls.read("id", dir_fd=os.open("secret", os.O_PATH)),
+        lambda: calls.syscall("openat2", os.open("secret", os.O_PATH), "/id", how, len(how)),
+        lambda: calls.probe("open32", "secret/id"),
+        lambda: calls.probe("uring-open", "secret/id"),
+    ]:
+        hides_secret(box, function)
+    box.allows(lambda: (calls.probe("open32", "plain"), calls.probe("uring-open", "plain"),
+                        calls.probe("uring-unlink", "rw/file")))
+    box.refuses(lambda: calls.probe("uring-unlink", "plain"), EACCES, op="remove")
+    box.refuses(lambda: calls.write(f"/proc/self/fd/{os.open('rw/locked/file', os.O_RDONLY)}"),
+                EACCES, op="write")
+
+
+def test_through_the_proc_of_an_outside_process(box):
+    with Box({"files": {"write": ["/"]}}, user=box.user, cwd=box.cwd) as other:
+        fd = other.call(lambda: os.open("secret/id", os.O_RDONLY), keep=True)
+        pid = other.pid
+        for name in [f"fd/{fd}", "cwd/plain", "root/etc/hosts", "environ", "maps"]:
+            box.refuses(lambda: calls.read(f"/proc/{pid}/{name}"), EACCES, op="ptrace",
+                        target_pid=pid)
+        mapping = os.listdir(f"/proc/{pid}/map_files")[0]
+        box.refuses(lambda: os.readlink(f"/proc/{pid}/map_files/{mapping}"), EACCES, op="ptrace")
+
+
+def test_mapping_gives_no_more_than_the_descriptor(box):
+    def map_for_writing(mode):
+        mmap.mmap(os.open("plain", mode), 0)[:1] = b"X"
+
+    box.refuses(lambda: map_for_writing(os.O_RDWR), EACCES, op="write")
+    assert box.errno(lambda: map_for_writing(os.O_RDONLY)) == EACCES
+    assert box.allows(lambda: mmap.mmap(os.open("plain", os.O_RDONLY), 0, prot=mmap.PROT_READ)[1:]) \
+        == b"lain"
+
+
+def test_fanotify(box):
+    def mark(path):
+        calls.syscall("fanotify_mark", calls.syscall("fanotify_init", 0x200, 0), 1, 0x20,
+                      calls.AT_FDCWD, path)
+
+    hides_secret(box, lambda: mark("secret/id"))
+    box.allows(lambda: (mark("plain"), calls.watch("rw")))
+
+
+def test_what_takes_a_capability(box):
+    """The kernel's own check refuses these before any hook, so there is no event."""
+    def by_handle():
+        handle = ctypes.create_string_buffer(struct.pack("Ii", 128, 0), 136)
+        calls.syscall("name_to_handle_at", calls.AT_FDCWD, box_path, handle,
+                      ctypes.byref(ctypes.c_int()), 0)
+        calls.syscall("open_by_handle_at", os.open("/work", os.O_RDONLY), handle, os.O_RDONLY)
+
+    box_path, node = box.cwd / "secret/id", box.cwd / "rw/disk"
+    for function in [by_handle, lambda: os.mknod(node, 0o60600, os.makedev(7, 0)),
+                     lambda: (calls.syscall("unshare", calls.NEWNS), calls.bind("/usr", "/home"))]:
+        assert box.errno(function) == EPERM
+        Free.named("root").call(function)
+
+
+def test_core_dumps_obey_the_rules(box):
+    def dump_core_in(directory):
+        os.chdir(directory)
+        if not (child := os.fork()):
+            resource.setrlimit(resource.RLIMIT_CORE, (1 << 20, 1 << 20))
+            os.execv("/bin/sh", ["sh", "-c", "kill -ABRT $$"])
+        status = os.waitpid(child, 0)[1]
+        assert os.WTERMSIG(status) == signal.SIGABRT
+        os.stat("core")
+
+    box.refuses(lambda: dump_core_in("elsewhere"), ENOENT, op="create",
+                path=box.cwd / "elsewhere/core")
+    box.allows(lambda: dump_core_in("rw"))
+
+
+def inside(*steps, flags=calls.NEWNS):
+    def run():
+        calls.enter_namespaces(flags)
+        return [step() for step in steps][-1]
+    return run
+
+
+def clone_tree(source, target):
+    tree = calls.syscall("open_tree", calls.AT_FDCWD, source, 1)
+    calls.syscall("move_mount", tree, "", calls.AT_FDCWD, target, 4)
+
+
+def test_rules_hold_through_the_sandboxs_binds(box):
+    for bind in calls.bind, clone_tree:
+        hides_secret(box, inside(lambda: bind("secret", "rw/mnt"), lambda: calls.read("rw/mnt/id")))
+        hides_secret(box, inside(lambda: bind("secret/id", "rw/file"), lambda: calls.read("rw/file")))
+        box.refuses(inside(lambda: bind("rw/locked", "rw/mnt"), lambda: calls.write("rw/mnt/file")),
+                    EACCES, op="write", path=box.cwd / "rw/locked/file")
+        box.allows(inside(lambda: bind("rw", "elsewhere"), lambda: calls.write("elsewhere/file")))
+    hides_secret(box, inside(
+        lambda: calls.read("id", dir_fd=calls.syscall("open_tree", calls.AT_FDCWD, "secret", 1))))
+
+
+def pivot():
+    here = os.getcwd()
+    calls.bind(here, here)
+    os.chdir(here)
+    calls.syscall("pivot_root", ".", "elsewhere")
+
+
+def test_rules_hold_under_a_new_root(box):
+    for reroot in pivot, lambda: os.chroot("."):
+        hides_secret(box, inside(reroot, lambda: calls.read("/secret/id")))
+        box.allows(inside(reroot, lambda: calls.write("/rw/file")))
+
+
+def test_own_file_systems_are_usable(box):
+    if box.user == "root":  # with no uid mapping it can mount them, but can own no file there
+        box.allows(inside(lambda: calls.mount("none", "elsewhere", "tmpfs")))
+        return
+    for mount in lambda kind, at: calls.mount("none", at, kind), calls.mount_anew:
+        box.allows(inside(lambda: mount("tmpfs", "secret"), lambda: calls.write("secret/a.key"),
+                          lambda: calls.read("secret/a.key")))
+        box.allows(inside(lambda: mount("devpts", "elsewhere"), lambda: os.chmod("elsewhere/ptmx", 0o666),
+                          lambda: os.open("elsewhere/ptmx", os.O_RDWR)))
+
+
+def test_own_proc_counts_as_the_hosts(box):
+    def in_new_proc(function):
+        return inside(lambda: calls.in_child(lambda: (calls.mount("none", "elsewhere", "proc"),
+                                                      function())), flags=calls.NEWNS | calls.NEWPID)
+
+    box.allows(in_new_proc(lambda: (calls.read("elsewhere/1/status"), calls.read("elsewhere/meminfo"))))
+    with Box({"files": {"deny": ["/proc/meminfo"]}}, user=box.user, cwd=box.cwd) as strict:
+        strict.refuses(in_new_proc(lambda: calls.read("elsewhere/meminfo")), ENOENT, op="read")
+
+
+def test_mounts_that_cannot_be_judged_are_refused(box):
+    layers = dict(lowerdir="secret", upperdir="rw/up", workdir="rw/locked")
+    options = ",".join(f"{key}={value}" for key, value in layers.items())
+    for mount in [lambda: calls.mount("none", "rw/mnt", "overlay", 0, options),
+                  lambda: calls.mount_anew("overlay", "rw/mnt", **layers)]:
+        plant(box.cwd, "rw/up/", "rw/locked/work/precious", user=box.user)
+        # Setting an overlay up empties its work directory, so a late refusal would be too late.
+        assert box.errno(inside(mount)) == EPERM
+        assert (box.cwd / "rw/locked/work/precious").exists()
+        box.refuses(inside(mount), EPERM, op="mount", detail="overlay")
+    box.refuses(inside(lambda: calls.mount_anew("cgroup2", "rw/mnt"), flags=calls.NEWNS | 0x2000000),
+                EPERM, op="mount", detail="cgroup2")
+
+
+def explain(box, action, path):
+    return cordon("explain", "-p", policy_file(RULES), action, path, cwd=box.cwd).stdout.split()[0]
+
+
+def test_host_mounts_are_judged_by_where_they_are(box):
+    sh("""mount -t tmpfs -o mode=777 none secret/sub; echo x >secret/sub/new
+        mount -t tmpfs -o mode=777 none rw/mnt; mount -t tmpfs -o mode=777 none elsewhere""",
+       cwd=box.cwd)
+    box.refuses(lambda: calls.read("secret/sub/new"), ENOENT, path=box.cwd / "secret/sub/new")
+    box.allows(lambda: calls.write("rw/mnt/file"))
+    box.refuses(lambda: calls.write("elsewhere/file"), EACCES, op="create")
+    box.refuses(lambda: calls.write("rw/mnt/a.key"), EACCES, op="create")
+    sh("umount rw/mnt; mount --make-private /work; mount --move secret/sub rw/mnt", cwd=box.cwd)
+    box.allows(lambda: calls.read("rw/mnt/new"))
+
+
+def test_host_binds_give_a_file_every_one_of_its_places(box):
+    sh("mount --bind secret rw/mnt", cwd=box.cwd)
+    hides_secret(box, lambda: calls.read("rw/mnt/id"))
+    assert explain(box, "read", "rw/mnt/id") == "deny"
+
+    sh("umount rw/mnt; mount --bind elsewhere rw/mnt", cwd=box.cwd)
+    box.allows(lambda: (calls.write("rw/mnt/file"), calls.write("elsewhere/file")))
+    assert explain(box, "write", "elsewhere/file") == "allow"
+
+    sh("mount --bind elsewhere secret/sub", cwd=box.cwd)
+    box.refuses(lambda: calls.read("elsewhere/file"), ENOENT, path=box.cwd / "secret/sub/file")
+    assert explain(box, "read", "elsewhere/file") == "deny"
+    sh("umount secret/sub", cwd=box.cwd)
+    box.allows(lambda: calls.read("elsewhere/file"))
+
+
+def test_a_file_system_with_many_binds(box):
+    plant(box.cwd, *[f"{side}/{n}/" for side in ("from", "to") for n in range(40)], user=box.user)
+    sh("for n in $(seq 0 39); do busybox mount --bind from/$n to/$n; done; mount --bind secret rw/mnt",
+       cwd=box.cwd)
+    box.allows(lambda: calls.write("rw/file"))
+    hides_secret(box, lambda: calls.read("rw/mnt/id"))
+
+
+def test_a_mount_that_the_host_has_dropped_has_no_place(box):
+    sh("mount -t tmpfs none secret/sub; echo x >secret/sub/new", cwd=box.cwd)
+    for side in box, Free.named(box.user):
+        where = box.cwd / "secret/sub"
+        side.call(lambda: calls.kept.update(fd=os.open(where, os.O_PATH)), keep=True)
+    sh("umount -l secret/sub", cwd=box.cwd)
+    box.refuses(lambda: calls.read("new", dir_fd=calls.kept["fd"]), ENOENT, rule="builtin:unplaced")
+
+
+def test_a_host_overlay_does_not_expose_its_layers(box):
+    plant(box.cwd, "layers/up/", "layers/work/", user=box.user)
+    sh("mount -t overlay -o lowerdir=secret,upperdir=layers/up,workdir=layers/work none rw/mnt",
+       cwd=box.cwd)
+    hides_secret(box, lambda: calls.read("rw/mnt/id"))
+    hides_secret(box, lambda: os.rename("rw/mnt/id", "rw/mnt/copied-up"))
+    box.allows(lambda: (calls.write("rw/mnt/new"), calls.read("rw/mnt/new")))
+
+    with Box({"files": {"write": ["rw"], "deny": ["layers/up/new"]}}, user=box.user, cwd=box.cwd) as upper:
+        upper.refuses(lambda: os.link("rw/mnt/new", "rw/mnt/linked"), EACCES, op="link")
+        upper.refuses(lambda: os.rename("rw/mnt/new", "rw/mnt/moved"), EACCES, op="rename")
+
+
+@pytest.mark.parametrize("options", ["", "--unshare-all"])
+def test_bubblewrap_runs_inside_and_the_rules_hold(work, options):
+    plant(work, "secret/id", "rw/", "plain")
+    wrap = f"""bwrap {options} --ro-bind /usr /usr --symlink usr/lib /lib --symlink usr/lib64 /lib64 \
+        --proc /proc --dev /dev --tmpfs /tmp --bind {work} /project --chdir /project --"""
+    with Box(RULES, cwd=work) as box:
+        box.call(lambda: calls.shell(f"""{wrap} /usr/bin/sh -ec '
+            cat plain >rw/copy; echo x >/tmp/file; echo x >/dev/null; script -qc true /dev/null' """
+                                     .replace("script -qc", "SHELL=/usr/bin/sh script -qc")))
+        assert (work / "rw/copy").read_text() == "plain"
+        assert "No such file" in box.call(lambda: calls.shell(f"! {wrap} /usr/bin/cat secret/id"))
+        box.logs(verdict="deny", path=work / "secret/id", comm="cat")
+        assert box.control(lambda: calls.shell(f"{wrap} /usr/bin/cat secret/id")) == "secret/id"
+
+
+def test_landlock_and_seccomp_work_inside(box):
+    def landlock():
+        ruleset = calls.syscall("landlock_create_ruleset", struct.pack("Q", 4), 8, 0)
+        calls.syscall("landlock_restrict_self", ruleset, 0)
+        calls.read("plain")
+
+    assert box.errno(landlock) == EACCES
+    assert box.errno(lambda: (calls.forbid("unshare"), calls.syscall("unshare", 0))) == EPERM
+    box.allows(lambda: calls.syscall("unshare", 0))

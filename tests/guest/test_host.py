@@ -1,0 +1,106 @@
+"""Hosts that cannot enforce, and the programs' own life in the kernel."""
+
+import glob
+import os
+import pathlib
+import subprocess
+from errno import ENOENT
+
+import pytest
+
+import calls
+from harness import CORDON, Box, as_user, cordon, plant, sh, wait_for
+
+PINS = "/sys/fs/bpf/cordon"
+
+
+def refuses_to_start(work, message, prepare="", **options):
+    for command, status in [("doctor", 1), ("run -- touch started", 125)]:
+        line = f"{prepare}\nexec {CORDON} {command}"
+        result = subprocess.run(["unshare", "-m", "sh", "-ec", line] if prepare else ["sh", "-c", line],
+                                cwd=work, text=True, capture_output=True, **options)
+        assert result.returncode == status and message in result.stderr, result
+    assert not (work / "started").exists()
+
+
+def test_doctor_on_a_good_host():
+    result = cordon("doctor")
+    assert result.returncode == 0 and "refused a forbidden operation" in result.stdout
+
+
+@pytest.mark.no_bpf_lsm
+def test_without_bpf_among_the_lsms(work):
+    sh("mount -t securityfs none /sys/kernel/security")
+    active = calls.read("/sys/kernel/security/lsm")
+    sh("umount /sys/kernel/security")
+    assert "bpf" not in active
+    refuses_to_start(work, f"boot with: lsm={active},bpf\n")
+
+
+@pytest.mark.no_bpf_lsm
+def test_the_proof_does_not_believe_the_list(work):
+    refuses_to_start(work, "the kernel did not refuse a forbidden operation", """
+        mount -t tmpfs none /sys/kernel/security; echo bpf >/sys/kernel/security/lsm
+        mountpoint -q /sys/fs/bpf || nsenter -t 1 -m mount -t bpf none /sys/fs/bpf""")
+
+
+NOTHING_PINNED = "mount -t bpf none /sys/fs/bpf"
+
+
+def test_missing_privilege_btf_or_cgroups(work):
+    refuses_to_start(work, "takes root; use sudo", **as_user("dev"))
+    refuses_to_start(work, "CONFIG_DEBUG_INFO_BTF", "mount -t tmpfs none /sys/kernel/btf")
+    refuses_to_start(work, "cgroup v2 is not mounted", "umount /sys/fs/cgroup")
+
+
+def test_a_kernel_that_refuses_the_load(work):
+    refuses_to_start(work, "refuses to load BPF-LSM programs", NOTHING_PINNED,
+                     preexec_fn=lambda: calls.forbid("bpf"))
+
+
+def test_an_unknown_prototype_stops_the_start(work):
+    types = pathlib.Path("/sys/kernel/btf/vmlinux").read_bytes()
+    (work / "btf").write_bytes(types.replace(b"\0iattr\0", b"\0other\0"))
+    refuses_to_start(work, "inode_setattr hook has a prototype that cordon does not know",
+                     f"{NOTHING_PINNED}; mount --bind btf /sys/kernel/btf/vmlinux")
+
+
+def test_a_chroot_is_refused(work):
+    plant(work, "jail/")
+    result = subprocess.run(["unshare", "-m", "sh", "-ec", f"""
+        mount --rbind / jail; mount -t tmpfs none jail/run; exec chroot jail {CORDON} doctor"""],
+                            cwd=work, text=True, capture_output=True)
+    assert result.returncode == 1 and "cannot work in a chroot" in result.stderr, result
+
+
+def links():
+    return sh("bpftool link show | grep -c '^[0-9]' || true")
+
+
+def test_upgrade_and_unload(work):
+    """Another build's programs are pinned under another digest, which is all that tells them apart."""
+    plant(work, "secret")
+    with Box({"files": {"deny": ["secret"]}}, cwd=work) as box:
+        before, (current,) = links(), glob.glob(f"{PINS}/v1/hooks-*")
+        os.rename(current, f"{PINS}/v1/hooks-older")
+
+        def hammer():
+            attempts = 0
+            while not os.path.exists("upgraded"):
+                assert calls.libc.open(b"secret", os.O_RDONLY) < 0
+                attempts += 1
+                calls.libc.usleep(5000)
+            return attempts
+
+        box.send(hammer)
+        assert cordon("doctor").returncode == 0
+        (work / "upgraded").touch()
+        assert box.receive()[1] > 0
+        assert glob.glob(f"{PINS}/v1/hooks-*") == [current]
+        wait_for(lambda: links() == before, "the old links to go")
+        box.refuses(lambda: calls.read("secret"), ENOENT, op="read")
+        refused = cordon("unload")
+        assert refused.returncode == 1 and "1 sandbox is running" in refused.stderr
+
+    assert cordon("unload").returncode == 0 and not os.path.exists(PINS)
+    wait_for(lambda: links() == "0\n" and not sh("bpftool map show | grep sandboxes || true"), "all to go")

@@ -1,0 +1,139 @@
+"""Random policies, trees and operations: the kernel, `explain` and the plain model must agree.
+
+TEST_SEED and TEST_ROUNDS choose the cases.
+"""
+
+import os
+import random
+import shutil
+from errno import EACCES, ENOENT, EXDEV
+
+import pytest
+
+import agent
+import calls
+import model
+from harness import AGENT_NEEDS, Box, cordon, plant, policy_file
+
+FIRST_SEED = int(os.environ.get("TEST_SEED", 1))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("TEST_ROUNDS", 10)))
+NAMES = ["aa", "ab", ".a", "aé", "a.k"]
+GLOBS = NAMES * 2 + ["*", "a*", "a?", "*.k", "?a", ".*", "**"]
+
+
+def random_pattern(chance):
+    names = chance.choices(GLOBS, k=chance.choice([1, 2, 2, 3]))
+    if names[0] == "**" or chance.random() < 0.2:  # floats, but must not hit the agent's own files
+        names = ["**", chance.choice(NAMES), *names[1:2]]
+    return "/".join(names) + chance.choice(["", "", "", "/", "/**"])
+
+
+def random_policy(chance):
+    files = {kind: [random_pattern(chance) for _ in range(chance.randint(1, 3))]
+             for kind in ["read", "write", "readonly", "deny", "except"]}
+    files["write"] += chance.choice([[], ["*"], ["*"]])
+    files["read"] += chance.choice([[], ["*"]])
+    return files
+
+
+def random_tree(chance, under=(), depth=3):
+    tree = {}
+    for name in chance.sample(NAMES, chance.randint(2, 4)):
+        tree[under + (name,)] = depth > 1 and chance.random() < 0.6
+        if tree[under + (name,)]:
+            tree.update(random_tree(chance, under + (name,), depth - 1))
+    return tree
+
+
+ACTIONS = {
+    "open": lambda path: os.close(os.open(path, os.O_RDONLY)),
+    "stat": os.lstat, "utime": os.utime, "create": calls.write, "mkdir": os.mkdir,
+    "unlink": os.unlink, "link": os.link, "rename": os.rename,
+    "symlink": lambda path: (os.symlink("x", path), agent.outcome(lambda: os.unlink(path))),
+}
+
+
+class Case:
+    """The tree as the model expects it to be, and the operations so far with their errnos."""
+
+    def __init__(self, chance, base, rules):
+        self.chance, self.base, self.rules = chance, base, rules
+        self.tree, self.steps = random_tree(chance), []
+
+    def ask(self, question, path, *more):
+        return question(self.rules, self.base + path, *more)
+
+    def expect(self, action, allowed, code, *paths):
+        self.steps.append((action, ["/".join(path) for path in paths], 0 if allowed else code))
+        return allowed
+
+    def free_name(self):
+        directories = [()] + [path for path, is_directory in self.tree.items() if is_directory]
+        path = self.chance.choice(directories) + (self.chance.choice(NAMES),)
+        return None if path in self.tree else path
+
+    def look_at(self, path):
+        is_directory = self.tree[path]
+        self.expect("open", self.ask(model.may_read, path, is_directory), ENOENT, path)
+        self.expect("stat", self.ask(model.may_stat, path, is_directory), ENOENT, path)
+        self.expect("utime", self.ask(model.may_write, path, is_directory), EACCES, path)
+
+    def move(self, old, new):
+        is_directory = self.tree[old]
+        ends = all(self.ask(model.may_write, path, is_directory) for path in (old, new))
+        same_rules = (self.ask(model.reaching_beneath, old) == self.ask(model.reaching_beneath, new))
+        if not self.expect("rename", ends and (same_rules or not is_directory),
+                           EXDEV if ends else EACCES, old, new):
+            return
+        for path in [path for path in self.tree if path[:len(old)] == old]:
+            moved, is_directory = new + path[len(old):], self.tree.pop(path)
+            self.tree[moved] = is_directory
+            # The promise itself: nothing got out from under a restriction, or in under one.
+            before, after = (self.ask(model.in_force, each, is_directory) for each in (path, moved))
+            assert before & set(model.RESTRICTIONS) == after & set(model.RESTRICTIONS)
+
+    def change(self):
+        old, new = self.chance.choice(list(self.tree)), self.free_name()
+        action = self.chance.choice(["create", "mkdir", "symlink", "unlink", "link", "rename", "rename"])
+        if not new or new[:len(old)] == old or (action in ("unlink", "link") and self.tree[old]):
+            return
+        if action == "rename":
+            self.move(old, new)
+        elif action == "symlink":
+            self.expect(action, self.ask(model.may_symlink, new), EACCES, new)
+        elif action == "unlink":
+            if self.expect(action, self.ask(model.may_write, old, False), EACCES, old):
+                del self.tree[old]
+        else:
+            paths = [old, new] if action == "link" else [new]
+            if self.expect(action, all(self.ask(model.may_write, path, action == "mkdir")
+                                       for path in paths), EACCES, *paths):
+                self.tree[new] = action == "mkdir"
+
+
+def perform(steps):
+    outcomes = [agent.outcome(lambda: ACTIONS[action](*paths)) for action, paths, _ in steps]
+    return [0 if kind == "value" else detail for kind, detail in outcomes]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_kernel_explain_and_model_agree(work, seed):
+    chance, base = random.Random(seed), work.parts[1:]
+    files = random_policy(chance)
+    case = Case(chance, base, [model.parse(kind, text, base) for kind in files for text in files[kind]])
+    plant(work, *["/".join(path) + "/" * is_directory for path, is_directory in case.tree.items()])
+    for _ in range(150):
+        case.change()
+    for path in case.tree:
+        case.look_at(path)
+
+    policy, steps = {"files": {**files, "read": files["read"] + AGENT_NEEDS}}, case.steps
+    with Box(policy, cwd=work) as box:
+        errnos = box.call(lambda: perform(steps))
+    assert [(step, got) for step, got in zip(steps, errnos) if step[2] != got] == [], files
+
+    for path in chance.sample(sorted(case.tree), min(8, len(case.tree))):
+        for action, question in [("read", model.may_read), ("write", model.may_write)]:
+            status = cordon("explain", "-p", policy_file(policy), action, "/".join(path), cwd=work).returncode
+            assert status == int(not case.ask(question, path, case.tree[path])), (files, action, path)
+    shutil.rmtree(work)

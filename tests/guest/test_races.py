@@ -1,0 +1,77 @@
+"""Denied and allowed places under attack from both sides, with full preemption.
+
+TEST_ATTEMPTS is the number of attempts on denied places in each test, and TEST_SEED their order.
+"""
+
+import collections
+import os
+import subprocess
+
+import pytest
+
+import calls
+from harness import CORDON, Free, cordon, plant, read_events, run_line, sh
+
+ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 12000))
+SEED = int(os.environ.get("TEST_SEED", 1))
+RACE = "/src/build/tests/race"
+SIDES = ["left", "right"]
+
+
+def rules(own, other):
+    """Each sandbox is denied the other's tree, so a verdict for the wrong one would show."""
+    return {"files": {"write": [own], "deny": [other, f"{own}/vault", "**/key"]}}
+
+
+def race(work):
+    assert "(full)" in sh("mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/sched/preempt;"
+                          "umount /sys/kernel/debug")
+    for side in SIDES:
+        plant(work, *[f"{side}/{path}" for path in [
+            "vault/one/plain", "vault/two/plain", "vault/mnt/", "open/one/plain", "open/two/plain",
+            "open/one/key", "open/two/key", "open/mnt/", "open/own/", "open/deep/"]])
+    control = subprocess.run([RACE, "attempt", "left", "right", "200", "1"], cwd=work, text=True,
+                             capture_output=True)
+    assert control.stdout.startswith("200 got through")
+
+    pairs = [SIDES, SIDES[::-1]]
+    outside = [subprocess.Popen([RACE, "stir", side], cwd=work) for side in SIDES]
+    sandboxes = [subprocess.Popen(
+        [CORDON, *run_line("-q", policy=rules(own, other), audit=work / f"{own}.jsonl"), "sh", "-c",
+         f"{RACE} meddle {own} & {RACE} attempt {own} {other} {ATTEMPTS // 2} {SEED} && kill $!"],
+        cwd=work, text=True, stdout=subprocess.PIPE) for own, other in pairs]
+    reports = [sandbox.communicate()[0] for sandbox in sandboxes]
+    assert [process.poll() for process in outside] == [None, None]
+    for process in outside:
+        process.kill()
+        process.wait()
+    sh(f"findmnt -rno TARGET | grep ^{work}/ | tac | xargs -r umount")
+    assert reports == ["0 got through, 0 wrongly refused\n"] * 2
+    assert [sandbox.returncode for sandbox in sandboxes] == [0, 0]
+
+    for own in SIDES:
+        events = read_events(work / f"{own}.jsonl")
+        counts = collections.Counter()
+        for event in events:
+            counts[event["op"], event.get("comm")] += event.get("count", 1)
+            assert event["sandbox"] == events[0]["sandbox"]
+            assert event.get("cgroup", events[0]["cgroup"]) == events[0]["cgroup"]
+            assert event.get("rule") != "builtin:unplaced"
+        assert not [comm for _, comm in counts if comm and comm.startswith("on-") and comm != f"on-{own}"]
+        logged = counts["read", f"on-{own}"]
+        assert logged <= ATTEMPTS // 2 <= logged + counts["lost", None]
+        assert counts["rename", "race"] > 0
+
+
+def test_races_on_one_cpu(work):
+    race(work)
+
+
+@pytest.mark.two_cpus
+def test_races_on_two_cpus(work):
+    # All that makes the kernel patch its own code comes first; see tests/vm/guest.py.
+    assert cordon("doctor").returncode == 0
+    Free.named("root").call(lambda: calls.write("/sys/devices/system/cpu/cpu1/online", "1", 0))
+    assert os.cpu_count() == 2
+    os.sched_setaffinity(0, {0, 1})
+    race(work)

@@ -1,0 +1,295 @@
+"""The wall between processes, as a user and as uid 0."""
+
+import ctypes
+import fcntl
+import json
+import os
+import pathlib
+import pty
+import resource
+import signal
+import socket
+import struct
+import subprocess
+import termios
+import time
+from errno import EACCES, ENODEV, ENOKEY, ENOSPC, EPERM
+
+import pytest
+
+import calls
+from harness import CORDON, Box, Free, run, run_line, sh, wait_for
+
+RULES = {"files": {"write": ["/"]}}
+
+
+@pytest.fixture(scope="module", params=["dev", "root"])
+def box(request):
+    with Box(RULES, user=request.param) as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def victim(box):
+    """The same user and the same empty capabilities, so that only the wall stands in the way."""
+    with Box(RULES, user=box.user) as other:
+        other.call(lambda: calls.kept.update(seen=[]), keep=True)
+        for number in signal.SIGIO, signal.SIGURG, signal.SIGUSR1:
+            other.call(lambda: signal.signal(number, lambda got, _: calls.kept["seen"].append(got)),
+                       keep=True)
+        yield other
+
+
+def child():
+    return subprocess.Popen(["sleep", "5"]).pid
+
+
+def read_memory(pid):
+    start = int(calls.read(f"/proc/{pid}/stat").split()[47]) or 4096
+    buffer = ctypes.create_string_buffer(8)
+    calls.syscall("process_vm_readv", pid, struct.pack("PN", ctypes.addressof(buffer), 8), 1,
+                  struct.pack("PN", start, 8), 1, 0)
+
+
+ATTACKS = {
+    "kill": (lambda pid: os.kill(pid, signal.SIGCONT), EPERM, "signal"),
+    "pidfd": (lambda pid: signal.pidfd_send_signal(os.pidfd_open(pid), 0), EPERM, "signal"),
+    "ptrace": (lambda pid: calls.syscall("ptrace", 0x4206, pid, 0, 0), EPERM, "ptrace"),
+    "memory": (read_memory, EPERM, "ptrace"),
+    "proc-mem": (lambda pid: os.open(f"/proc/{pid}/mem", os.O_RDONLY), EACCES, "ptrace"),
+    "getfd": (lambda pid: calls.syscall("pidfd_getfd", os.pidfd_open(pid), 2, 0), EPERM, "ptrace"),
+    "kcmp": (lambda pid: calls.syscall("kcmp", os.getpid(), pid, 1, 0, 0), EPERM, "ptrace"),
+    "nice": (lambda pid: os.setpriority(os.PRIO_PROCESS, pid, 1), EPERM, "privilege"),
+    "ionice": (lambda pid: calls.syscall("ioprio_set", 1, pid, 2 << 13 | 5), EPERM, "privilege"),
+    "affinity": (lambda pid: os.sched_setaffinity(pid, {0}), EPERM, "privilege"),
+    "rlimit": (lambda pid: resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0)), EPERM, "privilege"),
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def permissive_host():
+    """Leaves cordon as the only thing that refuses."""
+    sh("""cd /proc/sys/kernel; echo 0 >yama/ptrace_scope; echo -1 >perf_event_paranoid
+        echo 0 >unprivileged_bpf_disabled; echo 1 2>/dev/null >../dev/tty/legacy_tiocsti || true""")
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_outside_processes_are_out_of_reach(box, victim, name):
+    attack, code, op = ATTACKS[name]
+    pid = victim.pid
+    box.refuses(lambda: attack(pid), code, op=op, target_pid=pid, rule="builtin:outside")
+    box.allows(lambda: attack(child()))
+
+
+def test_no_tracer_outside(work):
+    script = "exec python3 -Sc 'import calls; calls.syscall(\"ptrace\", 0, 0, 0, 0)'"
+    result = run(script, user="root", cwd=work)
+    assert "PermissionError: [Errno 1]" in result.stderr
+    assert result.refusals[0]["detail"] == "traceme"
+    sh(script.replace("0, 0, 0, 0)", "0, 0, 0, 0); calls.os._exit(0)"))
+
+
+def arm_by_fcntl(pid):
+    first, second = socket.socketpair()
+    fcntl.fcntl(first, fcntl.F_SETOWN, pid)
+    fcntl.fcntl(first, fcntl.F_SETFL, os.O_ASYNC)
+    second.send(b"x")
+    time.sleep(0.1)
+
+
+def arm_by_ioctl(pid):
+    first, second = socket.socketpair()
+    fcntl.ioctl(first, 0x8901, struct.pack("i", pid))
+    fcntl.ioctl(first, termios.FIOASYNC, struct.pack("i", 1))
+    second.send(b"x")
+    time.sleep(0.1)
+
+
+@pytest.mark.parametrize("arm", [arm_by_fcntl, arm_by_ioctl])
+def test_sigio_stays_inside(box, victim, arm):
+    def received():
+        return victim.call(lambda: [calls.kept["seen"].pop() for _ in calls.kept["seen"][:]], True)
+
+    def to_itself():
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGIO})
+        arm(os.getpid())
+        return signal.sigpending()
+
+    pid = victim.pid
+    box.call(lambda: arm(pid))
+    box.logs(verdict="deny", op="signal", detail="SIGIO", target_pid=pid)
+    assert received() == []
+    box.control(lambda: arm(pid))
+    assert signal.SIGIO in received()
+    assert box.allows(to_itself) == {signal.SIGIO}
+
+
+def test_no_capability_and_no_new_privileges(box):
+    status = dict(line.split(":\t") for line in box.call(
+        lambda: calls.shell("grep -E '^(Cap|NoNewPrivs)' /proc/self/status")).splitlines())
+    assert {name: int(value, 16) for name, value in status.items()} == dict(
+        CapInh=0, CapPrm=0, CapEff=0, CapBnd=0, CapAmb=0, NoNewPrivs=1)
+    assert box.errno(lambda: calls.syscall("init_module", "x", 1, "")) == EPERM
+    assert Free.named("root").errno(lambda: calls.syscall("init_module", "x", 1, "")) != EPERM
+
+
+def test_sudo_gains_nothing(work):
+    for mode in "enforce", "audit":
+        assert "no new privileges" in run("sudo id -u", "--mode", mode, cwd=work).stderr
+    assert Free.named("dev").call(lambda: calls.shell("sudo id -u")) == "0\n"
+
+
+def clone_into(cgroup):
+    arguments = struct.pack("11Q", 1 << 33, 0, 0, 0, signal.SIGCHLD, 0, 0, 0, 0, 0,
+                            os.open(cgroup, os.O_PATH))
+    if not calls.syscall("clone3", arguments, len(arguments)):
+        os._exit(0)
+    os.wait()
+
+
+def test_no_leaving_the_cgroup(box):
+    sh("cd /sys/fs/cgroup; mkdir -p out; chmod 666 cgroup.procs out/cgroup.procs")
+    box.refuses(lambda: calls.write("/sys/fs/cgroup/out/cgroup.procs", "0", 0), EACCES, op="write")
+    box.refuses(lambda: clone_into("/sys/fs/cgroup/out"), EPERM, op="privilege", detail="cgroup")
+
+
+def test_a_child_cgroup_is_bound(work):
+    with Box(cwd=work) as box:
+        inner = pathlib.Path(f"/sys/fs/cgroup/cordon-{box.id}/a/b")
+        inner.mkdir(parents=True)
+        (inner / "cgroup.procs").write_text(str(box.pid))
+        box.refuses(lambda: calls.write("/var/tmp/escaped"), EACCES, cgroup=f"/cordon-{box.id}/a/b")
+    os.unlink("/var/tmp/escaped")
+    assert not inner.parent.parent.exists()
+
+
+def test_bpf_and_perf(box):
+    box.refuses(lambda: calls.syscall("bpf", 0, struct.pack("4I", 2, 4, 4, 1), 16), EPERM,
+                op="privilege", detail="bpf")
+    software_clock = struct.pack("IIQ", 1, 128, 0).ljust(128, b"\0")
+    box.refuses(lambda: calls.syscall("perf_event_open", software_clock, 0, -1, -1, 0), EACCES,
+                op="privilege", detail="perf")
+
+
+def test_no_module_is_loaded_for_it(work):
+    def open_file_system():
+        calls.enter_namespaces()
+        calls.syscall("fsopen", "minix", 0)
+
+    with Box(cwd=work) as box:
+        box.refuses(open_file_system, ENODEV, op="privilege", detail="fs-minix")
+    sh("rmmod minix")
+
+
+def test_keyrings(box):
+    user_keyring = -4
+    key = box.control(lambda: calls.syscall("add_key", "user", "token", "secret", 6, user_keyring))
+    # The kernel turns any refusal of KEYCTL_READ into ENOKEY.
+    box.refuses(lambda: calls.syscall("keyctl", 11, key, bytes(8), 0), ENOKEY, detail="keyring")
+    for function in [lambda: calls.syscall("keyctl", 10, user_keyring, "user", "token", 0),
+                     lambda: calls.syscall("add_key", "user", "new", "x", 1, user_keyring)]:
+        box.refuses(function, EPERM, op="privilege", detail="keyring")
+
+
+SYSTEM_V = {
+    "shm": (lambda: calls.syscall("shmget", 0, 4096, 0o600),
+            lambda it: calls.syscall("shmat", it, 0, 0),
+            lambda it: calls.syscall("shmctl", it, 0, 0)),
+    "sem": (lambda: calls.syscall("semget", 0, 1, 0o600),
+            lambda it: calls.syscall("semop", it, struct.pack("Hhh", 0, 1, 0), 1),
+            lambda it: calls.syscall("semctl", it, 0, 0)),
+    "msg": (lambda: calls.syscall("msgget", 0, 0o600),
+            lambda it: calls.syscall("msgsnd", it, struct.pack("lc", 1, b"x"), 1, 0),
+            lambda it: calls.syscall("msgctl", it, 0, 0)),
+}
+
+
+@pytest.mark.parametrize("kind", SYSTEM_V)
+def test_system_v_ipc(box, kind):
+    make, use, remove = SYSTEM_V[kind]
+    theirs = box.control(make)
+    for function in use, remove:
+        box.refuses(lambda: function(theirs), EACCES, op="privilege", detail="System V IPC")
+    own = box.allows(make)
+    box.allows(lambda: (use(own), remove(own)))
+
+
+def test_posix_message_queues(box):
+    def open_queue(name, flags=0):
+        return calls.syscall("mq_open", name, os.O_RDWR | flags, 0o600, 0)
+
+    box.control(lambda: open_queue("theirs", os.O_CREAT))
+    box.refuses(lambda: open_queue("theirs"), EACCES, op="write", rule="builtin:outside")
+    box.refuses(lambda: calls.syscall("mq_unlink", "theirs"), EACCES, op="remove")
+    box.allows(lambda: (open_queue("own", os.O_CREAT), open_queue("own"),
+                        calls.syscall("mq_unlink", "own")))
+
+
+def owners():
+    return len(json.loads(sh("bpftool -j map dump pinned /sys/fs/bpf/cordon/v1/maps/owners")))
+
+
+@pytest.mark.parametrize("kind", [*SYSTEM_V, "terminal", "mount", "signal"])
+def test_ownership_ends_with_the_object(work, kind):
+    """An entry that stayed would hand the sandbox whatever came next to that address."""
+    def make_and_drop():
+        if kind in SYSTEM_V:
+            SYSTEM_V[kind][2](SYSTEM_V[kind][0]())
+        elif kind == "terminal":
+            pty.openpty()
+        elif kind == "mount":
+            calls.enter_namespaces()
+            calls.mount("none", "/tmp", "tmpfs")
+        else:
+            fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, os.getpid())
+
+    with Box(cwd=work) as box:
+        before = owners()
+        for _ in range(5):
+            box.allows(make_and_drop)
+        wait_for(lambda: owners() <= before, "the entries to go", 10)
+
+
+def test_one_sandbox_cannot_fill_the_table_of_owners(box, work):
+    def hoard():
+        calls.enter_namespaces(calls.NEWIPC)
+        for _ in range(8200):
+            calls.syscall("msgget", 0, 0o600)
+
+    with Box(cwd=work) as greedy:
+        greedy.refuses(hoard, ENOSPC, rule="builtin:quota")
+        box.allows(pty.openpty)
+
+
+@pytest.mark.parametrize("user", ["dev", "root"])
+def test_no_typing_into_the_terminal(work, user):
+    script = ["python3", "-Sc", "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b'\\n')"]
+
+    def on_a_terminal(*line):
+        master, slave = pty.openpty()
+        result = subprocess.run(["setsid", "-cw", *line, *script], stdin=slave, text=True, cwd=work,
+                                stderr=subprocess.PIPE)
+        typed, = struct.unpack("i", fcntl.ioctl(slave, termios.FIONREAD, bytes(4)))
+        return result.stderr, typed
+
+    errors, typed = on_a_terminal(CORDON, *run_line(user=user))
+    assert "[Errno 1]" in errors and "no sandbox may type into a terminal" in errors and not typed
+    assert on_a_terminal("setpriv", "--reuid", user) == ("", 1)
+
+
+def test_debuggers_and_ps_work(work):
+    result = run("""strace -e trace=exit_group true && ps -e -o comm | grep -q cordon-proxy &&
+        gdb -nx -batch -iex 'set debuginfod enabled off' -ex starti -ex 'set *(char *)$pc = *(char *)$pc' \
+            -ex continue -readnever /src/build/tests/probe""", cwd=work)
+    assert "exit_group(0)" in result.stderr and "exited with code 026" in result.stdout, result
+    assert "ptrace process" not in result.stderr
+
+
+def test_audit_mode_protects_only_cordon(work):
+    with Box(RULES, "--mode", "audit", user="root", cwd=work) as box:
+        pid, supervisor = child(), box.process.pid
+        box.call(lambda: os.kill(pid, signal.SIGKILL))
+        box.logs(verdict="would-deny", op="signal", target_pid=pid)
+        box.refuses(lambda: os.kill(supervisor, 0), EPERM, op="signal")
+        box.refuses(lambda: calls.syscall("bpf", 0, struct.pack("4I", 2, 4, 4, 1), 16), EPERM,
+                    op="privilege")

@@ -1,0 +1,58 @@
+"""Shows that the tests need every hook: detaches each in turn, and expects its test to fail.
+
+    without_hooks.py [SHARE/SHARES | HOOK...]
+
+Which test is for which hook is read from the table in docs/security.md.
+"""
+
+import glob
+import os
+import pathlib
+import re
+import subprocess
+import sys
+
+HERE = pathlib.Path(__file__).parent
+TESTS_FAILED = 1
+
+
+def documented():
+    tests = {}
+    for row in (HERE / "../../docs/security.md").read_text().splitlines():
+        if found := re.fullmatch(r"\|.*\| (`.*`) \| `(test_\w+)` \|", row):
+            for hook in re.findall(r"`(\w+)`", found[1]):
+                tests.setdefault(hook, found[2])
+    return tests
+
+
+def attached():
+    pins = glob.glob("/sys/fs/bpf/cordon/v1/hooks-*/*")
+    return {os.path.basename(pin).partition("_before_")[0]: pin for pin in sorted(pins)}
+
+
+def file_with(test):
+    return next(path.name for path in HERE.glob("test_*.py") if f"def {test}(" in path.read_text())
+
+
+def is_needed(pin, test):
+    command = f"{HERE}/pytest -x --assert=plain {file_with(test)}::{test} >/dev/null 2>&1"
+    return subprocess.call(["/src/build/tests/unhooked", pin, command]) == TESTS_FAILED
+
+
+def main(chosen):
+    subprocess.run(["cordon", "doctor"], check=True)
+    tests, pins = documented(), attached()
+    if chosen and "/" in chosen[0]:
+        share, shares = map(int, chosen[0].split("/"))
+        chosen = list(pins)[share - 1::shares]
+    unneeded = 0
+    for hook in chosen or pins:
+        needed = hook in tests and is_needed(pins[hook], tests[hook])
+        print(f"without {hook}: {tests.get(hook)} {'fails' if needed else 'DOES NOT FAIL'}", flush=True)
+        unneeded += not needed
+    print(f"{len(chosen or pins) - unneeded} passed, {unneeded} failed")
+    return unneeded > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

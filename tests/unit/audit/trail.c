@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "test.h"
+
+#include "audit/trail.h"
+#include "base/file.h"
+#include <fcntl.h>
+
+TEST(repeats_fold_and_failures_are_counted)
+{
+	_cleanup_close_ int file = open("log", O_WRONLY | O_CREAT, 0600),
+			    full = open("/dev/full", O_WRONLY);
+	struct trail trail = {file, "4f2a9c", "p"};
+	struct event event = {{86400, 5000}, OP_READ, VERDICT_DENY, .path = "/a\n\xff"};
+	char *text = NULL;
+
+	trail_add(&trail, &event, "p.yaml:2");
+	trail_add(&trail, &event, "p.yaml:2");
+	trail_flush(&trail);
+	trail.fd = full;
+	trail_add(&trail, &event, "p.yaml:2");
+	trail_lose(&trail, 2);
+	trail_flush(&trail);
+	trail.fd = file;
+	trail_flush(&trail);
+
+	CU_ASSERT_EQUAL(file_read("log", 4096, &text, NULL), 0);
+	ASSERT_HAS(keep(text), "{\"v\":1,\"time\":\"1970-01-02T00:00:00.000005Z\",\"sandbox\":"
+	                       "\"4f2a9c\",\"policy\":\"p\","
+	                       "\"verdict\":\"deny\",\"op\":\"read\",\"path\":\"/"
+	                       "a\\n\\uFFFD\",\"path_hex\":\"2f610aff\","
+	                       "\"rule\":\"p.yaml:2\",\"count\":2}\n{");
+	ASSERT_HAS(text, "\"op\":\"lost\",\"count\":3}\n");
+	CU_ASSERT(trail.unwritten == 1 && trail.error == ENOSPC);
+}
+
+TEST(records_hold_paths_leaf_first)
+{
+	struct record record = {.length = {[TEXT_EXE] = 1, [TEXT_PATH] = 5, [TEXT_OTHER_PATH] = 2},
+	                        .partial = 1 << TEXT_OTHER_PATH,
+	                        .text = "\0bc\0a\0z"};
+	size_t size = offsetof(struct record, text) + 8;
+	struct record_texts texts;
+	struct event event;
+
+	CU_ASSERT_FALSE(event_from_record(&record, size - 1, &texts, &event));
+	CU_ASSERT_FATAL(event_from_record(&record, size, &texts, &event));
+	ASSERT_TEXT(event.actor.exe, "/");
+	ASSERT_TEXT(event.path, "/a/bc");
+	ASSERT_TEXT(event.new_path, ".../z");
+}
