@@ -68,10 +68,12 @@ static __always_inline bool is_for_proxy(const struct sandbox *sandbox, const st
 		return false;
 	if (address_is_standin(address) && reach->protocol == IPPROTO_TCP)
 		return query->rule[RANGE_NAMED] || sandbox->audit;
+	/* A range that happens to hold the name server must not switch the rules about names off.
+	 */
+	if (query->endpoint.port == DNS_PORT)
+		return !reach->allowed || (reach->rule != WALL_OWN && !query->port_named);
 	if (reach->allowed && reach->rule != query->rule[RANGE_ANY])
 		return false;
-	if (query->endpoint.port == DNS_PORT)
-		return true;
 	return reach->protocol == IPPROTO_TCP && query->rule[RANGE_NAMED] &&
 	       !query->rule[RANGE_DENY];
 }

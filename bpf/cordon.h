@@ -61,23 +61,27 @@ static __always_inline struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
+/* The sandbox among a cgroup's ancestors, given how to find the id of each. It is 0 past the last.
+ */
+#define SANDBOX_AMONG(level, ancestor_id)                                                          \
+	({                                                                                         \
+		struct sandbox *found_ = NULL;                                                     \
+		for (int level = 1; !found_ && (level) <= MAX_CGROUP_LEVEL; (level)++) {           \
+			__u64 id_ = ancestor_id;                                                   \
+			if (!id_)                                                                  \
+				break;                                                             \
+			found_ = bpf_map_lookup_elem(&sandboxes, &id_);                            \
+		}                                                                                  \
+		found_;                                                                            \
+	})
+
 /*
  * A process is what its cgroup says, at the moment of the decision. Nothing is remembered per task,
  * so there is nothing to miss or to go stale.
  */
 static __noinline __attribute__((unused)) struct sandbox *current_sandbox(void)
 {
-	for (int level = 1; level <= MAX_CGROUP_LEVEL; level++) {
-		__u64 id = bpf_get_current_ancestor_cgroup_id(level);
-		struct sandbox *sandbox;
-
-		if (!id)
-			break;
-		sandbox = bpf_map_lookup_elem(&sandboxes, &id);
-		if (sandbox)
-			return sandbox;
-	}
-	return NULL;
+	return SANDBOX_AMONG(level, bpf_get_current_ancestor_cgroup_id(level));
 }
 
 static __always_inline struct cgroup *cgroup_ancestor(struct cgroup *cgroup, __u32 level)

@@ -68,6 +68,7 @@ __noinline int rule_by_nature(struct sandbox *sandbox, struct file_request *requ
 	struct super_block *sb;
 	struct dentry *dentry;
 	struct inode *inode;
+	struct mount *via;
 	unsigned long magic;
 	unsigned int type;
 	__u32 stream;
@@ -79,12 +80,17 @@ __noinline int rule_by_nature(struct sandbox *sandbox, struct file_request *requ
 	inode = BPF_CORE_READ(dentry, d_inode);
 	sb = BPF_CORE_READ(dentry, d_sb);
 	magic = BPF_CORE_READ(sb, s_magic);
+	via = request->via;
 	type = file_type(dentry);
 	looking = request->inquiry.access == ACCESS_STAT;
 
 	stream = stream_mode(sandbox, inode);
 	if (stream && (looking || (request->mode && !(request->mode & ~stream))))
 		return RULE_NONE;
+	/* A namespace that is pinned at a path is someone's, and entering it would give power
+	 * there. */
+	if (magic == NSFS_MAGIC && request->opening && BPF_CORE_READ(via, mnt.mnt_root) == dentry)
+		return WALL_OUTSIDE;
 	if (has_no_place(dentry, sb))
 		return stream && request->mode ? WALL_STREAM : RULE_NONE;
 	if (request->inquiry.access == ACCESS_CONNECT)

@@ -41,7 +41,7 @@ HOOK(fs_context_parse_param, struct fs_context *context)
 	struct sandbox *sandbox = current_sandbox();
 
 	/* The kernel mounts for automount points itself, in the initial user namespace. */
-	if (!sandbox || !BPF_CORE_READ(current_task(), cred, user_ns, level))
+	if (!sandbox || !BPF_CORE_READ(context, user_ns, level))
 		return 0;
 	return check_type(sandbox, BPF_CORE_READ(context, fs_type, name));
 }

@@ -70,17 +70,13 @@ static __noinline struct sandbox *sandbox_of(struct sock *sk)
 {
 	struct cgroup *cgroup = BPF_CORE_READ(sk, sk_cgrp_data.cgroup);
 
-	for (int level = 1; level <= MAX_CGROUP_LEVEL; level++) {
-		__u64 id = cgroup_ancestor_id(cgroup, level);
-		struct sandbox *sandbox;
+	return SANDBOX_AMONG(level, cgroup_ancestor_id(cgroup, level));
+}
 
-		if (!id)
-			break;
-		sandbox = bpf_map_lookup_elem(&sandboxes, &id);
-		if (sandbox)
-			return sandbox;
-	}
-	return NULL;
+/* The same for the packet's own socket, but cheaper: this runs for every packet of the host. */
+static __noinline struct sandbox *sandbox_of_packet(struct __sk_buff *skb)
+{
+	return SANDBOX_AMONG(level, bpf_skb_ancestor_cgroup_id(skb, level));
 }
 
 /* In audit mode the hook that came first has logged it. */
@@ -150,9 +146,7 @@ int egress(struct __sk_buff *skb)
 	struct sandbox *sandbox;
 	bool loopback;
 
-	if (!sk)
-		return PASS;
-	sandbox = sandbox_of(untyped(sk));
+	sandbox = sk ? sandbox_of_packet(skb) : NULL;
 	if (!sandbox || socket_is_kernels(untyped(sk)))
 		return PASS;
 
@@ -166,7 +160,10 @@ int egress(struct __sk_buff *skb)
 		return PASS;
 
 	if (loopback) {
-		reach.listener = find_socket(skb, packet.protocol, &packet.from, &packet.to);
+		/* With its real port, a SYN could find an old connection in TIME_WAIT instead. */
+		struct endpoint from = {packet.from.address, packet.syn ? 0 : packet.from.port};
+
+		reach.listener = find_socket(skb, packet.protocol, &from, &packet.to);
 		if (!reach.listener)
 			return PASS;
 	}
@@ -180,13 +177,20 @@ int egress(struct __sk_buff *skb)
 	return PASS;
 }
 
+/* If the packet is for a proxy, the sandbox which that serves. */
+static __always_inline const __u64 *served_at(struct __sk_buff *skb)
+{
+	__u64 cookie = bpf_get_socket_cookie(skb);
+
+	return bpf_map_lookup_elem(&doors, &cookie);
+}
+
 /* Both ends are on this host, and only here are both known for certain. */
 static __always_inline int from_loopback(struct __sk_buff *skb, struct packet *packet,
                                          struct sock *receiver, struct sandbox *receiving)
 {
 	struct reach reach = {.protocol = packet->protocol, .local = true};
-	__u64 cookie = bpf_get_socket_cookie(skb);
-	const __u64 *served = bpf_map_lookup_elem(&doors, &cookie);
+	const __u64 *served = served_at(skb);
 	struct sock *sender = find_socket(skb, packet->protocol, &packet->to, &packet->from);
 	struct sandbox *sending = sender ? sandbox_of(sender) : NULL;
 
@@ -235,12 +239,15 @@ int ingress(struct __sk_buff *skb)
 	            (sk->protocol != IPPROTO_TCP || sk->state != BPF_TCP_LISTEN)))
 		return PASS;
 	receiver = untyped(sk);
-	sandbox = socket_is_kernels(receiver) ? NULL : sandbox_of(receiver);
+	sandbox = socket_is_kernels(receiver) ? NULL : sandbox_of_packet(skb);
 	packet_parse(skb, &packet);
 
 	if (sandbox && (!packet.protocol || !address_is_loopback(&packet.to.address) ||
 	                !address_is_loopback(&packet.from.address)))
 		return verdict(from_network(sandbox, &packet));
+	/* No sandbox can send such a packet, so no proxy has reason to take one. */
+	if (!packet.protocol)
+		return verdict(!served_at(skb));
 	if (address_is_loopback(&packet.to.address) &&
 	    (packet.syn || packet.protocol == IPPROTO_UDP))
 		return verdict(from_loopback(skb, &packet, receiver, sandbox));

@@ -9,6 +9,7 @@
 struct range_query {
 	struct endpoint endpoint;
 	__u32 rule[RANGE_KINDS]; /* the narrowest match of each kind */
+	bool port_named;         /* an entry allows this one port, and not as part of a range */
 	__u32 low, high, row;
 };
 
@@ -94,6 +95,8 @@ static inline long range_widen(__u32 round, void *context)
 	    endpoint->port < range->first_port || endpoint->port > range->last_port)
 		return LOOP_NEXT;
 	kind = range->kind;
+	if (kind == RANGE_ALLOW && range->first_port == range->last_port)
+		query->port_named = true;
 	if (kind < RANGE_KINDS && !query->rule[kind])
 		query->rule[kind] = range->rule;
 	return LOOP_NEXT;
@@ -110,6 +113,7 @@ shared_inline void ranges_match(const struct tables *tables, const struct layout
 	query->low = layout->first_range;
 	query->high = layout->first_range + layout->ranges;
 	query->row = 0;
+	query->port_named = false;
 	repeat(32, range_bisect, &search);
 	repeat(layout->ranges, range_widen, &search);
 	if (query->low < query->high || query->row)

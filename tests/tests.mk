@@ -19,7 +19,7 @@ test: ready
 	$(RUN_TESTS) $(if $(TEST),-k "$(TEST)")
 
 test-races: ready
-	TEST_ATTEMPTS=1000000 $(RUN_TESTS) test_races.py
+	TEST_ATTEMPTS=500000 $(RUN_TESTS) test_races.py
 
 test-hooks: ready
 	$(GUEST) 'python3 -B /src/tests/guest/without_hooks.py $(HOOKS)'

@@ -108,6 +108,7 @@ struct iattr {
 
 struct fs_context {
 	struct file_system_type *fs_type;
+	struct user_namespace *user_ns;
 };
 
 struct proc_inode {

@@ -12,7 +12,7 @@ import internet
 import sites
 from harness import CORDON, as_user, cordon, plant, run_line, sh
 
-MEBIBYTES, ROUNDS, CONNECTIONS = 256, 5, 5000
+MEBIBYTES, ROUNDS, CONNECTIONS = 128, 7, 5000
 PEER = pathlib.Path("/src/build/peers/node_modules/@anthropic-ai/sandbox-runtime")
 WORK = pathlib.Path("/work/bench")
 
@@ -43,11 +43,13 @@ def speed(wrapper, scheme, size, confined):
 
 def bulk():
     sh(f"head -c {MEBIBYTES}M /dev/zero >{sites.ROOT}/files/big")
-    for scheme, size in [("http", MEBIBYTES), ("https", MEBIBYTES // 8)]:
+    for scheme, size in [("http", MEBIBYTES), ("https", MEBIBYTES // 16)]:
         rates = {name: [] for name in wrappers()}
         for _ in range(ROUNDS):
             for name, wrapper in wrappers().items():
-                rates[name].append(speed(wrapper, scheme, size, name != "direct"))
+                # Node takes long to start under emulation, and is far enough behind for three.
+                if name != "sandbox-runtime" or len(rates[name]) < 3:
+                    rates[name].append(speed(wrapper, scheme, size, name != "direct"))
         for name, seen in rates.items():
             median = statistics.median(seen)
             print(f"{scheme:5} {name:15} {median:6.1f} MiB/s ({min(seen):.1f} to {max(seen):.1f}), "
@@ -82,9 +84,9 @@ def main():
     sites.start()
     calls.write("/sys/devices/system/cpu/cpu1/online", "1", 0)
     version = json.loads((PEER / "package.json").read_text())["version"]
-    print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs, sandbox-runtime {version}, median of {ROUNDS}")
-    memory()
+    print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs, sandbox-runtime {version}")
     bulk()
+    memory()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import os
 import pathlib
 import resource
 import signal
+import socket
 import struct
 from errno import EACCES, ENOENT, EPERM
 
@@ -177,6 +178,12 @@ def test_own_proc_counts_as_the_hosts(box):
 
 
 def test_mounts_that_cannot_be_judged_are_refused(box):
+    def as_control(mount):
+        """Unconfined, uid 0 needs no user namespace, and could use none without a mapping."""
+        if box.user == "root":
+            return lambda: (calls.syscall("unshare", calls.NEWNS), mount())
+        return inside(mount)
+
     layers = dict(lowerdir="secret", upperdir="rw/up", workdir="rw/locked")
     options = ",".join(f"{key}={value}" for key, value in layers.items())
     for mount in [lambda: calls.mount("none", "rw/mnt", "overlay", 0, options),
@@ -185,7 +192,7 @@ def test_mounts_that_cannot_be_judged_are_refused(box):
         # Setting an overlay up empties its work directory, so a late refusal would be too late.
         assert box.errno(inside(mount)) == EPERM
         assert (box.cwd / "rw/locked/work/precious").exists()
-        box.refuses(inside(mount), EPERM, op="mount", detail="overlay")
+        box.refuses(inside(mount), EPERM, as_control(mount), op="mount", detail="overlay")
     box.refuses(inside(lambda: calls.mount_anew("cgroup2", "rw/mnt"), flags=calls.NEWNS | 0x2000000),
                 EPERM, op="mount", detail="cgroup2")
 
@@ -276,3 +283,19 @@ def test_landlock_and_seccomp_work_inside(box):
     assert box.errno(landlock) == EACCES
     assert box.errno(lambda: (calls.forbid("unshare"), calls.syscall("unshare", 0))) == EPERM
     box.allows(lambda: calls.syscall("unshare", 0))
+
+
+def test_a_pinned_namespace_cannot_be_entered(box):
+    sh("unshare --net=rw/file true", cwd=box.cwd)
+    box.refuses(lambda: os.open("rw/file", os.O_RDONLY), EACCES, op="read", rule="builtin:outside")
+    box.allows(lambda: os.open("/proc/self/ns/net", os.O_RDONLY))
+
+
+def test_a_mount_is_judged_whoever_sets_its_options(box):
+    def set_options_outside_the_namespace():
+        ours, theirs = socket.socketpair()
+        calls.in_child(lambda: (calls.enter_namespaces(), socket.send_fds(
+            theirs, [b"x"], [calls.syscall("fsopen", "overlay", 0)])))
+        calls.syscall("fsconfig", socket.recv_fds(ours, 1, 1)[1][0], 1, "workdir", "rw/locked", 0)
+
+    box.refuses(set_options_outside_the_namespace, EPERM, op="mount", detail="overlay")

@@ -258,3 +258,10 @@ def test_a_host_without_ipv6(box):
     assert box.call(lambda: calls.shell(f"{CURL} https://web.test/")) == "web.test"
     does_not_resolve(box, "evil.test")
     box.refuses(lambda: calls.echo(NEAR4, ECHO), EACCES, addr=NEAR4)
+
+
+def test_a_range_that_holds_the_name_server(work):
+    with Box({"network": {"allow": ["203.0.113.0/24:*"]}}, cwd=work) as box:
+        does_not_resolve(box, "evil.test")
+    with Box({"network": {"allow": [f"{internet.NAME_SERVER}:53"]}}, cwd=work) as box:
+        assert box.call(lambda: look_up("evil.test")) == NEAR4

@@ -210,3 +210,22 @@ def test_a_pipe_does_not_reopen_the_other_way(work):
     assert matches(result.refusals[0], dict(op="read", rule="builtin:stream"))
     sh(script)
     assert cordon(*run_line(user="root"), "sh", "-c", "echo hi >/dev/stdout", cwd=work).stdout == "hi\n"
+
+
+def test_a_repository_that_a_sandbox_made_up_grants_nothing(repository):
+    assert run("""mkdir -p objects sub worktrees/w tree; touch HEAD; echo 'worktree = sub' >config
+        echo 'gitdir: ..' >sub/.git; echo 'gitdir: ../worktrees/w' >tree/.git
+        echo $PWD/tree/.git >worktrees/w/gitdir""", cwd=repository).returncode == 0
+    for directory in "sub", "tree":
+        with Box(cwd=repository / directory) as box:
+            box.refuses(lambda: calls.write("../.git/hooks/pre-push"), EACCES)
+
+
+def test_another_users_link_is_not_followed(work):
+    plant(work, "private/")
+    plant(work, "shared/build -> ../private", user="other")
+    os.chown(work, 1000, 1000)
+    with Box({"files": {"write": ["shared/build"]}}, cwd=work) as box:
+        box.refuses(lambda: calls.write("private/file"), EACCES, op="create")
+    result = cordon(*run_line(policy={}, audit="shared/build/log"), "true", cwd=work)
+    assert result.returncode == 125 and not (work / "private/log").exists()

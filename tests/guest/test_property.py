@@ -93,6 +93,8 @@ class Case:
             assert before & set(model.RESTRICTIONS) == after & set(model.RESTRICTIONS)
 
     def change(self):
+        if not self.tree:
+            return
         old, new = self.chance.choice(list(self.tree)), self.free_name()
         action = self.chance.choice(["create", "mkdir", "symlink", "unlink", "link", "rename", "rename"])
         if not new or new[:len(old)] == old or (action in ("unlink", "link") and self.tree[old]):

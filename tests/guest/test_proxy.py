@@ -201,9 +201,11 @@ def test_a_proxy_serves_only_its_own_sandbox(box, work):
     tcp, udp = doors_of(box)
     query = QUERY + b"\x09localhost\0\0\1\0\1"
 
-    def knock(kind):
+    def knock(kind, options=b""):
         client = socket.socket(type=kind)
         client.settimeout(1)
+        if options:
+            client.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, options)
         client.connect(("127.0.0.1", tcp if kind == socket.SOCK_STREAM else udp))
         return kind == socket.SOCK_STREAM or (client.send(query), client.recv(512))
 
@@ -211,6 +213,7 @@ def test_a_proxy_serves_only_its_own_sandbox(box, work):
         for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
             assert [stranger.errno(lambda: knock(kind)) for stranger in (neighbour, Free.named("dev"))] \
                 == ["timed out"] * 2
+            assert Free.named("dev").errno(lambda: knock(kind, b"\1" * 4)) == "timed out"
     box.call(lambda: knock(socket.SOCK_DGRAM))
     assert box.errno(lambda: calls.echo("127.0.0.1", tcp)) == ECONNRESET
     box.logs(verdict="deny", detail="no name has this address")
@@ -226,3 +229,29 @@ def test_nobody_takes_the_place_of_a_dead_proxy(work):
         assert box.errno(lambda: calls.echo(address, ECHO)) == ECONNREFUSED
         assert box.errno(lambda: ask(QUERY)) == ECONNREFUSED
         box.refuses(lambda: calls.echo("127.0.0.1", tcp), EACCES, op="connect", rule="builtin:outside")
+
+
+def test_a_client_port_that_is_used_again(box):
+    """The proxy closes first here, so its side of the first connection lingers in TIME_WAIT."""
+    def fetch_twice():
+        for _ in range(2):
+            with calls.make_socket("web.test") as client:
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                client.bind(("127.0.0.1", 7300))
+                client.connect(("web.test", 80))
+                client.send(b"GET / HTTP/1.0\r\nHost: web.test\r\n\r\n")
+                assert calls.read_all(client).endswith(b"web.test")
+            time.sleep(0.2)
+
+    box.allows(fetch_twice)
+
+
+def test_urgent_data_does_not_stall_a_stream(box):
+    def interrupt():
+        connection = calls.dial("web.test", COUNTER)
+        for data, flags in [(b"abc", 0), (b"!", socket.MSG_OOB), (b"defg", 0)]:
+            connection.send(data, flags)
+        connection.shutdown(socket.SHUT_WR)
+        return calls.read_all(connection)
+
+    assert box.allows(interrupt) == b"7"

@@ -54,9 +54,9 @@ def race(work):
         counts = collections.Counter()
         for event in events:
             counts[event["op"], event.get("comm")] += event.get("count", 1)
-            assert event["sandbox"] == events[0]["sandbox"]
-            assert event.get("cgroup", events[0]["cgroup"]) == events[0]["cgroup"]
-            assert event.get("rule") != "builtin:unplaced"
+        assert {event["cgroup"] for event in events if "cgroup" in event} == {
+            f"/cordon-{event['sandbox']}" for event in events}
+        assert "builtin:unplaced" not in {event.get("rule") for event in events}
         assert not [comm for _, comm in counts if comm and comm.startswith("on-") and comm != f"on-{own}"]
         logged = counts["read", f"on-{own}"]
         assert logged <= ATTEMPTS // 2 <= logged + counts["lost", None]

@@ -184,11 +184,14 @@ def test_no_module_is_loaded_for_it(work):
 def test_keyrings(box):
     user_keyring = -4
     key = box.control(lambda: calls.syscall("add_key", "user", "token", "secret", 6, user_keyring))
-    # The kernel turns any refusal of KEYCTL_READ into ENOKEY.
-    box.refuses(lambda: calls.syscall("keyctl", 11, key, bytes(8), 0), ENOKEY, detail="keyring")
-    for function in [lambda: calls.syscall("keyctl", 10, user_keyring, "user", "token", 0),
-                     lambda: calls.syscall("add_key", "user", "new", "x", 1, user_keyring)]:
-        box.refuses(function, EPERM, op="privilege", detail="keyring")
+    # The kernel reports most of these refusals as a missing key.
+    for function, code in [
+        (lambda: calls.syscall("keyctl", 11, key, bytes(8), 0), ENOKEY),
+        (lambda: calls.syscall("keyctl", 10, user_keyring, "user", "token", 0), ENOKEY),
+        (lambda: calls.syscall("keyctl", 6, key, 0, 0), EPERM),
+        (lambda: calls.syscall("add_key", "user", "new", "x", 1, user_keyring), ENOKEY),
+    ]:
+        box.refuses(function, code, op="privilege", detail="keyring")
 
 
 SYSTEM_V = {

@@ -12,13 +12,13 @@ import re
 import subprocess
 import sys
 
-HERE = pathlib.Path(__file__).parent
+TESTS, DOCS = pathlib.Path("/src/tests/guest"), pathlib.Path("/src/docs")
 TESTS_FAILED = 1
 
 
 def documented():
     tests = {}
-    for row in (HERE / "../../docs/security.md").read_text().splitlines():
+    for row in (DOCS / "security.md").read_text().splitlines():
         if found := re.fullmatch(r"\|.*\| (`.*`) \| `(test_\w+)` \|", row):
             for hook in re.findall(r"`(\w+)`", found[1]):
                 tests.setdefault(hook, found[2])
@@ -31,11 +31,11 @@ def attached():
 
 
 def file_with(test):
-    return next(path.name for path in HERE.glob("test_*.py") if f"def {test}(" in path.read_text())
+    return next(path.name for path in TESTS.glob("test_*.py") if f"def {test}(" in path.read_text())
 
 
 def is_needed(pin, test):
-    command = f"{HERE}/pytest -x --assert=plain {file_with(test)}::{test} >/dev/null 2>&1"
+    command = f"{TESTS}/pytest -x --assert=plain {file_with(test)}::{test} >/dev/null 2>&1"
     return subprocess.call(["/src/build/tests/unhooked", pin, command]) == TESTS_FAILED
 
 

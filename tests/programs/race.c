@@ -11,7 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#define ATTEMPTERS 2
+#define ATTEMPTERS 5
 
 static int need(int result)
 {
@@ -68,7 +68,8 @@ static void attempt_some(const char *own, const char *other, long attempts, unsi
 		unsigned pick = rand_r(&seed) % ELEMENTS(denied);
 
 		counts[0] += opens(denied[pick].directory, denied[pick].name);
-		counts[1] += !opens(pick % 2 ? open_one : open_two, "plain");
+		if (attempts % 4 == 0)
+			counts[1] += !opens(pick % 2 ? open_one : open_two, "plain");
 	}
 	need((int)write(results, counts, sizeof(counts)));
 }

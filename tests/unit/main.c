@@ -67,7 +67,8 @@ struct fixture *compile(const char *text, const struct network_facts *facts)
 	struct fixture *fixture = vec_push(&fixtures, xcalloc(1, sizeof(*fixture)));
 	const char *whole = keep(xformat("version: 1\n%s", text));
 
-	fixture->scope = (struct scope){"/home/u/p", "/home/u", "/home/u/p", "/home/u/p/.git"};
+	fixture->scope = (struct scope){"/home/u/p", "/home/u", "/home/u/p", "/home/u/p/.git",
+	                                .owner = getuid()};
 	if (policy_load_text(&fixture->policy, "p.yaml", whole, strlen(whole), &fixture->error) >=
 	    0)
 		ruleset_compile(&fixture->policy, &fixture->scope,

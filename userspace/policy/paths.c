@@ -5,6 +5,7 @@
 #include "policy/automaton.h"
 #include "policy/pattern.h"
 #include "policy/ruleset.h"
+#include <sys/stat.h>
 
 struct spelling {
 	char *pattern;
@@ -59,7 +60,10 @@ bool ruleset_trusts_link(const char *link, void *context)
 {
 	struct ruleset *ruleset = context;
 	struct cursor cursor;
+	struct stat status;
 
+	if (lstat(link, &status) < 0 || (status.st_uid && status.st_uid != ruleset->scope->owner))
+		return false;
 	/* With every link followed and nothing denied, this errs on the side of distrust. */
 	if (!ruleset->writable.rows) {
 		_cleanup_(spellings_clear) spellings list = {};

@@ -69,7 +69,7 @@ static int check_name(const char *name, bool *wild_before, char **cause)
 			return fail(
 				cause, EINVAL,
 				"'%c' means nothing here; a path may start with ~, {root} or "
-			        "{git}, "
+				"{git}, "
 				"the wildcards are * ? and **, and \\%c is the character itself",
 				name[i], name[i]);
 	}

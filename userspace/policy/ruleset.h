@@ -41,7 +41,7 @@ const struct rule *ruleset_rule(const struct ruleset *ruleset, uint32_t rule);
 /* FILE:LINE, an option, or builtin:NAME. NULL for RULE_NONE. */
 char *ruleset_rule_name(const struct ruleset *ruleset, uint32_t rule);
 
-/* A link_filter that turns down the links which a sandbox could have made. */
+/* A link_filter that turns down other users' links, and those that a sandbox could have made. */
 bool ruleset_trusts_link(const char *link, void *ruleset);
 
 /* Takes a cursor down an absolute path. */

@@ -42,11 +42,29 @@ static bool is_submodule_of(const char *git, const char *root)
 	return false;
 }
 
+/* Whether `git` is among the files of some worktree, where a sandbox could have made it up. */
+static bool is_worktree_content(const char *git)
+{
+	_cleanup_free_ char *top = xstrdup(git);
+
+	for (; !streq(top, "/"); replace(&top, path_parent(top))) {
+		_cleanup_free_ char *entry = path_absolute(top, ".git"), *own = NULL;
+		struct stat status;
+
+		if (lstat(entry, &status) < 0)
+			continue;
+		own = S_ISDIR(status.st_mode) ? TAKE_PTR(entry)
+		                              : follow_pointer(top, ".git", "gitdir: ");
+		return !own || streq(top, git) || path_within(top, own) || !path_within(git, own);
+	}
+	return false;
+}
+
 static bool is_repository(const char *git)
 {
 	_cleanup_free_ char *head = xformat("%s/HEAD", git), *objects = xformat("%s/objects", git);
 
-	return access(head, F_OK) == 0 && access(objects, F_OK) == 0;
+	return access(head, F_OK) == 0 && access(objects, F_OK) == 0 && !is_worktree_content(git);
 }
 
 /*
@@ -74,7 +92,8 @@ void scope_find(const char *directory, const char *home, uid_t owner, struct sco
 {
 	_cleanup_free_ char *top = xstrdup(directory);
 
-	*ret = (struct scope){xstrdup(directory), path_absolute("/", home), xstrdup(directory)};
+	*ret = (struct scope){xstrdup(directory), path_absolute("/", home), xstrdup(directory),
+	                      .owner = owner};
 	for (;; replace(&top, path_parent(top))) {
 		_cleanup_free_ char *git = path_absolute(top, ".git");
 		struct stat status;

@@ -55,11 +55,6 @@ enum progress {
 	BROKEN,
 };
 
-static enum progress after_read(ssize_t got)
-{
-	return !got ? ENDED : errno == EAGAIN ? NEEDS_INPUT : BROKEN;
-}
-
 static enum progress after_write(ssize_t sent, size_t size)
 {
 	return sent == (ssize_t)size          ? NEEDS_INPUT
@@ -81,6 +76,19 @@ static enum progress send_first(struct relay *relay)
 	return after_write(sent, size);
 }
 
+static enum progress copy_some(struct relay *relay)
+{
+	static char buffer[PEEK_SIZE];
+	ssize_t got = recv(relay->from, buffer, sizeof(buffer), MSG_PEEK), sent;
+
+	if (got <= 0)
+		return !got ? ENDED : errno == EAGAIN ? NEEDS_INPUT : BROKEN;
+	sent = send(relay->to, buffer, got, 0);
+	if (sent > 0 && recv(relay->from, buffer, sent, MSG_TRUNC) != sent)
+		return BROKEN;
+	return after_write(sent, got);
+}
+
 static enum progress splice_some(struct relay *relay, struct conduit *conduit)
 {
 	size_t size = conduit->held;
@@ -89,26 +97,17 @@ static enum progress splice_some(struct relay *relay, struct conduit *conduit)
 	if (!size) {
 		moved = splice(relay->from, NULL, conduit->ends[1], NULL, CONDUIT_SIZE,
 		               SPLICE_F_NONBLOCK);
-		if (moved <= 0)
-			return after_read(moved);
+		/* splice() halts at TCP's urgent mark, as if nothing followed. recv() steps over
+		 * it. */
+		if (!moved || (moved < 0 && errno == EAGAIN))
+			return copy_some(relay);
+		if (moved < 0)
+			return BROKEN;
 		size = moved;
 	}
 	moved = splice(conduit->ends[0], NULL, relay->to, NULL, size, SPLICE_F_NONBLOCK);
 	conduit->held = moved > 0 ? size - moved : size;
 	return after_write(moved, size);
-}
-
-static enum progress copy_some(struct relay *relay)
-{
-	static char buffer[PEEK_SIZE];
-	ssize_t got = recv(relay->from, buffer, sizeof(buffer), MSG_PEEK), sent;
-
-	if (got <= 0)
-		return after_read(got);
-	sent = send(relay->to, buffer, got, 0);
-	if (sent > 0 && recv(relay->from, buffer, sent, MSG_TRUNC) != sent)
-		return BROKEN;
-	return after_write(sent, got);
 }
 
 static void on_ready(int fd, short events, void *context)

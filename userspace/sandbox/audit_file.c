@@ -43,8 +43,8 @@ int audit_file_open(struct plan *plan, const char *path)
 	}
 	if (fd < 0 && errno == ELOOP)
 		return log_error(ELOOP,
-		                 "%s leads through a symbolic link that a sandbox could have made; "
-		                 "name the real place",
+		                 "%s leads through a symbolic link that a sandbox could have made, "
+		                 "or another user did; name the real place",
 		                 path);
 	return fd < 0 ? log_error(errno, "cannot open %s: %m", path) : TAKE_FD(fd);
 }
