@@ -17,7 +17,8 @@ from internet import ECHO, FAR4, GREETER, NEAR4, NEAR6
 
 pytestmark = pytest.mark.usefixtures("servers")
 RULES = {"include": ["default"],
-         "network": {"allow": ["WEB.test.", "web.test:22", "*.wild.test", "six.test", f"wiki.corp.test:{GREETER}", f"web.test:{GREETER}",
+         "network": {"allow": ["WEB.test.", "web.test:22", "*.wild.test", "six.test",
+                               f"wiki.corp.test:{GREETER}", f"web.test:{GREETER}",
                                f"echo.test:{ECHO}", "gone.test", "pinned.test"],
                      "deny": ["no.wild.test"]}}
 CURL = f"curl -sS --max-time 60 --cacert {sites.CERTIFICATE}"
@@ -189,7 +190,8 @@ def test_git_over_ssh_and_https(box):
         git commit -qm first; git update-server-info""", **as_user("dev"))
     sh(f"cp -r /home/dev/origin/.git {sites.ROOT}/files/origin.git")
     box.call(lambda: calls.shell(f"""
-        export GIT_SSH_COMMAND='ssh -i {sites.ROOT}/user_key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null'
+        export GIT_SSH_COMMAND='ssh -i {sites.ROOT}/user_key -o StrictHostKeyChecking=no \
+            -o UserKnownHostsFile=/dev/null'
         git clone -q dev@web.test:origin by-ssh
         git -c http.sslCAInfo={sites.CERTIFICATE} clone -q https://web.test/files/origin.git by-https"""))
     box.logs(verdict="allow", op="connect", host="web.test", port=22, comm="ssh")

@@ -38,8 +38,7 @@ WAYS = {
     "tcp": calls.echo,
     "connected-udp": lambda host, port: calls.echo(host, port, UDP),
     "udp": calls.echo_datagram,
-    "fast-open": lambda host, port: calls.make_socket(host).sendto(b"ping", socket.MSG_FASTOPEN,
-                                                                    (host, port)),
+    "fast-open": lambda host, port: calls.make_socket(host).sendto(b"ping", socket.MSG_FASTOPEN, (host, port)),
 }
 
 

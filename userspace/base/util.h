@@ -57,7 +57,9 @@ DEFINE_CLEANUP(FILE *, fclose)
 /* For returning after a failed call: negative whatever errno holds. */
 static inline int last_error(void)
 {
-	return errno > 0 ? -errno : -EIO;
+	int error = -errno;
+
+	return error < 0 ? error : -EIO;
 }
 
 /* These exit when memory runs out. That is safe at any point: see sandbox/keeper.c. */
@@ -98,10 +100,11 @@ void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
 #define vec_sort(vec, compare)                                                                     \
 	((vec)->count ? qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare) : (void)0)
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared
 #define for_each(item, vec)                                                                        \
-	for (__typeof__(*(vec)->items) *item =                                                     \
-	             (vec)->items; /* NOLINT(bugprone-macro-parentheses) */                        \
+	for (__typeof__(*(vec)->items) *item = (vec)->items;                                       \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -90,8 +90,10 @@ static void on_record(const struct record *record, size_t size, void *context)
 		flow->actor = actor_copy(&event.actor);
 		return;
 	}
-	if (event.op == OP_UNIX && event.detail)
-		event.path = abstract = xformat("@%s", TAKE_PTR(event.detail));
+	if (event.op == OP_UNIX && event.detail) {
+		abstract = xformat("@%s", TAKE_PTR(event.detail));
+		event.path = abstract;
+	}
 	if (event.op == OP_CONNECT && event.has_endpoint)
 		add_name(witness, &event, name);
 	pass_on(witness, &event);

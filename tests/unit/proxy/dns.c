@@ -13,7 +13,7 @@ TEST(the_c_librarys_resolver_reads_the_answer)
 	                       sizeof(query));
 	struct question question;
 	ns_msg answer;
-	ns_rr record;
+	ns_rr record = {};
 
 	for (int shorter = 0; shorter < size; shorter++)
 		CU_ASSERT_PTR_NOT_NULL(dns_parse(query, shorter, &question));
