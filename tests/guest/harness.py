@@ -17,7 +17,7 @@ CORDON = "/src/build/cordon"
 HOME = pathlib.Path("/home/dev")
 AGENT = ["/usr/bin/python3", "-S", "-c", "import agent; agent.main()"]
 AGENT_NEEDS = ["/usr", "/etc", "/opt"]
-serial = itertools.count()
+serial = itertools.count(os.getpid() * 10000)  # one guest may see many runs of pytest
 
 
 def sh(script, **options):
@@ -41,7 +41,7 @@ def wait_for(condition, what="the condition", seconds=60):
 
 def scratch_file(suffix):
     os.makedirs("/run/tests", exist_ok=True)
-    return pathlib.Path(f"/run/tests/{os.getpid()}-{next(serial)}{suffix}")
+    return pathlib.Path(f"/run/tests/{next(serial)}{suffix}")
 
 
 def policy_file(policy):
@@ -214,7 +214,7 @@ class Box(Agent):
         """It fails with this errno and this event, and then succeeds outside the sandbox."""
         self.events()
         got = self.errno(function)
-        assert errno.errorcode.get(got, got) == errno.errorcode[code]
+        assert got == code, f"{errno.errorcode.get(got, got or 'success')}, not {errno.errorcode[code]}"
         logged = self.logs(verdict="deny", **event)
         self.control(control or function)
         return logged

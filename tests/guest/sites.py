@@ -5,7 +5,7 @@ import subprocess
 
 import calls
 import internet
-from harness import plant, sh, wait_for
+from harness import empty, plant, sh, wait_for
 from internet import ENTER, FAR4, NEAR4, NEAR6
 
 ROOT = pathlib.Path("/run/sites")
@@ -56,6 +56,7 @@ def is_up(host, port):
 
 
 def start():
+    empty(ROOT)
     plant(ROOT, "files/", user="root")
     for name, text in [("nginx.conf", NGINX), ("sshd_config", SSHD), ("tinyproxy.conf", TINYPROXY)]:
         (ROOT / name).write_text(text)

@@ -196,6 +196,10 @@ def test_mounts_that_cannot_be_judged_are_refused(box):
     box.refuses(inside(lambda: calls.mount_anew("cgroup2", "rw/mnt"), flags=calls.NEWNS | 0x2000000),
                 EPERM, op="mount", detail="cgroup2")
 
+    assert box.errno(lambda: calls.mount("none", "rw/mnt", "debugfs")) == EPERM
+    box.logs(verdict="deny", op="mount", detail="debugfs")
+    calls.mount("none", box.cwd / "rw/mnt", "debugfs")
+
 
 def explain(box, action, path):
     return cordon("explain", "-p", policy_file(RULES), action, path, cwd=box.cwd).stdout.split()[0]

@@ -91,6 +91,7 @@ def test_another_port_is_refused_at_once(box):
 def test_the_client_sees_the_address_that_it_dialled(box):
     def dial(family):
         address = look_up("echo.test", family)
+        calls.echo(address, ECHO)
         return address, calls.dial(address, ECHO).getpeername()[:2]
 
     for family in socket.AF_INET, socket.AF_INET6:

@@ -54,7 +54,8 @@ def git(directory, script):
 @pytest.fixture
 def repository(work):
     plant(work, "main/file", "main/.env", "main/src/")
-    git(work / "main", "git init -q; git add .; git commit -qm first")
+    # git rereads a file that is no older than its index.
+    git(work / "main", "touch -d yesterday .env; git init -q; git add .; git commit -qm first")
     return work / "main"
 
 
@@ -65,8 +66,7 @@ def test_default_policy_in_a_repository(repository, home):
             mkdir -p node_modules/p/.vscode; touch node_modules/p/{.env,cacert.pem}
             touch node_modules/p/.vscode/tasks.json; mv node_modules/p node_modules/q
             git init -q nested; mkdir .codex; rmdir .codex; git log --oneline | wc -l""")) == "2\n"
-        assert ".env" not in box.call(lambda: calls.shell("git status --short 2>/dev/null")
-                                      ).replace(" M .env", "")
+        assert " .env" not in box.allows(lambda: calls.shell("cd ..; git status --short"))
         for path in [".git/hooks/pre-commit", ".git/config", ".envrc", ".mcp.json"]:
             box.refuses(lambda: calls.write(repository / path), EACCES, path=repository / path)
         box.refuses(lambda: calls.read("../.env"), ENOENT, op="read")

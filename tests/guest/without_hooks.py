@@ -11,9 +11,11 @@ import pathlib
 import re
 import subprocess
 import sys
+import tempfile
 
 TESTS, DOCS = pathlib.Path("/src/tests/guest"), pathlib.Path("/src/docs")
 TESTS_FAILED = 1
+PROVEN_AT_START = ["path_mkdir", "task_prctl"]
 
 
 def documented():
@@ -34,9 +36,18 @@ def file_with(test):
     return next(path.name for path in TESTS.glob("test_*.py") if f"def {test}(" in path.read_text())
 
 
-def is_needed(pin, test):
-    command = f"{TESTS}/pytest -x --assert=plain {file_with(test)}::{test} >/dev/null 2>&1"
-    return subprocess.call(["/src/build/tests/unhooked", pin, command]) == TESTS_FAILED
+def failure_without(pin, test):
+    """Why the test fails, or None if it does not. A fault in its set-up does not count."""
+    command = f"{TESTS}/pytest -x --assert=plain --tb=line {file_with(test)}::{test}"
+    with tempfile.TemporaryFile("w+") as log:
+        status = subprocess.call(["/src/build/tests/unhooked", pin, command], stdout=log, stderr=log)
+        log.seek(0)
+        found = re.search(r"^=+ FAILURES =+\n(.*)", log.read(), re.M)
+    return found[1].removeprefix("/opt/tests/")[:150] if status == TESTS_FAILED and found else None
+
+
+def stops_every_start(pin):
+    return subprocess.call(["/src/build/tests/unhooked", pin, "cordon doctor >/dev/null 2>&1"]) == 1
 
 
 def main(chosen):
@@ -47,9 +58,12 @@ def main(chosen):
         chosen = list(pins)[share - 1::shares]
     unneeded = 0
     for hook in chosen or pins:
-        needed = hook in tests and is_needed(pins[hook], tests[hook])
-        print(f"without {hook}: {tests.get(hook)} {'fails' if needed else 'DOES NOT FAIL'}", flush=True)
-        unneeded += not needed
+        if hook in PROVEN_AT_START:
+            failure = stops_every_start(pins[hook]) and "no sandbox starts"
+        else:
+            failure = failure_without(pins[hook], tests[hook])
+        print(f"without {hook}: {failure or 'NOTHING FAILS'}", flush=True)
+        unneeded += not failure
     print(f"{len(chosen or pins) - unneeded} passed, {unneeded} failed")
     return unneeded > 0
 
