@@ -24,6 +24,7 @@ def refuses_to_start(work, message, prepare="", **options):
 
 
 def test_doctor_on_a_good_host():
+    os.makedirs("/run/cordon/probe", exist_ok=True)  # as a start with no enforcement leaves it
     result = cordon("doctor")
     assert result.returncode == 0 and "refused a forbidden operation" in result.stdout
 

@@ -114,14 +114,15 @@ def test_resolvers(work, client, resolv_conf):
                for event in result.refusals)
 
 
-def test_a_name_server_on_ipv6(box):
+@pytest.mark.parametrize("server", [NEAR4, NEAR6])
+def test_answers_come_from_the_server_that_was_asked(box, server):
     def ask():
-        client = calls.make_socket(NEAR6, socket.SOCK_DGRAM)
-        client.sendto(b"ab\1\0\0\1\0\0\0\0\0\0\x09localhost\0\0\1\0\1", (NEAR6, 53))
+        client = calls.make_socket(server, socket.SOCK_DGRAM)
+        client.sendto(b"ab\1\0\0\1\0\0\0\0\0\0\x09localhost\0\0\1\0\1", (server, 53))
         return client.recvfrom(512)
 
     answer, source = box.allows(ask)
-    assert answer.endswith(socket.inet_aton("127.0.0.1")) and source[:2] == (NEAR6, 53)
+    assert answer.endswith(socket.inet_aton("127.0.0.1")) and source[:2] == (server, 53)
 
 
 def test_the_summary_speaks_in_names(work):

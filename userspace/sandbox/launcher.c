@@ -26,7 +26,6 @@ static int probe(void)
 	/* This is also the call by which the kernel learns the sandbox's mounts and streams. */
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || mkdir(PROBE_PATH, 0700) < 0)
 		return last_error();
-	rmdir(PROBE_PATH);
 	return 0;
 }
 
@@ -75,6 +74,8 @@ int launcher_probe(const struct launcher *launcher)
 {
 	int result;
 
+	/* A probe that once got through must not make this one fail for another reason. */
+	rmdir(PROBE_PATH);
 	return tell(launcher->channel, 0) && hear(launcher->channel, &result) ? result : -ECHILD;
 }
 
