@@ -17,6 +17,8 @@ packages_of() {
 	test)
 		echo libcunit1-dev python3-pytest bubblewrap gdb strace e2fsprogs xfsprogs btrfs-progs \
 			openssh-client openssl musl-tools libc-ares-dev golang-go nodejs libclang-rt-dev
+		# Some builds of Node.js bring their own, and conflict with the package.
+		[ -e /usr/bin/npm ] || echo npm
 		;;
 	bench) echo ripgrep ;;
 	lint) echo clang-format clang-tidy shellcheck flake8 ;;

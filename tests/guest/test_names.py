@@ -5,6 +5,7 @@ import os
 import pathlib
 import socket
 import subprocess
+import zipfile
 from errno import EACCES, ECONNRESET
 
 import pytest
@@ -269,3 +270,29 @@ def test_a_range_that_holds_the_name_server(work):
         does_not_resolve(box, "evil.test")
     with Box({"network": {"allow": [f"{internet.NAME_SERVER}:53"]}}, cwd=work) as box:
         assert box.call(lambda: look_up("evil.test")) == NEAR4
+
+
+def test_npm_and_pip(box):
+    files, url = sites.ROOT / "files", "https://web.test/files"
+    plant(files, "package/")
+    (files / "package/package.json").write_text('{"name": "tiny", "version": "1.0.0"}')
+    sh("tar czf tiny.tgz package", cwd=files)
+    with zipfile.ZipFile(files / "tiny-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+    box.call(lambda: calls.shell(f"""
+        npm install --cache $TMPDIR --cafile {sites.CERTIFICATE} --no-audit --no-update-notifier {url}/tiny.tgz
+        python3 -m pip download -q --no-index --cert {sites.CERTIFICATE} {url}/tiny-1-py3-none-any.whl"""))
+    assert (box.cwd / "node_modules/tiny/package.json").exists()
+    assert (box.cwd / "tiny-1-py3-none-any.whl").exists()
+
+
+def test_a_database_client(work):
+    with subprocess.Popen([*internet.ENTER, "redis-server", "--bind", NEAR4, "--protected-mode", "no",
+                           "--save", ""], stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_for(lambda: sites.is_up(NEAR4, 6379), "redis")
+            result = run("redis-cli -h web.test incr visits", "--allow", "web.test:6379", cwd=work)
+        finally:
+            server.kill()
+    assert result.stdout == "1\n"
