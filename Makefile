@@ -4,7 +4,8 @@ BUILD := build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool) bpftool)
 PYTHON := /usr/bin/python3
-LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra
+LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_openssl openssl \
+	libnghttp2 zlib libsystemd
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla \
@@ -60,6 +61,6 @@ $(BUILD)/generated/shipped.c: scripts/embed-policies.sh $(wildcard policies/*.ya
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk
+include tests/tests.mk $(filter-out tests/tests.mk,$(wildcard tests/*.mk))
 
 -include $(shell find $(BUILD)/objects $(BUILD)/bpf $(BUILD)/sanitized -name '*.d' 2>/dev/null)

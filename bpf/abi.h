@@ -16,6 +16,7 @@
 #define MAX_ALIASES 32 /* host mounts that show one file */
 #define MAX_OWNED 8192 /* terminals, mounts and IPC objects of one sandbox */
 #define NAME_SIZE 256
+#define CGROUP_NAME_SIZE 120 /* a name that fills it was cut short, and matches nothing */
 #define RING_SIZE (1 << 20)
 
 /*
@@ -49,6 +50,7 @@ enum wall {
 enum path_kind {
 	PATH_READ,
 	PATH_WRITE,
+	PATH_SCRATCH,
 	PATH_SOCKET,
 	PATH_EXCEPT,
 	PATH_READONLY,

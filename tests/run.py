@@ -1,8 +1,9 @@
 """Runs the unit tests here and the guest tests on each kernel, and adds them up.
 
-    run.py [--kernels "6.1 6.12"] [PYTEST ARGUMENTS]
+    run.py [--kernels "6.1 6.12"] [--slow] [PYTEST ARGUMENTS]
 
-With arguments for pytest, only the guest tests that they select are run.
+With arguments for pytest, only the guest tests that they select are run. With --slow, the tests
+that are marked slow are run in place of the others.
 """
 
 import argparse
@@ -47,7 +48,7 @@ def run_units():
     return totals
 
 
-def run_guest(release, boot, arguments):
+def run_guest(release, boot, pace, arguments):
     totals = collections.Counter()
     label = release if boot == "usual" else f"{release} {boot}"
     marker = boot if boot != "usual" else " and ".join(f"not {name}" for name in list(BOOTS)[1:])
@@ -58,8 +59,8 @@ def run_guest(release, boot, arguments):
         count(line, totals)
 
     settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TEST_")]
-    script = shlex.join(["env", *settings, "/src/tests/guest/pytest", "-m", marker, *arguments])
-    status = guest.run(release, script, on_line, seconds=3600, **BOOTS[boot])
+    script = shlex.join(["env", *settings, "/src/tests/guest/pytest", "-m", f"{marker} and {pace}", *arguments])
+    status = guest.run(release, script, on_line, seconds=7200, **BOOTS[boot])
     totals["failed"] = max(totals["failed"], status not in (0, NOTHING_SELECTED))
     return totals
 
@@ -77,14 +78,16 @@ def boots_for(arguments):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
     parser.add_argument("--kernels", default="")
+    parser.add_argument("--slow", action="store_true")
     options, arguments = parser.parse_known_args()
+    pace = "slow" if options.slow else "not slow"
     releases = options.kernels.split() or image.releases()
     for release in releases:
         image.kernel(release)
     image.servers()
 
-    totals = collections.Counter() if arguments else run_units()
-    jobs = [(release, boot) for boot in boots_for(arguments) for release in releases]
+    totals = collections.Counter() if arguments or options.slow else run_units()
+    jobs = [(release, boot, pace) for boot in boots_for(["-m", pace, *arguments]) for release in releases]
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for result in pool.map(lambda job: run_guest(*job, arguments), jobs):
             totals.update(result)

@@ -6,17 +6,20 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 FUZZ_SECONDS ?= 60
 
 # All that needs no kernel, built with the sanitizers and with libFuzzer's coverage.
-PURE_SOURCES := $(filter-out $(foreach part,cli kernel sandbox,userspace/$(part)/%),$(SOURCES))
+PURE_SOURCES := $(filter-out $(foreach part,cli daemon kernel sandbox,userspace/$(part)/%),$(SOURCES))
 SANITIZED := $(PURE_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 
 SUBMAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
 RUN_TESTS = $(PYTHON) -B tests/run.py --kernels "$(KERNEL)"
 GUEST = $(PYTHON) -B tests/vm/guest.py $(if $(KERNEL),--kernel $(lastword $(KERNEL)))
 
-.PHONY: test test-races test-hooks guest-shell demo fuzz bench lint ready test-programs
+.PHONY: test test-slow test-races test-hooks guest-shell demo fuzz bench lint ready test-programs
 
 test: ready
 	$(RUN_TESTS) $(if $(TEST),-k "$(TEST)")
+
+test-slow: ready
+	$(RUN_TESTS) --slow $(if $(TEST),-k "$(TEST)")
 
 test-races: ready
 	TEST_ATTEMPTS=500000 $(RUN_TESTS) test_races.py

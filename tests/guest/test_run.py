@@ -90,7 +90,7 @@ def test_exit_statuses(work, command, status):
 
 @pytest.mark.parametrize("options, message", [
     (["-p", "bad.yaml"], "bad.yaml:2:1: unknown key 'fils'; did you mean 'files'?"),
-    (["-p", "later.yaml"], "later.yaml:2:1: this version of cordon cannot enforce 'limits'"),
+    (["-p", "slice.yaml"], "slice.yaml:2:19: attach is for the daemon's policies"),
     (["--allow", "https://example.com/x"], "--allow: 'https://example.com/x' is a URL"),
     (["--user", "nemo"], "no user 'nemo'"), (["--frob"], "unknown option '--frob'"),
     (["--audit", "/no/such/log"], "cannot open /no/such/log"),
@@ -98,7 +98,7 @@ def test_exit_statuses(work, command, status):
 def test_bad_input_starts_nothing(work, options, message):
     plant(work, "planted -> /etc/victim")
     (work / "bad.yaml").write_text("version: 1\nfils: {}\n")
-    (work / "later.yaml").write_text("version: 1\nlimits: {time: 1m}\n")
+    (work / "slice.yaml").write_text("version: 1\nattach: {cgroups: a.slice}\n")
     result = cordon("run", *options, "--", "touch", "started", cwd=work)
     assert result.returncode == 125 and message in result.stderr
     assert not (work / "started").exists() and not os.path.exists("/etc/victim")

@@ -13,8 +13,7 @@ CACHE = PROJECT / "build" / "guest"
 
 # Debian's two, and Ubuntu's. The exact versions change, so they are resolved from these names.
 KERNEL_PACKAGES = ["linux-image-amd64", "linux-image-6.12-amd64", "linux-image-generic"]
-SERVER_PACKAGES = ["dnsmasq-base", "nginx", "openssh-server", "tinyproxy-bin", "tcpdump", "nscd",
-                   "systemd-resolved", "libnss-resolve", "socat", "python3-pip", "redis-server"]
+SERVER_PACKAGES = sorted({name for path in HERE.glob("packages/*.txt") for name in path.read_text().split()})
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
 
 

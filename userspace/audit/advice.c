@@ -38,6 +38,8 @@ char *event_action(const struct event *event)
 {
 	_cleanup_free_ char *text = xstrdup(op_names[event->op]);
 
+	if (event->method)
+		replace(&text, xformat("%s %s", text, event->method));
 	if (event->path)
 		replace(&text, xformat("%s %s", text, event->path));
 	if (event->new_path)
@@ -124,7 +126,7 @@ static char *option_for(const struct event *event, const struct ruleset *ruleset
 {
 	if (event->path && event->path[0] == '@')
 		return path_option("--socket", event->path);
-	if (event->path)
+	if (event->path && event->op != OP_REQUEST)
 		return event->path[0] == '/' ? option_for_path(event, ruleset) : NULL;
 	if (event->rule == WALL_LISTEN && address_is_loopback(&event->endpoint.address))
 		return xstrdup("--listen loopback");

@@ -48,6 +48,7 @@ json_t *event_fields(const struct event *event, const char *rule_name)
 
 	json_set_bytes(fields, "verdict", verdict_names[event->verdict]);
 	json_set_bytes(fields, "op", op_names[event->op]);
+	json_set_bytes(fields, "method", event->method);
 	json_set_bytes(fields, "path", event->path);
 	json_set_bytes(fields, "new_path", event->new_path);
 	json_set_bytes(fields, "host", event->host);
@@ -59,6 +60,7 @@ json_t *event_fields(const struct event *event, const char *rule_name)
 		json_set_bytes(fields, "proto", event->protocol == IPPROTO_UDP ? "udp" : "tcp");
 	if (event->target_pid)
 		set_number(fields, "target_pid", event->target_pid);
+	json_set_bytes(fields, "credential", event->credential);
 	json_set_bytes(fields, "detail", event->detail);
 	json_set_bytes(fields, "rule", rule_name);
 	if (event->op == OP_EXIT && event->status >= 0)

@@ -19,6 +19,7 @@ struct event {
 	uint32_t rule;
 	const char *path, *new_path;
 	const char *host, *detail;
+	const char *method, *credential; /* of a request, whose path is its target's */
 	struct endpoint endpoint;
 	bool has_endpoint;
 	uint8_t protocol;
@@ -27,6 +28,8 @@ struct event {
 	int status; /* of an exit */
 	struct actor actor;
 };
+
+typedef void event_fn(const struct event *event, void *context);
 
 extern const char *const op_names[OPS], *const verdict_names[VERDICTS];
 

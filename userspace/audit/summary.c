@@ -55,7 +55,7 @@ static bool is_listed_as_quiet(const struct ruleset *quiet, const struct event *
 {
 	struct cursor cursor;
 
-	if (event->path && event->path[0] == '/')
+	if (event->path && event->path[0] == '/' && event->op != OP_REQUEST)
 		return tables_walk(&quiet->tables, event->path, true, &cursor) &&
 		       cursor.rule[PATH_DENY];
 	if (event->host)

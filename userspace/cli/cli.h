@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #pragma once
 
-#include "sandbox/plan.h"
+#include "sandbox/session.h"
 #include <getopt.h>
 
 #define EXIT_USAGE 2
@@ -20,6 +20,7 @@ enum {
 	OPTION_LIST = 0x100,    /* plus the list */
 	OPTION_SETTING = 0x200, /* plus the setting */
 	OPTION_USER = 0x300,
+	OPTION_AUDIT,
 	OPTION_OWN, /* a command's own start here */
 };
 
@@ -36,6 +37,11 @@ enum {
 	{"listen", required_argument, NULL, OPTION_SETTING + SETTING_LISTEN}, \
 	{"mode", required_argument, NULL, OPTION_SETTING + SETTING_MODE}, \
 	{"user", required_argument, NULL, OPTION_USER}
+
+#define RUN_OPTIONS \
+	POLICY_OPTIONS, \
+	{"audit", required_argument, NULL, OPTION_AUDIT}, \
+	{"quiet", no_argument, NULL, 'q'}
 /* clang-format on */
 
 struct given_option {
@@ -59,3 +65,7 @@ int options_read_none(int argc, char **argv, const char *help);
 
 /* Loads the policies, adds the other options to them, and locates the plan. Logs its failures. */
 int options_make_plan(const given_options *given, struct plan *plan);
+
+/* run.c: reads RUN_OPTIONS, and the command after them. Returns as options_read() does. */
+int run_options_read(int argc, char **argv, const struct option *known, const char *usage,
+                     given_options *given, struct run_options *ret);

@@ -26,33 +26,33 @@ static const char help[] =
 	"\n"
 	"Example: sudo cordon run --allow github.com -- make test\n";
 
-enum {
-	OPTION_AUDIT = OPTION_OWN,
-};
+int run_options_read(int argc, char **argv, const struct option *known, const char *usage,
+                     given_options *given, struct run_options *ret)
+{
+	int r = options_read(argc, argv, known, usage, given);
+
+	if (r)
+		return r;
+	if (optind == argc)
+		return log_error(EINVAL, "nothing to run; try `cordon %s -- COMMAND`", argv[0]);
+	*ret = (struct run_options){argv + optind};
+	for_each(option, given) {
+		if (option->code == OPTION_AUDIT)
+			ret->audit_file = option->value;
+		ret->quiet |= option->code == 'q';
+	}
+	return 0;
+}
 
 int command_run(int argc, char **argv)
 {
-	static const struct option known[] = {
-		POLICY_OPTIONS,
-		{"audit", required_argument, NULL, OPTION_AUDIT},
-		{"quiet", no_argument, NULL, 'q'},
-		{},
-	};
+	static const struct option known[] = {RUN_OPTIONS, {}};
 	_cleanup_(given_options_clear) given_options given = {};
 	_cleanup_(plan_clear) struct plan plan = {};
-	int r = options_read(argc, argv, known, help, &given);
-	struct run_options options = {argv + optind};
+	struct run_options options;
+	int r = run_options_read(argc, argv, known, help, &given, &options);
 
 	if (r)
 		return r < 0 ? EXIT_CORDON : EXIT_SUCCESS;
-	if (optind == argc) {
-		log_notice("nothing to run; try `cordon run -- COMMAND`");
-		return EXIT_CORDON;
-	}
-	for_each(option, &given) {
-		if (option->code == OPTION_AUDIT)
-			options.audit_file = option->value;
-		options.quiet |= option->code == 'q';
-	}
 	return options_make_plan(&given, &plan) < 0 ? EXIT_CORDON : session_run(&plan, &options);
 }

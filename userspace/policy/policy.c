@@ -4,7 +4,9 @@
 #include "policy/policy.h"
 
 #include "base/text.h"
+#include "policy/attach.h"
 #include "policy/destination.h"
+#include "policy/limits.h"
 #include "policy/pattern.h"
 #include <fnmatch.h>
 #include <stdarg.h>
@@ -44,6 +46,8 @@ static int check_entry(int list, const char *text, char **cause)
 		return pattern_check(text, list == PATH_SOCKET, cause);
 	if (list == LIST_ALLOW || list == LIST_BLOCK || list == LIST_QUIET)
 		return destination_parse(text, list != LIST_ALLOW, &destination, cause);
+	if (list == LIST_ATTACH)
+		return attach_check_target(text, cause);
 	if (list != LIST_SET && strchr(text, '='))
 		return fail(cause, EINVAL, "'%s' is not a variable's name; values go in env.set",
 		            text);
@@ -82,6 +86,12 @@ static int check_setting(enum setting setting, const char *text, char **cause)
 		return fail(cause, EINVAL, "unknown value '%s'; use none, loopback or any", text);
 	if (setting == SETTING_UPSTREAM)
 		return upstream_parse(text, &upstream, cause);
+	if (setting >= SETTING_TIME && setting <= SETTING_PIDS)
+		return limit_parse(setting, text, &(struct limits){}, cause);
+	if (setting == SETTING_EPHEMERAL && !streq(text, "true") && !streq(text, "false"))
+		return fail(cause, EINVAL, "unknown value '%s'; use true or false", text);
+	if (setting == SETTING_DEFAULT && !streq(text, "deny") && !streq(text, "allow"))
+		return fail(cause, EINVAL, "unknown value '%s'; use deny or allow", text);
 	if (!*text || strlen(text) >= NAME_SIZE)
 		return fail(cause, EINVAL, "a name takes 1 to %d bytes", NAME_SIZE - 1);
 	return 0;
@@ -107,6 +117,16 @@ const char *policy_name(const struct policy *policy)
 bool policy_audits(const struct policy *policy)
 {
 	return streq(policy->settings[SETTING_MODE].text ?: "enforce", "audit");
+}
+
+bool policy_guards(const struct policy *policy)
+{
+	return streq(policy->settings[SETTING_DEFAULT].text ?: "deny", "allow");
+}
+
+bool policy_is_ephemeral(const struct policy *policy)
+{
+	return streq(policy->settings[SETTING_EPHEMERAL].text ?: "false", "true");
 }
 
 enum listen_mode policy_listen(const struct policy *policy)

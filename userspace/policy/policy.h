@@ -36,6 +36,7 @@ enum list {
 	LIST_KEEP,
 	LIST_SET, /* NAME=VALUE */
 	LIST_QUIET,
+	LIST_ATTACH,
 	LISTS,
 };
 
@@ -44,6 +45,12 @@ enum setting {
 	SETTING_MODE,
 	SETTING_LISTEN,
 	SETTING_UPSTREAM,
+	SETTING_TIME,
+	SETTING_MEMORY,
+	SETTING_CPU,
+	SETTING_PIDS,
+	SETTING_EPHEMERAL,
+	SETTING_DEFAULT,
 	SETTINGS,
 };
 
@@ -52,9 +59,12 @@ struct policy {
 	struct entry settings[SETTINGS]; /* text is NULL where no file has set one */
 	bool limits_reading;             /* some file has files.read */
 	size_t rules;
-	strings labels; /* what the origins point to */
-	strings merged; /* real paths and shipped names, each of which is read only once */
-	strings files;  /* those on disk, as absolute paths */
+	uint32_t rule_base; /* keeps its rules' numbers apart from those of a policy that it
+	                       replaces */
+	bool learns;        /* what is unlisted is let through, and logged */
+	strings labels;     /* what the origins point to */
+	strings merged;     /* real paths and shipped names, each of which is read only once */
+	strings files;      /* those on disk, as absolute paths */
 };
 
 extern const char *const mode_names[], *const listen_names[];
@@ -78,6 +88,8 @@ void policy_add_builtin(struct policy *policy, enum path_kind kind, const char *
 
 const char *policy_name(const struct policy *policy);
 bool policy_audits(const struct policy *policy);
+bool policy_guards(const struct policy *policy);
+bool policy_is_ephemeral(const struct policy *policy);
 enum listen_mode policy_listen(const struct policy *policy);
 void policy_clear(struct policy *policy);
 

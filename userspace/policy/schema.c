@@ -8,7 +8,7 @@
 static const struct key file_keys[] = {
 	{"read", KEY_LIST, PATH_READ},
 	{"write", KEY_LIST, PATH_WRITE},
-	{"scratch", KEY_UNSUPPORTED},
+	{"scratch", KEY_LIST, PATH_SCRATCH},
 	{"readonly", KEY_LIST, PATH_READONLY},
 	{"deny", KEY_LIST, PATH_DENY},
 	{"except", KEY_LIST, PATH_EXCEPT},
@@ -31,6 +31,19 @@ static const struct key env_keys[] = {
 	{},
 };
 
+static const struct key limit_keys[] = {
+	{"time", KEY_SETTING, SETTING_TIME},
+	{"memory", KEY_SETTING, SETTING_MEMORY},
+	{"cpu", KEY_SETTING, SETTING_CPU},
+	{"pids", KEY_SETTING, SETTING_PIDS},
+	{},
+};
+
+static const struct key attach_keys[] = {
+	{"cgroups", KEY_LIST, LIST_ATTACH},
+	{},
+};
+
 /* In the order in which they are read. */
 const struct key policy_keys[] = {
 	{"version", KEY_VERSION},
@@ -42,10 +55,10 @@ const struct key policy_keys[] = {
 	{"env", KEY_SECTION, .keys = env_keys},
 	{"quiet", KEY_LIST, LIST_QUIET},
 	{"credentials", KEY_UNSUPPORTED},
-	{"limits", KEY_UNSUPPORTED},
-	{"ephemeral", KEY_UNSUPPORTED},
-	{"attach", KEY_UNSUPPORTED},
-	{"default", KEY_UNSUPPORTED},
+	{"limits", KEY_SECTION, .keys = limit_keys},
+	{"ephemeral", KEY_SETTING, SETTING_EPHEMERAL},
+	{"attach", KEY_SECTION, .keys = attach_keys},
+	{"default", KEY_SETTING, SETTING_DEFAULT},
 	{},
 };
 

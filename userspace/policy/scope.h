@@ -9,7 +9,9 @@ struct scope {
 	char *root;    /* the top of the git worktree, or else the working directory */
 	char *git;     /* the repository's shared directory, or NULL */
 	char *gitfile; /* {root}/.git where that is a file, or NULL */
-	uid_t owner;   /* whose repositories and links count, beside root's */
+	const strings
+		*homes; /* if ~ is every user's: their homes, and patterns for those to come */
+	uid_t owner;    /* whose repositories and links count, beside root's */
 };
 
 /*

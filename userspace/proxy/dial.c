@@ -167,7 +167,10 @@ static bool keep_allowed(struct dialing *dialing, const struct resolution *found
 		struct decision decision = decide_resolved(dialing->client.server->ruleset,
 		                                           &dialing->verdict, &endpoint, own);
 
-		if (decision.allowed) {
+		/* An outer proxy checks what the name really leads to. */
+		if (decision.allowed ||
+		    (decision.rule == WALL_ADDRESS && address_is_standin(&endpoint.address) &&
+		     is_behind_proxy())) {
 			kept->addresses[kept->count++] = endpoint.address;
 		} else if (!refusal.address) {
 			refusal.address = &found->addresses[i];

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "proxy/server.h"
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -13,25 +14,7 @@
 #define NOBODY 65534
 #define REPORT_BUFFER (4 << 20)
 
-static int open_door(bool ipv6, bool udp, struct door *ret)
-{
-	_cleanup_close_ int fd =
-		socket(ipv6 ? AF_INET6 : AF_INET,
-	               (udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	struct endpoint loopback = {{0, ipv6 ? 1 : IPV4_MAPPED | INADDR_LOOPBACK}};
-	union socket_address address;
-	socklen_t size = endpoint_to_socket(&loopback, &address), cookie_size = sizeof(ret->cookie);
-
-	if (fd < 0 || bind(fd, &address.any, size) < 0 || (!udp && listen(fd, SOMAXCONN) < 0) ||
-	    getsockname(fd, &address.any, &size) < 0 ||
-	    getsockopt(fd, SOL_SOCKET, SO_COOKIE, &ret->cookie, &cookie_size) < 0)
-		return last_error();
-	endpoint_from_socket(&address.any, &loopback);
-	ret->port = loopback.port;
-	return TAKE_FD(fd);
-}
-
-static int shed_privilege(const struct user *user, const int *keep, size_t count)
+static int shed_privilege(const struct user *user)
 {
 	const struct user nobody = {NOBODY, NOBODY};
 	struct rlimit files;
@@ -45,101 +28,165 @@ static int shed_privilege(const struct user *user, const int *keep, size_t count
 	sigaddset(&signals, SIGPIPE);
 	if (setsid() < 0 || chdir("/") < 0 || sigprocmask(SIG_SETMASK, &signals, NULL) < 0)
 		return last_error();
-	return fds_close_others(keep, count) ?: fds_detach_streams(STDERR_FILENO)
-		?: user_become(user->uid ? user : &nobody)
+	return fds_detach_streams(STDERR_FILENO) ?: user_become(user->uid ? user : &nobody)
 		?: prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NAME, "cordon-proxy") < 0 ? last_error() : 0;
 }
 
-/* The first message says whether it is ready. */
-static _Noreturn void run(struct server *server, const struct user *user, const int fds[DOORS + 1])
+/* A socket belongs to the cgroup and the user that made it, so the doors are opened last. */
+static int settle(const struct proxy_options *options, int standins, struct server *server)
 {
-	int r = shed_privilege(user, fds, DOORS + 1) ?: server_init(server, fds);
+	struct enclosures *sockets = &server->sockets;
+	int keep[MAX_MESSAGE_FDS + 1] = {server->control}, r = 0;
 
-	if (send(server->reports, &r, sizeof(r), 0) == sizeof(r) && r >= 0)
+	server->standins =
+		mmap(NULL, sizeof(standin_names), PROT_READ | PROT_WRITE, MAP_SHARED, standins, 0);
+	if (server->standins == MAP_FAILED)
+		return last_error();
+	memcpy(keep + 1, sockets->fds, sockets->count * sizeof(int));
+	if (options->cgroup_procs)
+		r = file_write_at(AT_FDCWD, options->cgroup_procs, "0");
+	r = r ?: fds_close_others(keep, sockets->count + 1) ?: shed_privilege(options->user);
+	return r ?: sockets->count > 1 ? 0 : doors_open(sockets);
+}
+
+/* The first message says whether it is ready, and shows the doors. */
+static _Noreturn void run(const struct proxy_options *options, int standins, struct server *server)
+{
+	int r = settle(options, standins, server) ?: server_init(server);
+
+	if (message_send(server->control, &r, sizeof(r), server->sockets.fds + 1,
+	                 server->sockets.count - 1, 0) >= 0 &&
+	    r >= 0)
 		server_run(server);
 	_exit(r < 0);
 }
 
-static int spawn(const struct ruleset *ruleset, const struct user *user, int fds[DOORS + 1],
-                 struct proxy *proxy)
+static int spawn(const struct proxy_options *options, const struct enclosures *sockets,
+                 struct proxy *proxy, struct enclosures *ret_doors)
 {
-	int channel[2], size = REPORT_BUFFER, r = -ECHILD;
+	int control[2], r = -ECHILD;
+	ssize_t size;
 
-	proxy->standins = mmap(NULL, sizeof(standin_names), PROT_READ | PROT_WRITE,
-	                       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (proxy->standins == MAP_FAILED) {
-		proxy->standins = NULL;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
 		return last_error();
-	}
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0)
-		return last_error();
-	proxy->reports = channel[0];
-	fds[DOORS] = channel[1];
-	if (setsockopt(channel[1], SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size)) < 0)
-		setsockopt(channel[1], SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
-
+	proxy->control = control[0];
 	proxy->pid = fork();
+	if (!proxy->pid)
+		run(options, proxy->standins,
+		    &(struct server){.ruleset = options->ruleset,
+		                     .vault = options->vault,
+		                     .sockets = *sockets,
+		                     .reports = sockets->fds[0],
+		                     .control = control[1]});
+	closep(&control[1]);
 	if (proxy->pid < 0)
 		return last_error();
-	if (!proxy->pid)
-		run(&(struct server){ruleset, proxy->standins, channel[1]}, user, fds);
-	closep(&fds[DOORS]);
-	return recv(proxy->reports, &r, sizeof(r), 0) < 0 ? last_error() : r;
+	size = message_receive(proxy->control, &r, sizeof(r), ret_doors, 0);
+	return size < 0 ? (int)size : r;
 }
 
-int proxy_start(const struct ruleset *ruleset, const struct user *user, struct proxy *ret)
+static int start(const struct proxy_options *options, struct proxy *proxy,
+                 struct enclosures *ret_doors)
 {
-	int fds[DOORS + 1] = {[0 ... DOORS] = -EBADF}, r = 0;
+	_cleanup_(enclosures_clear) struct enclosures sockets = {};
+	int channel[2], size = REPORT_BUFFER;
 
-	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-		for (int udp = 0; udp < 2; udp++) {
-			int door = DOOR(ipv6, udp);
+	proxy->standins = options->standins
+	                          ? open(options->standins, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
+	                          : memfd_create("cordon-standins", MFD_CLOEXEC);
+	if (proxy->standins < 0 || ftruncate(proxy->standins, sizeof(standin_names)) < 0 ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0)
+		return last_error();
+	proxy->reports = channel[0];
+	sockets.fds[sockets.count++] = channel[1];
+	if (setsockopt(channel[1], SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof(size)) < 0)
+		setsockopt(channel[1], SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
+	return spawn(options, &sockets, proxy, ret_doors);
+}
 
-			fds[door] = open_door(ipv6, udp, &ret->doors[door]);
-			/* A host may lack IPv6, or have its loopback down: there is nothing to
-			 * serve. */
-			if (fds[door] < 0 && fds[door] != -EAFNOSUPPORT &&
-			    fds[door] != -EADDRNOTAVAIL)
-				r = fds[door];
-		}
-	}
-	r = r ?: spawn(ruleset, user, fds, ret);
-	/* Only the proxy holds its sockets, so they die with it. */
-	for (size_t i = 0; i < ELEMENTS(fds); i++)
-		closep(&fds[i]);
+int proxy_start(const struct proxy_options *options, struct proxy *proxy,
+                struct enclosures *ret_doors)
+{
+	int r = start(options, proxy, ret_doors);
+
 	return r < 0 ? log_error(r, "cannot start the proxy: %m") : 0;
+}
+
+/* Each gets a moment to pass on what the sandbox sent last. */
+static void end(pid_t pid, int *control)
+{
+	if (pid > 0) {
+		shutdown(*control, SHUT_WR);
+		if (poll(&(struct pollfd){*control}, 1, PROXY_GRACE_MS + 500) <= 0)
+			kill(pid, SIGKILL);
+		waitpid(pid, NULL, 0);
+	}
+	closep(control);
+}
+
+static void forget_finished(struct proxy *proxy)
+{
+	size_t kept = 0;
+
+	for_each(old, &proxy->forerunners)
+		if (poll(&(struct pollfd){old->control}, 1, 0) > 0)
+			end(old->pid, &old->control);
+		else
+			proxy->forerunners.items[kept++] = *old;
+	proxy->forerunners.count = kept;
+}
+
+int proxy_replace(const struct proxy_options *options, struct proxy *proxy)
+{
+	_cleanup_(enclosures_clear) struct enclosures sockets = {}, doors = {};
+	int word = 0, r = -ECHILD;
+
+	forget_finished(proxy);
+	if (message_send(proxy->control, &word, sizeof(word), NULL, 0, MSG_DONTWAIT) >= 0 &&
+	    poll(&(struct pollfd){proxy->control, POLLIN}, 1, HANDOVER_MS) > 0 &&
+	    message_receive(proxy->control, &word, sizeof(word), &sockets, 0) > 0 &&
+	    sockets.count) {
+		vec_push(&proxy->forerunners, {TAKE_AS(proxy->pid, 0), TAKE_FD(proxy->control)});
+		r = spawn(options, &sockets, proxy, &doors);
+	}
+	/* The old rules must not stay in force. */
+	if (r < 0)
+		proxy_stop(proxy);
+	return r < 0 ? log_error(r, "cannot restart the proxy: %m") : 0;
 }
 
 void proxy_stop(struct proxy *proxy)
 {
-	struct pollfd gone = {proxy->reports};
-
-	if (proxy->pid <= 0)
-		return;
-	/* It gets a moment to pass on what the sandbox sent last. */
-	shutdown(proxy->reports, SHUT_WR);
-	if (poll(&gone, 1, PROXY_GRACE_MS + 500) <= 0)
-		kill(proxy->pid, SIGKILL);
-	waitpid(TAKE_AS(proxy->pid, 0), NULL, 0);
+	end(TAKE_AS(proxy->pid, 0), &proxy->control);
+	for_each(old, &proxy->forerunners)
+		end(old->pid, &old->control);
+	proxy->forerunners.count = 0;
 }
 
 void proxy_clear(struct proxy *proxy)
 {
 	proxy_stop(proxy);
+	free(proxy->forerunners.items);
 	closep(&proxy->reports);
-	if (proxy->standins)
-		munmap(TAKE_PTR(proxy->standins), sizeof(standin_names));
+	closep(&proxy->standins);
+	*proxy = (struct proxy)PROXY_NONE;
 }
 
-int proxy_receive(const struct proxy *proxy, struct proxy_report *ret)
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = 0)
+
+int proxy_receive(int reports, struct proxy_report *ret)
 {
-	ssize_t size = recv(proxy->reports, ret, sizeof(*ret), MSG_DONTWAIT);
+	ssize_t size = recv(reports, ret, sizeof(*ret), MSG_DONTWAIT);
 
 	if (size < 0)
-		return last_error();
-	if (size != sizeof(*ret) || ret->op >= OP_START || ret->verdict >= VERDICTS)
+		return errno == EAGAIN ? -EAGAIN : -EPIPE;
+	if (size != sizeof(*ret) || ret->verdict >= VERDICTS ||
+	    (ret->verdict && (ret->op < OP_RESOLVE || ret->op > OP_REQUEST)))
 		return -EPIPE;
-	ret->host[sizeof(ret->host) - 1] = 0;
-	ret->detail[sizeof(ret->detail) - 1] = 0;
+	TERMINATE(ret->host);
+	TERMINATE(ret->detail);
+	TERMINATE(ret->method);
+	TERMINATE(ret->path);
+	TERMINATE(ret->credential);
 	return 0;
 }

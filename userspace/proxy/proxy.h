@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/message.h"
 #include "base/user.h"
 #include "policy/ruleset.h"
 
@@ -16,30 +17,63 @@ struct proxy_report {
 	uint32_t rule;
 	uint16_t client_port;
 	uint8_t op, verdict, protocol;
-	bool has_endpoint;
+	uint8_t has_endpoint;
 	char host[4 * NAME_SIZE]; /* with odd bytes as \DDD */
 	char detail[96];
+	char method[24], path[1024], credential[64]; /* of a request that the proxy could read */
 };
 
 /* The name behind each stand-in. Shared, so that the kernel's refusals can be given names too. */
 typedef char standin_names[STANDINS][NAME_SIZE];
 
-struct proxy {
-	pid_t pid;
-	int reports; /* the proxy ends when this is closed */
-	standin_names *standins;
-	struct door doors[DOORS];
+struct proxy_options {
+	const struct ruleset *ruleset;
+	const struct user *user; /* root's proxy runs as nobody */
+	const struct vault *vault;
+	const char *cgroup_procs; /* the file by which it enters a cgroup of its own, or NULL */
+	const char *standins;     /* a file that keeps them from one proxy to the next, or NULL */
 };
 
-/* Runs it as `user`, or as nobody in place of root. Logs its own failures. */
-int proxy_start(const struct ruleset *ruleset, const struct user *user, struct proxy *ret);
+struct proxy {
+	pid_t pid;
+	int control; /* the proxy ends when this is closed */
+	int reports, standins;
+	VEC(struct forerunner {
+		pid_t pid;
+		int control;
+	})
+	forerunners; /* still carrying connections */
+};
+
+#define PROXY_NONE                                                                                 \
+	{                                                                                          \
+		.control = -EBADF, .reports = -EBADF, .standins = -EBADF                           \
+	}
+
+/*
+ * Logs its own failures. The caller gets copies of the proxy's sockets, to show to the kernel, and
+ * closes them: only the proxy may hold them, so that they die with it.
+ */
+int proxy_start(const struct proxy_options *options, struct proxy *proxy,
+                struct enclosures *ret_doors);
+
+/* Starts one with other rules on the same sockets. The old one carries its connections to their
+ * end. */
+int proxy_replace(const struct proxy_options *options, struct proxy *proxy);
 
 /* Ends the process. Reports that it has sent can still be read. */
 void proxy_stop(struct proxy *proxy);
 void proxy_clear(struct proxy *proxy);
 
-/* Takes the next report, if one waits. -EPIPE once the proxy is gone. */
-int proxy_receive(const struct proxy *proxy, struct proxy_report *ret);
+/* Finds out from the kernel which door each socket is. Fails unless all are `owner`'s, on loopback.
+ */
+int doors_identify(const int *fds, size_t count, uid_t owner, struct door ret[DOORS]);
+
+/* Takes the next report, if one waits. -EPIPE once the proxy is gone, or talks nonsense. */
+int proxy_receive(int reports, struct proxy_report *ret);
 
 /* Copies out the name that a stand-in was last given for. */
 bool standin_name(standin_names *standins, const struct address *address, char ret[HOST_SIZE]);
+
+/* The same from the file that holds them. */
+bool standin_read(int standins, const struct address *address, char ret[HOST_SIZE]);

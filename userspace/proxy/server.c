@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 
-#define DNS_PORT 53
 #define ACCEPT_BATCH 64
 
 void client_report(const struct client *client, enum verdict verdict, struct finding finding)
@@ -16,7 +15,7 @@ void client_report(const struct client *client, enum verdict verdict, struct fin
 	memset(&report, 0, sizeof(report));
 	report.lost = server->lost;
 	report.endpoint.port = finding.port;
-	report.has_endpoint = finding.address;
+	report.has_endpoint = !!finding.address;
 	if (finding.address)
 		report.endpoint.address = *finding.address;
 	report.rule = finding.rule;
@@ -34,8 +33,13 @@ void client_report(const struct client *client, enum verdict verdict, struct fin
 
 bool client_refuse(const struct client *client, struct finding finding)
 {
-	client_report(client, client->server->audit ? VERDICT_WOULD_DENY : VERDICT_DENY, finding);
-	return !client->server->audit;
+	const struct server *server = client->server;
+	bool lenient =
+		server->audit || (server->ruleset->policy->learns &&
+	                          (finding.rule == WALL_UNLISTED || finding.rule == WALL_ADDRESS));
+
+	client_report(client, lenient ? VERDICT_WOULD_DENY : VERDICT_DENY, finding);
+	return !lenient;
 }
 
 void client_fail(const struct client *client, enum op op, const char *host, const char *why)
@@ -112,46 +116,74 @@ static void on_connection(int door, short events, void *server)
 		;
 }
 
-/* The sandbox has ended. What it sent with its last breath may still be on its way out. */
-static void on_parent_gone(int fd, short events, void *context)
+/* Gives the sockets to the parent, for a proxy with other rules. */
+static void hand_over(struct server *server)
+{
+	struct enclosures *sockets = &server->sockets;
+	int word = 0;
+
+	for (int door = 0; door < DOORS; door++)
+		if (server->listeners[door])
+			event_free(TAKE_PTR(server->listeners[door]));
+	message_send(server->control, &word, sizeof(word), sockets->fds, sockets->count, 0);
+	/* Lookups that are under way are still answered through the UDP ones. */
+	for (size_t i = 1; i < sockets->count; i++) {
+		int door = door_index(sockets->fds[i], &(struct door){});
+
+		if (door == DOOR(false, false) || door == DOOR(true, false))
+			closep(&sockets->fds[i]);
+	}
+}
+
+/* If the sandbox has ended, what it sent with its last breath may still be on its way out. */
+static void on_control(int fd, short events, void *context)
 {
 	struct timeval grace = {PROXY_GRACE_MS / 1000, PROXY_GRACE_MS % 1000 * 1000L};
 	struct server *server = context;
+	int word;
 
 	server->ending = true;
-	event_base_loopexit(server->base, server->connections ? &grace : NULL);
+	if (recv(fd, &word, sizeof(word), 0) <= 0) {
+		event_base_loopexit(server->base, server->connections ? &grace : NULL);
+		return;
+	}
+	hand_over(server);
+	if (event_base_once(server->base, fd, EV_READ, on_control, server, NULL) < 0 ||
+	    !server->connections)
+		event_base_loopexit(server->base, server->lookups ? &grace : NULL);
 }
 
-static int watch(struct server *server, int fd, event_callback_fn callback)
+static int watch_door(struct server *server, int fd)
 {
-	return fd < 0 ? 0
-	              : event_add(must(event_new(server->base, fd, EV_READ | EV_PERSIST, callback,
-	                                         server)),
-	                          NULL);
+	int door = door_index(fd, &(struct door){});
+	bool udp = door == DOOR(false, true) || door == DOOR(true, true);
+
+	if (door < 0)
+		return door;
+	server->ipv6 |= door == DOOR(true, false);
+	server->listeners[door] = must(event_new(server->base, fd, EV_READ | EV_PERSIST,
+	                                         udp ? stub_receive : on_connection, server));
+	return event_add(server->listeners[door], NULL) < 0 ? last_error() : 0;
 }
 
-int server_init(struct server *server, const int doors[DOORS])
+int server_init(struct server *server)
 {
 	const char *upstream = server->ruleset->policy->settings[SETTING_UPSTREAM].text;
 	_cleanup_free_ char *error = NULL;
+	int r = 0;
 
 	if (upstream && upstream_parse(upstream, &server->upstream, &error) < 0)
 		return -EINVAL;
 	server->audit = policy_audits(server->ruleset->policy);
-	server->ipv6 = doors[DOOR(true, false)] >= 0;
 	server->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	server->base = event_base_new();
-	if (!server->base)
+	if (!server->base ||
+	    event_base_once(server->base, server->control, EV_READ, on_control, server, NULL) < 0)
 		return last_error();
 	server->resolver = resolver_new(server->base);
-	for (int ipv6 = 0; ipv6 < 2; ipv6++)
-		if (watch(server, doors[DOOR(ipv6, false)], on_connection) < 0 ||
-		    watch(server, doors[DOOR(ipv6, true)], stub_receive) < 0)
-			return last_error();
-	return event_base_once(server->base, server->reports, EV_READ, on_parent_gone, server,
-	                       NULL) < 0
-	               ? last_error()
-	               : 0;
+	for (size_t i = 1; !r && i < server->sockets.count; i++)
+		r = watch_door(server, server->sockets.fds[i]);
+	return r;
 }
 
 void server_run(struct server *server)

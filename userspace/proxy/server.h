@@ -12,13 +12,18 @@
 #define CONNECT_SECONDS 30
 #define NEXT_ADDRESS_SECONDS 3 /* for an address that is not a name's last */
 #define PROXY_GRACE_MS 2000
+#define HANDOVER_MS 10000
+#define DNS_PORT 53
 
 struct server {
 	const struct ruleset *ruleset;
+	const struct vault *vault;
 	standin_names *standins;
-	int reports;
+	struct enclosures sockets; /* the one for reports, and then the doors */
+	int reports, control;
 
 	struct event_base *base;
+	struct event *listeners[DOORS];
 	struct resolver *resolver;
 	struct upstream upstream; /* its port is 0 if there is none */
 	bool audit, ipv6, ending;
@@ -27,8 +32,7 @@ struct server {
 	uint64_t lost;
 };
 
-/* Sets up the event loop over the sockets in `doors`, some of which may be negative. */
-int server_init(struct server *server, const int doors[DOORS]);
+int server_init(struct server *server);
 void server_run(struct server *server);
 
 /* A connection or a query, as reports describe it. */
@@ -59,6 +63,13 @@ void socket_reset(int *fd);
 
 /* Called once for each connection that was handed to the stub or the relay, when it has ended. */
 void server_connection_ended(struct server *server);
+
+/* doors.c */
+int doors_open(struct enclosures *doors);
+int door_index(int fd, struct door *ret);
+
+/* Whether this proxy is confined itself, so that names resolve to another's stand-ins. */
+bool is_behind_proxy(void);
 
 /* standin.c */
 struct address standin_assign(struct server *server, const char *name, bool ipv6);

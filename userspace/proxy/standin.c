@@ -34,3 +34,13 @@ bool standin_name(standin_names *standins, const struct address *address, char r
 
 	return address_is_standin(address) && host_normalize(name, strnlen(name, NAME_SIZE), ret);
 }
+
+bool standin_read(int standins, const struct address *address, char ret[HOST_SIZE])
+{
+	char name[NAME_SIZE];
+
+	return address_is_standin(address) &&
+	       pread(standins, name, NAME_SIZE, (off_t)standin_number(address) * NAME_SIZE) ==
+	               NAME_SIZE &&
+	       host_normalize(name, strnlen(name, NAME_SIZE), ret);
+}

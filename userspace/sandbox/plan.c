@@ -3,6 +3,7 @@
 #include "sandbox/plan.h"
 
 #include "base/file.h"
+#include "policy/attach.h"
 #include "policy/pattern.h"
 #include "sandbox/lease.h"
 
@@ -26,7 +27,7 @@ void plan_add_tmpdir(struct plan *plan, const char *tmpdir)
 	policy_add_builtin(&plan->policy, PATH_EXCEPT, tmpdir, "builtin:tmpdir");
 }
 
-int plan_check_root(const struct plan *plan)
+static int check_root(const struct plan *plan)
 {
 	_cleanup_free_ char *home = path_resolve(plan->scope.home, NULL, NULL);
 
@@ -49,6 +50,20 @@ int plan_check_root(const struct plan *plan)
 				origin, plan->scope.root, home);
 	}
 	return 0;
+}
+
+int plan_check(const struct plan *plan)
+{
+	_cleanup_free_ char *error = NULL;
+	int r = policy_check_for_run(&plan->policy, &error);
+
+	if (r < 0)
+		fprintf(stderr, "%s\n", error);
+	for (int setting = SETTING_TIME; setting <= SETTING_EPHEMERAL; setting++)
+		if (plan->policy.settings[setting].text || plan->policy.lists[PATH_SCRATCH].count)
+			return log_error(EOPNOTSUPP,
+			                 "limits, scratch and ephemeral cannot be enforced");
+	return r ?: check_root(plan);
 }
 
 int plan_compile(struct plan *plan)

@@ -19,8 +19,8 @@ int plan_locate(struct plan *plan, const char *user);
 /* Gives the sandbox a private temporary directory, and hides those of the others. */
 void plan_add_tmpdir(struct plan *plan, const char *tmpdir);
 
-/* Fails if {root} would make the home directory, or more, writable. */
-int plan_check_root(const struct plan *plan);
+/* Fails on a key that is the daemon's, or if {root} would make the home directory writable. */
+int plan_check(const struct plan *plan);
 
 /* The plan must not move afterwards. */
 int plan_compile(struct plan *plan);

@@ -47,11 +47,15 @@ static int prepare_rules(struct session *session, const char *audit_file)
 
 static int publish(struct session *session)
 {
+	_cleanup_(enclosures_clear) struct enclosures doors = {};
 	const struct plan *plan = session->plan;
 	struct sandbox sandbox = {.audit = policy_audits(&plan->policy),
 	                          .listen = policy_listen(&plan->policy)};
 
-	memcpy(sandbox.doors, session->proxy.doors, sizeof(sandbox.doors));
+	if (proxy_start(&(struct proxy_options){&plan->ruleset, &plan->user}, &session->proxy,
+	                &doors) < 0 ||
+	    doors_identify(doors.fds, doors.count, plan->user.uid ?: 65534, sandbox.doors) < 0)
+		return -EIO;
 	return lease_publish(&session->lease, sandbox, &plan->ruleset.tables)
 	               ?: reader_open(session->lease.ring, &session->witness.reader);
 }
@@ -128,7 +132,7 @@ int session_run(struct plan *plan, const struct run_options *options)
 	_cleanup_(session_clear) struct session session = {
 		.plan = plan,
 		.lease = LEASE_NONE,
-		.proxy.reports = -EBADF,
+		.proxy = PROXY_NONE,
 		.launcher.channel = -EBADF,
 		.witness = {&plan->ruleset, &session.lease, &session.proxy, .trail.fd = -EBADF},
 		.keeper_line = -EBADF,
@@ -138,8 +142,11 @@ int session_run(struct plan *plan, const struct run_options *options)
 	sigset_t all;
 	int status;
 
+	plan->policy.learns = options->learn;
+	session.witness.on_event = options->on_event;
+	session.witness.context = options->context;
 	command.ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-	if (plan_check_root(plan) < 0 || lease_acquire(&plan->user, &session.lease) < 0)
+	if (plan_check(plan) < 0 || lease_acquire(&plan->user, &session.lease) < 0)
 		return EXIT_CORDON;
 
 	/* From here on signals wait, and are the command's once it runs. */
@@ -153,8 +160,7 @@ int session_run(struct plan *plan, const struct run_options *options)
 	environment_build(plan, &session.lease, &environment);
 	command.environment = environment.items;
 
-	if (prepare_rules(&session, options->audit_file) < 0 ||
-	    proxy_start(&plan->ruleset, &plan->user, &session.proxy) < 0 || publish(&session) < 0 ||
+	if (prepare_rules(&session, options->audit_file) < 0 || publish(&session) < 0 ||
 	    launcher_fork(&command, &session.launcher) < 0 ||
 	    lease_admit(&session.lease, session.launcher.pid) < 0 || prove(&session) < 0 ||
 	    keeper_start(&session) < 0)

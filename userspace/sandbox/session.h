@@ -10,6 +10,9 @@ struct run_options {
 	char *const *arguments; /* NULL to prove enforcement and run nothing */
 	const char *audit_file;
 	bool quiet;
+	bool learn;         /* let through, and log, what only no entry allows */
+	event_fn *on_event; /* may be NULL */
+	void *context;
 };
 
 /* Takes a located plan. Returns the exit status for `run`. */

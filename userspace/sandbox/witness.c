@@ -38,12 +38,16 @@ static void pass_on(struct witness *witness, const struct event *event)
 
 	trail_add(&witness->trail, event, rule);
 	summary_add(&witness->summary, event);
+	if (witness->on_event)
+		witness->on_event(event, witness->context);
 }
 
 static void lose(struct witness *witness, uint64_t count)
 {
 	witness->lost += count;
 	trail_lose(&witness->trail, count);
+	if (count && witness->on_event)
+		witness->on_event(&(struct event){.op = OP_LOST, .count = count}, witness->context);
 }
 
 /* The kernel knows only addresses. One may stand in for a name, or have one in /etc/hosts. */
@@ -52,7 +56,7 @@ static void add_name(const struct witness *witness, struct event *event, char na
 	const struct names *names = &witness->ruleset->names;
 	struct name_verdict verdict;
 
-	if (standin_name(witness->proxy->standins, &event->endpoint.address, name)) {
+	if (standin_read(witness->proxy->standins, &event->endpoint.address, name)) {
 		event->host = name;
 		event->has_endpoint = false;
 	} else if (event->rule == WALL_UNLISTED && !address_is_loopback(&event->endpoint.address)) {
@@ -108,6 +112,9 @@ static void on_report(struct witness *witness, const struct proxy_report *report
 		.rule = report->rule,
 		.host = *report->host ? report->host : NULL,
 		.detail = *report->detail ? report->detail : NULL,
+		.method = *report->method ? report->method : NULL,
+		.path = *report->path ? report->path : NULL,
+		.credential = *report->credential ? report->credential : NULL,
 		.endpoint = report->endpoint,
 		.has_endpoint = report->has_endpoint,
 		.protocol = report->protocol,
@@ -128,7 +135,8 @@ bool witness_drain(struct witness *witness)
 	uint64_t lost;
 
 	for (int i = 0; !witness->proxy_gone; i++) {
-		int r = i < REPORT_BATCH ? proxy_receive(witness->proxy, &report) : -EAGAIN;
+		int r = i < REPORT_BATCH ? proxy_receive(witness->proxy->reports, &report)
+		                         : -EAGAIN;
 
 		witness->proxy_gone = r < 0 && r != -EAGAIN;
 		more |= i == REPORT_BATCH;

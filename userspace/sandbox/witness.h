@@ -14,6 +14,8 @@ struct witness {
 	struct reader *reader;
 	struct trail trail;
 	struct summary summary;
+	event_fn *on_event;
+	void *context;
 	struct flow *flows; /* who is behind each port that the proxy may see */
 	uint64_t kernel_lost, lost;
 	bool proxy_gone;

@@ -27,7 +27,7 @@ TEST(errors_give_the_place_and_the_mend)
 		{"files: {deny: [a**b]}", "p.yaml:2:16: ", "stands alone"},
 		{"files: {deny: [a/*/../b]}", "p.yaml:2:16: ", "cannot follow a wildcard"},
 		{"files: {deny: ['a\\b']}", "p.yaml:2:16: ", "stray backslash"},
-		{"files: {scratch: [/tmp]}", "p.yaml:2:9: ", "cannot enforce 'scratch'"},
+		{"limits: {time: 30}", "p.yaml:2:16: ", "is no length of time"},
 		{"credentials: []", "p.yaml:2:1: ", "cannot enforce"},
 		{"mode: strict", "p.yaml:2:7: ", "use enforce or audit"},
 		{"network: {listen: all}", "p.yaml:2:19: ", "use none, loopback or any"},

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Messages with descriptors, on unix sockets. Nothing here logs. */
+#pragma once
+
+#include "base/util.h"
+#include <sys/socket.h>
+
+#define MAX_MESSAGE_FDS 10
+
+/* The descriptors that came with a message, and who sent it. The pid is 0 without SO_PASSCRED. */
+struct enclosures {
+	int fds[MAX_MESSAGE_FDS];
+	size_t count;
+	struct ucred sender;
+};
+
+int message_send(int socket, const void *data, size_t size, const int *fds, size_t count,
+                 int flags);
+
+/* Returns the size, 0 at the end, or -EMSGSIZE if the bytes or the descriptors did not all fit. */
+ssize_t message_receive(int socket, void *data, size_t size, struct enclosures *ret, int flags);
+
+/* Closes those that have not been taken. */
+void enclosures_clear(struct enclosures *enclosures);
