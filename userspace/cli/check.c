@@ -2,13 +2,30 @@
 
 #include "cli/cli.h"
 
+#include "author/warnings.h"
+
+#define MAX_WARNINGS 50
+
 static const char help[] =
 	"Usage: cordon check POLICY...\n"
 	"\n"
 	"Validates each policy, and prints the rules in force after its includes.\n"
-	"Exits with 1 if one is not valid.\n"
+	"Warns on standard error of what undoes a sandbox, and of rules that can never\n"
+	"match. Exits with 1 if a policy is not valid; warnings leave the status alone.\n"
 	"\n"
 	"Example: cordon check default ./team.yaml\n";
+
+static void print_warnings(const struct plan *plan)
+{
+	_cleanup_(strings_clear) strings warnings = {};
+
+	warnings_find(&plan->ruleset, plan->policy.labels.items[0], &warnings);
+	fflush(stdout);
+	for (size_t i = 0; i < warnings.count && i < MAX_WARNINGS; i++)
+		fprintf(stderr, "%s\n", warnings.items[i]);
+	if (warnings.count > MAX_WARNINGS)
+		log_notice("and %zu more warnings", warnings.count - MAX_WARNINGS);
+}
 
 static bool check(const char *name, bool first)
 {
@@ -28,6 +45,7 @@ static bool check(const char *name, bool first)
 	if (plan_locate(&plan, NULL) < 0 || plan_compile(&plan) < 0)
 		return false;
 	printf("%s%s", first ? "" : "---\n", text);
+	print_warnings(&plan);
 	return true;
 }
 

@@ -10,6 +10,9 @@
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_explain(int argc, char **argv);
+int command_learn(int argc, char **argv);
+int command_tighten(int argc, char **argv);
+int command_import(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_unload(int argc, char **argv);
 

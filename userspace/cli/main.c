@@ -12,6 +12,10 @@ static const struct {
 	{"run", "run a command in a new sandbox", command_run},
 	{"check", "validate policies and print their rules", command_check},
 	{"explain", "say whether a policy allows something, and why", command_explain},
+	{"learn", "run a command, and write the policy that it needed", command_learn},
+	{"tighten", "drop the network allowances that audit logs never used", command_tighten},
+	{"import", "turn sandbox-runtime's or Claude Code's settings into a policy",
+         command_import},
 	{"doctor", "say whether this host can enforce policies", command_doctor},
 	{"unload", "remove cordon from the kernel", command_unload},
 };

@@ -1,9 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds a policy's text, and follows its includes. */
 
+#include "policy/load.h"
+
 #include "base/file.h"
 #include "policy/schema.h"
 #include "policy/shipped.h"
+
+struct copy {
+	const char *label;
+	char *text;
+	size_t size;
+};
 
 struct source {
 	struct policy *policy;
@@ -12,9 +20,10 @@ struct source {
 	char *identity;
 	bool on_disk;
 	int depth;
+	struct copy *copy; /* if not NULL, takes the file that this one includes */
 };
 
-static bool is_file(const char *reference)
+bool policy_is_file(const char *reference)
 {
 	return strchr(reference, '/') || endswith(reference, ".yaml") ||
 	       endswith(reference, ".yml") || endswith(reference, ".json");
@@ -116,7 +125,7 @@ static int include(const char *reference, struct origin origin, void *context, c
 	if (source.depth > MAX_INCLUDE_DEPTH)
 		return fail_at(error, &origin, "includes go more than %d deep, which is the limit",
 		               MAX_INCLUDE_DEPTH);
-	if (is_file(reference))
+	if (policy_is_file(reference))
 		r = fetch_file(&source, beside(includer, reference), &origin, &text, &size, error);
 	else
 		r = fetch_named(&source, reference, &origin, &text, &size, error);
@@ -136,9 +145,12 @@ static int include(const char *reference, struct origin origin, void *context, c
 	}
 	vec_push(&source.policy->merged, source.identity);
 	r = schema_read(source.policy, source.label, text, size, include, &source, error);
-	if (r >= 0)
-		name_after_file(source.policy, source.label);
-	return r;
+	if (r < 0)
+		return r;
+	name_after_file(source.policy, source.label);
+	if (includer->copy)
+		*includer->copy = (struct copy){source.label, TAKE_PTR(text), size};
+	return 0;
 }
 
 int policy_load(struct policy *policy, const char *name_or_file, char **error)
@@ -148,10 +160,34 @@ int policy_load(struct policy *policy, const char *name_or_file, char **error)
 	return include(name_or_file, (struct origin){"cordon"}, &top, error);
 }
 
+int policy_load_keeping(struct policy *policy, const char *name_or_file, const char **ret_label,
+                        char **ret_text, size_t *ret_size, char **error)
+{
+	struct copy copy = {};
+	struct source top = {policy, .depth = -1, .copy = &copy};
+	int r = include(name_or_file, (struct origin){"cordon"}, &top, error);
+
+	if (r < 0)
+		return r;
+	*ret_label = copy.label;
+	*ret_text = copy.text;
+	*ret_size = copy.size;
+	return 0;
+}
+
 int policy_load_text(struct policy *policy, const char *label, const char *text, size_t size,
                      char **error)
 {
 	struct source top = {policy, .label = keep_label(policy, xstrdup(label))};
 
 	return schema_read(policy, top.label, text, size, include, &top, error);
+}
+
+bool policy_is_shipped(const struct policy *policy, const char *label)
+{
+	for_each(identity, &policy->merged)
+		if (!policy_is_file(*identity) &&
+		    streq(startswith(label, *identity) ?: "", ".yaml"))
+			return true;
+	return false;
 }

@@ -12,10 +12,9 @@ static const struct variable {
 	const char *name;
 	size_t offset;
 } variables[] = {
-	{"~", offsetof(struct scope, home)},
-	{"{root}", offsetof(struct scope, root)},
-	{"{git}", offsetof(struct scope, git)},
-	{"{gitfile}", offsetof(struct scope, gitfile)},
+	{"~", offsetof(struct scope, home)},        {"{root}", offsetof(struct scope, root)},
+	{"{git}", offsetof(struct scope, git)},     {"{gitfile}", offsetof(struct scope, gitfile)},
+	{"{cache}", offsetof(struct scope, cache)},
 };
 
 static const struct variable *variable_of(const char *text)
@@ -24,6 +23,11 @@ static const struct variable *variable_of(const char *text)
 		if (path_within(text, variables[i].name))
 			return &variables[i];
 	return NULL;
+}
+
+static const char *value_of(const struct variable *variable, const struct scope *scope)
+{
+	return *(char *const *)((const char *)scope + variable->offset);
 }
 
 size_t pattern_name(const char *names, size_t *ret_literal, bool *ret_wild)
@@ -120,7 +124,7 @@ char *pattern_escape(const char *path)
 	return pattern;
 }
 
-static char *unescape(const char *pattern, size_t length)
+char *pattern_unescape(const char *pattern, size_t length)
 {
 	char *path = xcalloc(length + 1, 1), *out = path;
 
@@ -140,7 +144,7 @@ char *pattern_expand(const char *text, const struct scope *scope)
 	char *pattern;
 
 	if (variable) {
-		base = *(char *const *)((const char *)scope + variable->offset);
+		base = value_of(variable, scope);
 		text += strlen(variable->name);
 		text += strspn(text, "/");
 	}
@@ -216,21 +220,66 @@ char *path_resolve(const char *path, link_filter *follow, void *context)
 	return resolve(path, "", follow, context, NULL);
 }
 
-void pattern_resolve(const char *pattern, link_filter *follow, void *context, strings *out)
+static const char *wild_part_of(const char *pattern)
 {
-	_cleanup_free_ char *path = NULL, *resolved = NULL;
-	const char *wild_part = pattern;
-	size_t literal;
-
-	while (wild_part[0] && wild_part[1]) {
+	while (pattern[0] && pattern[1]) {
+		size_t literal;
 		bool wild;
-		size_t length = pattern_name(wild_part + 1, &literal, &wild);
+		size_t length = pattern_name(pattern + 1, &literal, &wild);
 
 		if (wild)
 			break;
-		wild_part += 1 + length;
+		pattern += 1 + length;
 	}
-	path = unescape(pattern, wild_part - pattern);
-	resolved = resolve(path, wild_part, follow, context, out);
+	return pattern;
+}
+
+void pattern_resolve(const char *pattern, link_filter *follow, void *context, strings *out)
+{
+	const char *wild_part = wild_part_of(pattern);
+	_cleanup_free_ char *path = pattern_unescape(pattern, wild_part - pattern);
+	_cleanup_free_ char *resolved = resolve(path, wild_part, follow, context, out);
+
 	add_spelling(out, resolved, "", wild_part);
+}
+
+void pattern_spell(const char *text, const struct scope *scope, strings *out)
+{
+	_cleanup_free_ char *pattern = pattern_expand(text, scope);
+
+	if (pattern)
+		pattern_resolve(pattern, NULL, NULL, out);
+}
+
+char *pattern_stem(const char *pattern)
+{
+	_cleanup_free_ char *path = pattern_unescape(pattern, wild_part_of(pattern) - pattern);
+
+	return path_absolute("/", path);
+}
+
+char *pattern_abbreviate(const char *pattern, const struct scope *scope)
+{
+	const char *name = "", *rest = pattern;
+
+	for (size_t i = 0; i < ELEMENTS(variables); i++) {
+		const char *value = value_of(&variables[i], scope);
+		_cleanup_free_ char *real = NULL, *top = NULL;
+
+		if (!value || streq(value, "/"))
+			continue;
+		/* Events name the real place, and the home may lie behind a link. */
+		real = path_resolve(value, NULL, NULL);
+		top = pattern_escape(real);
+		if (!path_within(pattern, top))
+			replace(&top, pattern_escape(value));
+		/* Where the project is the home or more, {root} could not be written to. */
+		if (value == scope->root && path_within(scope->home, value))
+			continue;
+		if (path_within(pattern, top) && path_within(pattern, top) > rest) {
+			rest = path_within(pattern, top);
+			name = variables[i].name;
+		}
+	}
+	return xformat("%s%s", name, rest);
 }

@@ -19,12 +19,25 @@ char *pattern_expand(const char *text, const struct scope *scope);
 
 /* The pattern that matches only this path. */
 char *pattern_escape(const char *path);
+char *pattern_unescape(const char *pattern, size_t length);
 
 /* The length of the first name in `names`, and how many of its bytes are literal. */
 size_t pattern_name(const char *names, size_t *ret_literal, bool *ret_wild);
 
 /* Of two patterns that match one name, the more specific has the higher number. */
 uint64_t pattern_specificity(const char *pattern);
+
+/* The path that the names before the first wildcard spell. */
+char *pattern_stem(const char *pattern);
+
+/* Whether `outer` matches all that `inner` does, or something above it. In doubt, no. */
+bool pattern_covers(const char *outer, const char *inner);
+
+/* Whether some place lies under both. In doubt, no. */
+bool pattern_overlaps(const char *a, const char *b);
+
+/* A pattern as a person would write it in a policy: from {cache}, {root}, {git} or ~. */
+char *pattern_abbreviate(const char *pattern, const struct scope *scope);
 
 typedef bool link_filter(const char *link, void *context);
 
@@ -33,6 +46,9 @@ typedef bool link_filter(const char *link, void *context);
  * beginning now. The last has none left but those that `follow` turned down.
  */
 void pattern_resolve(const char *pattern, link_filter *follow, void *context, strings *out);
+
+/* Expands a checked entry, and appends its spellings through every link. */
+void pattern_spell(const char *text, const struct scope *scope, strings *out);
 
 /* That last spelling, for a plain path. */
 char *path_resolve(const char *path, link_filter *follow, void *context);

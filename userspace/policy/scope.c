@@ -3,6 +3,7 @@
 #include "policy/scope.h"
 
 #include "base/file.h"
+#include <openssl/sha.h>
 #include <sys/stat.h>
 
 static char *real_path_from(const char *base, const char *path)
@@ -88,12 +89,11 @@ static char *git_behind_file(const char *root, const char *gitfile)
 	return is_submodule_of(own, root) && is_repository(own) ? TAKE_PTR(own) : NULL;
 }
 
-void scope_find(const char *directory, const char *home, uid_t owner, struct scope *ret)
+static void find_repository(struct scope *scope)
 {
-	_cleanup_free_ char *top = xstrdup(directory);
+	_cleanup_free_ char *top = xstrdup(scope->directory);
+	uid_t owner = scope->owner;
 
-	*ret = (struct scope){xstrdup(directory), path_absolute("/", home), xstrdup(directory),
-	                      .owner = owner};
 	for (;; replace(&top, path_parent(top))) {
 		_cleanup_free_ char *git = path_absolute(top, ".git");
 		struct stat status;
@@ -101,17 +101,46 @@ void scope_find(const char *directory, const char *home, uid_t owner, struct sco
 		if (lstat(git, &status) == 0 &&
 		    (status.st_uid == owner || status.st_uid == 0 || owner == 0)) {
 			if (S_ISDIR(status.st_mode)) {
-				ret->git = TAKE_PTR(git);
+				scope->git = TAKE_PTR(git);
 			} else if (S_ISREG(status.st_mode)) {
-				ret->git = git_behind_file(top, git);
-				ret->gitfile = TAKE_PTR(git);
+				scope->git = git_behind_file(top, git);
+				scope->gitfile = TAKE_PTR(git);
 			}
-			replace(&ret->root, TAKE_PTR(top));
+			replace(&scope->root, TAKE_PTR(top));
 			return;
 		}
 		if (streq(top, "/"))
 			return;
 	}
+}
+
+static bool is_link(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+/* The digest is a strong one, so that no project can be named to get at another's cache. */
+static char *find_cache(const struct scope *scope)
+{
+	_cleanup_free_ char *caches = path_absolute(scope->home, CACHES), *cache = NULL;
+	unsigned char digest[SHA256_DIGEST_LENGTH];
+
+	must(SHA256((const unsigned char *)scope->root, strlen(scope->root), digest));
+	cache = xformat("%s/%.32s-", caches, basename(scope->root));
+	for (int i = 0; i < 8; i++)
+		replace(&cache, xformat("%s%02x", cache, digest[i]));
+	/* A sandbox that could write ~/.cache must not choose what the next one is granted. */
+	return is_link(caches) || is_link(cache) ? NULL : TAKE_PTR(cache);
+}
+
+void scope_find(const char *directory, const char *home, uid_t owner, struct scope *ret)
+{
+	*ret = (struct scope){xstrdup(directory), path_absolute("/", home), xstrdup(directory),
+	                      .owner = owner};
+	find_repository(ret);
+	ret->cache = find_cache(ret);
 }
 
 void scope_clear(struct scope *scope)
@@ -121,5 +150,6 @@ void scope_clear(struct scope *scope)
 	free(scope->root);
 	free(scope->git);
 	free(scope->gitfile);
+	free(scope->cache);
 	*scope = (struct scope){};
 }

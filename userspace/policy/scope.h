@@ -4,11 +4,14 @@
 
 #include "base/util.h"
 
+#define CACHES ".cache/cordon" /* in the home */
+
 struct scope {
 	char *directory, *home;
 	char *root;    /* the top of the git worktree, or else the working directory */
 	char *git;     /* the repository's shared directory, or NULL */
 	char *gitfile; /* {root}/.git where that is a file, or NULL */
+	char *cache;   /* where this project's sandboxes keep their caches, or NULL */
 	const strings
 		*homes; /* if ~ is every user's: their homes, and patterns for those to come */
 	uid_t owner;    /* whose repositories and links count, beside root's */

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "author/hazards.h"
+
+#include "policy/pattern.h"
+
+#define SHELL "a shell start-up file"
+#define SESSION "run when a session starts"
+#define PROGRAMS "a folder of programs"
+#define CONFIGURATION "configuration that names programs to run"
+
+const struct hazard startup_files[] = {
+	{"~/.bashrc", SHELL},
+	{"~/.bashrc.d", SHELL},
+	{"~/.bash_aliases", SHELL},
+	{"~/.bash_profile", SHELL},
+	{"~/.bash_login", SHELL},
+	{"~/.bash_logout", SHELL},
+	{"~/.profile", SHELL},
+	{"~/.zshrc", SHELL},
+	{"~/.zshenv", SHELL},
+	{"~/.zprofile", SHELL},
+	{"~/.zlogin", SHELL},
+	{"~/.cshrc", SHELL},
+	{"~/.tcshrc", SHELL},
+	{"~/.kshrc", SHELL},
+	{"~/.config/fish", SHELL},
+	{"~/.cargo/env", SHELL},
+	{"/etc/profile", SHELL},
+	{"/etc/profile.d", SHELL},
+	{"/etc/bash.bashrc", SHELL},
+	{"/etc/zsh", SHELL},
+	{"~/.xprofile", SESSION},
+	{"~/.xsession", SESSION},
+	{"~/.config/autostart", SESSION},
+	{"~/.config/environment.d", SESSION},
+	{"~/.config/systemd", SESSION},
+	{"~/.local/share/systemd", SESSION},
+	{"/etc/systemd", SESSION},
+	{"~/bin", PROGRAMS},
+	{"~/.local/bin", PROGRAMS},
+	{"~/.cargo/bin", PROGRAMS},
+	{"~/go/bin", PROGRAMS},
+	{"/usr/local/bin", PROGRAMS},
+	{"/usr/bin", PROGRAMS},
+	{"~/.gitconfig", CONFIGURATION},
+	{"~/.config/git/config", CONFIGURATION},
+	{"~/.ssh/config", CONFIGURATION},
+	{"~/.ssh/rc", CONFIGURATION},
+	{"~/.cargo/config.toml", CONFIGURATION},
+	{"~/.tmux.conf", CONFIGURATION},
+	{"~/.vimrc", CONFIGURATION},
+	{"~/.config/nvim", CONFIGURATION},
+	{"~/.claude/settings.json", CONFIGURATION},
+	{"~/.codex/config.toml", CONFIGURATION},
+	{"~/.gemini/settings.json", CONFIGURATION},
+	{"/etc/cron.d", CONFIGURATION},
+	{"/var/spool/cron", CONFIGURATION},
+	{},
+};
+
+static const struct hazard sockets[] = {
+	{"/run/docker.sock", "Docker"},
+	{"/run/docker", "Docker"},
+	{"**/docker.sock", "Docker"},
+	{"/run/containerd", "containerd"},
+	{"/run/crio", "CRI-O"},
+	{"/run/podman", "Podman"},
+	{"/run/user/*/podman", "Podman"},
+	{"**/podman.sock", "Podman"},
+	{"/run/buildkit", "BuildKit"},
+	{"/run/libvirt", "libvirt"},
+	{"/var/lib/incus", "Incus"},
+	{"/var/snap/lxd", "LXD"},
+	{"/run/snapd*.socket", "snapd"},
+	{"/run/dbus/system_bus_socket", "D-Bus"},
+	{"/run/user/*/bus", "D-Bus"},
+	{"/tmp/dbus-*", "D-Bus"},
+	{"@/tmp/dbus-*", "D-Bus"},
+	{"/run/systemd/private", "systemd"},
+	{"/run/systemd/io.systemd.*", "systemd"},
+	{"/run/user/*/systemd", "systemd"},
+	{"/run/systemd/resolve", "the host's resolver"},
+	{"/run/nscd", "the host's resolver"},
+	{"/tmp/tmux-*", "tmux"},
+	{"/run/screen", "screen"},
+	{"/tmp/ssh-*", "ssh-agent"},
+	{"~/.ssh", "ssh"},
+	{"/run/user/*/*ssh*", "ssh-agent"},
+	{"/run/user/*/gcr", "ssh-agent"},
+	{"/run/user/*/keyring", "the keyring"},
+	{"/run/user/*/gnupg", "gpg-agent"},
+	{"~/.gnupg", "gpg-agent"},
+	{"/tmp/.X11-unix", "the X server"},
+	{"@/tmp/.X11-unix", "the X server"},
+	{"/run/user/*/wayland-*", "the compositor"},
+	{"/run/user/*/vscode-*", "VS Code"},
+	{"/tmp/vscode-*", "VS Code"},
+	{RUNTIME_DIRECTORY, "cordon's daemon"},
+	{},
+};
+
+const char *hazard_of_socket(const char *pattern, const struct scope *scope)
+{
+	bool abstract = pattern[0] == '@';
+
+	for (const struct hazard *hazard = sockets; hazard->entry; hazard++) {
+		_cleanup_(strings_clear) strings spellings = {};
+
+		if (abstract != (hazard->entry[0] == '@'))
+			continue;
+		if (abstract && strchr("/*", pattern[1]) &&
+		    pattern_overlaps(hazard->entry, pattern))
+			return hazard->what;
+		if (!abstract)
+			pattern_spell(hazard->entry, scope, &spellings);
+		for_each(spelling, &spellings)
+			if (pattern_overlaps(*spelling, pattern))
+				return hazard->what;
+	}
+	return NULL;
+}
+
+const char *hazard_of_destination(const struct destination *destination)
+{
+	const struct ports *ports = &destination->ports[0];
+
+	if (destination->type == DESTINATION_ADDRESSES &&
+	    address_is_link_local(&destination->first))
+		return "a link-local address, where clouds hand out credentials";
+	if (ports->first >= 2375 && ports->last <= 2376)
+		return "Docker's port";
+	return NULL;
+}
+
+struct standing standing_of(const struct ruleset *ruleset, const char *path, enum access access)
+{
+	struct ruling ruling = {};
+	struct cursor cursor;
+
+	if (!tables_walk(&ruleset->tables, path, endswith(path, "/"), &cursor))
+		return (struct standing){WALL_UNPLACED};
+	ruling_add(&ruling, &cursor, access);
+	return (struct standing){ruling.bar, ruling.grant, cursor.rule[PATH_SCRATCH]};
+}

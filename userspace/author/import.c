@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Walks the settings along a table of keys, and keeps account of each. */
+
+#include "author/import.h"
+
+#include "base/text.h"
+#include <stdarg.h>
+
+const char *const import_format_names[] = {"srt", "claude", NULL};
+const char *const fate_names[] = {"carried over", "changed", "unsupported", "note"};
+
+void import_remark(struct import *import, enum fate fate, const char *key, const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	va_end(arguments);
+	vec_push(&import->remarks, {fate, key ? xstrdup(key) : NULL, must(text)});
+}
+
+int import_mistyped(struct import *import, const char *name, const char *expected)
+{
+	return fail(&import->error, EINVAL, "%s: %s takes %s", import->label, name, expected);
+}
+
+static int read_each(struct import *import, const struct import_key *key, const char *name,
+                     json_t *list)
+{
+	if (!json_is_array(list))
+		return import_mistyped(import, name, "a list of strings, as in [\"a\", \"b\"]");
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		json_t *item = json_array_get(list, i);
+		int r = json_string_length(item)
+		                ? key->read(import, key, name, item)
+		                : import_mistyped(import, name, "only strings that are not empty");
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static void report_unknown(struct import *import, const struct import_key *keys, const char *word,
+                           const char *name)
+{
+	VEC(const char *) names = {};
+	const char *nearest;
+
+	for (; keys->name; keys++)
+		vec_push(&names, keys->name);
+	vec_push(&names, NULL);
+	nearest = text_nearest(word, names.items);
+	if (nearest)
+		import_remark(import, FATE_UNSUPPORTED, name, "unknown; did you mean '%s'?",
+		              nearest);
+	else
+		import_remark(import, FATE_UNSUPPORTED, name,
+		              "no sandbox setting that cordon knows");
+	free(names.items);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than the table of keys
+static int read_section(struct import *import, const struct import_key *keys, const char *section,
+                        json_t *object)
+{
+	if (!json_is_object(object))
+		return import_mistyped(import, section ?: "the file", "an object, in { and }");
+	for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+		const char *word = json_object_iter_key(at);
+		_cleanup_free_ char *name =
+			xformat("%s%s%s", section ?: "", section ? "." : "", word);
+		json_t *value = json_object_iter_value(at);
+		const struct import_key *key = keys;
+		size_t before = import->remarks.count;
+		int r = 0;
+
+		while (key->name && !streq(key->name, word))
+			key++;
+		if (!key->name)
+			report_unknown(import, keys, word, name);
+		else if (key->keys)
+			r = read_section(import, key->keys, name, value);
+		else if (key->read)
+			r = (key->each ? read_each : key->read)(import, key, name, value);
+		else if (!json_is_false(value))
+			import_remark(import, FATE_UNSUPPORTED, name, "%s", key->why);
+		if (r < 0)
+			return r;
+		if (import->remarks.count == before)
+			vec_push(&import->remarks, {FATE_CARRIED, TAKE_PTR(name)});
+	}
+	return 0;
+}
+
+static int parse(struct import *import, const char *text, size_t size, json_t **ret)
+{
+	const char *mend = "the settings must be JSON, with no comment and no comma before ] or }";
+	json_error_t problem;
+
+	if (strspn(text, " \t\r\n") == size)
+		return fail(&import->error, EINVAL, "%s is empty", import->label);
+	*ret = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
+	if (*ret)
+		return 0;
+	if (json_error_code(&problem) == json_error_duplicate_key)
+		mend = "merge the two";
+	else if (json_error_code(&problem) == json_error_invalid_utf8)
+		mend = "save the file as UTF-8";
+	else if (json_error_code(&problem) == json_error_premature_end_of_input)
+		mend = "the file is cut short";
+	return fail(&import->error, EINVAL, "%s:%d:%d: %s; %s", import->label, problem.line,
+	            problem.column, problem.text, mend);
+}
+
+/* The wrong format would give a policy with none of the file's restrictions. */
+static int check_format(struct import *import, const json_t *settings)
+{
+	bool srt = json_object_get(settings, "filesystem") || json_object_get(settings, "network");
+	bool claude =
+		json_object_get(settings, "sandbox") || json_object_get(settings, "permissions");
+
+	if (srt != claude && claude != (import->format == IMPORT_CLAUDE))
+		return fail(&import->error, EINVAL, "%s holds %s settings; use `cordon import %s`",
+		            import->label, claude ? "Claude Code's" : "sandbox-runtime's",
+		            import_format_names[claude]);
+	return 0;
+}
+
+/* What is printed must load. */
+static int check_result(struct import *import)
+{
+	_cleanup_free_ char *text = draft_format(&import->draft);
+	_cleanup_(policy_clear) struct policy policy = {};
+
+	return policy_load_text(&policy, "the imported policy", text, strlen(text), &import->error);
+}
+
+int import_read(struct import *import, const char *text, size_t size)
+{
+	bool claude = import->format == IMPORT_CLAUDE;
+	json_auto_t *settings = NULL;
+	int r = parse(import, text, size, &settings) ?: check_format(import, settings);
+
+	if (r < 0)
+		return r;
+	vec_push(&import->draft.preface,
+	         xformat("From %s settings in %s.", claude ? "Claude Code's" : "sandbox-runtime's",
+	                 import->label));
+	import_begin_files(import);
+	r = read_section(import, claude ? claude_keys : srt_keys, NULL, settings);
+	if (r < 0)
+		return r;
+	import_settle_files(import);
+	if (claude)
+		import_remark(import, FATE_NOTE, NULL,
+		              "these settings confine only shell commands. To run the whole agent, "
+		              "add its own policy: cordon run -p claude-code -p FILE -- claude");
+	return check_result(import);
+}
+
+void import_clear(struct import *import)
+{
+	draft_clear(&import->draft);
+	for_each(remark, &import->remarks) {
+		free(remark->key);
+		free(remark->text);
+	}
+	free(import->remarks.items);
+	free(import->error);
+	free(import->source);
+	lines_clear(&import->reopened);
+}

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Imported rules about files. */
+
+#include "author/import.h"
+
+#include "base/file.h"
+#include "policy/pattern.h"
+
+static bool restricts(int list)
+{
+	return list == PATH_DENY || list == PATH_READONLY;
+}
+
+static int cannot_spell(struct import *import, const char *name, int list, const char *glob,
+                        const char *cause)
+{
+	if (restricts(list))
+		return fail(&import->error, EINVAL, "%s: %s: %s: %s", import->label, name, glob,
+		            cause);
+	import_remark(import, FATE_UNSUPPORTED, name, "%s: %s", glob, cause);
+	return 0;
+}
+
+/* A rule covers all beneath it, and here a final slash would leave a file of that name out. */
+static char *trim(const char *glob)
+{
+	char *text = xstrdup(glob);
+
+	for (size_t length; (length = strlen(text)) > 1;)
+		if (endswith(text, "/**") || endswith(text, "/"))
+			text[length - (endswith(text, "/") ? 1 : 2)] = 0;
+		else
+			break;
+	return text;
+}
+
+static char *entry_for(const char *base, const char *pattern)
+{
+	if (pattern[0] == '/')
+		return xstrdup(pattern + strspn(pattern, "/") - 1);
+	if (path_within(pattern, "~"))
+		return xstrdup(pattern);
+	if (streq(pattern, "."))
+		return xstrdup(base);
+	return xformat("%s/%s", base, startswith(pattern, "./") ?: pattern);
+}
+
+int import_path(struct import *import, const char *name, int list, const char *base,
+                const char *glob)
+{
+	_cleanup_free_ char *trimmed = trim(glob), *cause = NULL;
+	_cleanup_(strings_clear) strings patterns = {};
+
+	if (glob_translate(trimmed, &patterns, &cause) < 0)
+		return cannot_spell(import, name, list, glob, cause);
+	if (list == PATH_WRITE && strpbrk(trimmed, "*?["))
+		import_remark(
+			import, FATE_CHANGED, name,
+			"%s: warning: a glob grants nothing there on Linux, so it widens access",
+			glob);
+	if (list == PATH_READONLY && strpbrk(trimmed, "*?["))
+		import_remark(import, FATE_CHANGED, name,
+		              "%s: a glob locks nothing there on Linux, and here it does", glob);
+	for_each(pattern, &patterns) {
+		_cleanup_free_ char *entry = entry_for(base, *pattern);
+
+		if (pattern_check(entry, false, &cause) < 0)
+			return cannot_spell(import, name, list, glob, cause);
+		lines_add(list == LIST_REOPENED ? &import->reopened : &import->draft.lists[list],
+		          entry, NULL);
+	}
+	return 0;
+}
+
+int import_read_path(struct import *import, const struct import_key *key, const char *name,
+                     json_t *value)
+{
+	return import_path(import, name, key->list, import->source, json_string_value(value));
+}
+
+int import_read_directory(struct import *import, const struct import_key *key, const char *name,
+                          json_t *value)
+{
+	return import_path(import, name, PATH_WRITE, ".", json_string_value(value));
+}
+
+/* As in a .gitignore, but that //x is absolute and /x starts at the settings' source. */
+static int import_rule_path(struct import *import, const char *name, int list, const char *glob)
+{
+	const char *slash = strchr(glob, '/');
+	_cleanup_free_ char *relative = xformat(".%s", glob);
+
+	if (startswith(glob, "//") || path_within(glob, "~"))
+		return import_path(import, name, list, ".", glob);
+	if (glob[0] == '/')
+		return import_path(import, name, list, import->source, relative);
+	if ((slash && slash[1]) || path_within(glob, ".") || path_within(glob, "..") ||
+	    path_within(glob, "**"))
+		return import_path(import, name, list, ".", glob);
+	return import_path(import, name, list, "./**", glob);
+}
+
+int import_read_permission(struct import *import, const struct import_key *key, const char *name,
+                           json_t *value)
+{
+	const char *rule = json_string_value(value), *open = strchr(rule, '(');
+	_cleanup_free_ char *tool = xstrndup(rule, strcspn(rule, "(")), *what = NULL;
+	bool allows = key->list == LIST_ALLOW;
+
+	if (open && endswith(rule, ")") && strlen(open) > 2 && open[1] != '!')
+		what = xstrndup(open + 1, strlen(open) - 2);
+	if (what && streq(tool, "WebFetch") && startswith(what, "domain:"))
+		return import_domain(import, name, key->list, startswith(what, "domain:"));
+	/* Reading is open already, and among these rules a denial always wins. */
+	if (what && streq(tool, "Read"))
+		return allows ? 0 : import_rule_path(import, name, PATH_DENY, what);
+	if (what && (streq(tool, "Edit") || (streq(tool, "Write") && !allows)))
+		return import_rule_path(import, name, allows ? PATH_WRITE : PATH_READONLY, what);
+	import_remark(import, FATE_UNSUPPORTED, name,
+	              "%s: only Read(PATH), Edit(PATH) and WebFetch(domain:HOST) name a place",
+	              rule);
+	return 0;
+}
+
+/* Settings in ~/.claude start there, and those in another .claude at the project that holds it. */
+static char *claude_source(const struct import *import)
+{
+	_cleanup_free_ char *folder = path_parent(import->path), *above = path_parent(folder);
+	_cleanup_free_ char *pattern = pattern_escape(above), *entry = NULL;
+
+	if (!endswith(folder, "/.claude"))
+		return xstrdup(".");
+	entry = pattern_abbreviate(pattern, import->scope);
+	if (streq(entry, "~"))
+		return xstrdup("~/.claude");
+	return streq(above, import->scope->directory) ? xstrdup(".") : TAKE_PTR(entry);
+}
+
+void import_begin_files(struct import *import)
+{
+	bool claude = import->format == IMPORT_CLAUDE;
+
+	import->source = claude ? claude_source(import) : xstrdup(".");
+	if (claude)
+		lines_add(&import->draft.lists[PATH_WRITE], ".", "Claude Code always grants it");
+}
+
+static bool covers(const struct import *import, const char *outer, const char *inner)
+{
+	_cleanup_free_ char *a = pattern_expand(outer, import->scope);
+	_cleanup_free_ char *b = pattern_expand(inner, import->scope);
+
+	return a && b && pattern_covers(a, b);
+}
+
+static bool is_relative(const char *entry)
+{
+	return !strchr("/~", entry[0]);
+}
+
+/* Whether a denial reaches the entry, with no exception in between. */
+static bool is_denied(const struct import *import, const char *entry)
+{
+	for_each(deny, &import->draft.lists[PATH_DENY]) {
+		/* Projects lie in the home, wherever the import is run. */
+		bool holds = covers(import, deny->text, entry) ||
+		             (is_relative(entry) && covers(import, deny->text, "~"));
+
+		for_each(except, &import->draft.lists[PATH_EXCEPT])
+			if (is_relative(except->text) == is_relative(entry) &&
+			    covers(import, except->text, entry) &&
+			    !covers(import, except->text, deny->text))
+				holds = false;
+		if (holds)
+			return true;
+	}
+	return false;
+}
+
+/* There an allowance wins over a denial of the same path. Here the denial would. */
+static void drop_denial(struct import *import, const char *entry)
+{
+	lines *denials = &import->draft.lists[PATH_DENY];
+
+	for (size_t i = denials->count; i--;)
+		if (!denials->items[i].comment &&
+		    is_relative(entry) == is_relative(denials->items[i].text) &&
+		    covers(import, entry, denials->items[i].text) &&
+		    covers(import, denials->items[i].text, entry))
+			lines_remove(denials, &denials->items[i]);
+}
+
+/* An exception lifts readonly too, but there denyWrite always wins. */
+static void lock_again(struct import *import)
+{
+	_cleanup_(lines_clear) lines more = {};
+	lines *locks = &import->draft.lists[PATH_READONLY];
+
+	for_each(lock, locks) {
+		for_each(except, &import->draft.lists[PATH_EXCEPT]) {
+			_cleanup_free_ char *beneath = xformat("%s/**/*", lock->text);
+
+			if (covers(import, lock->text, except->text))
+				lines_add(&more, except->text, "its exception must not unlock it");
+			/* In another working directory, or by a wildcard, one may yet hold the
+			 * other. */
+			else if (!lock->comment &&
+			         (is_relative(lock->text) != is_relative(except->text) ||
+			          strpbrk(except->text, "*?")))
+				lines_add(&more, beneath, "holds beneath an exception too");
+		}
+	}
+	for_each(lock, &more)
+		lines_add(locks, lock->text, lock->comment);
+}
+
+/* Both lock these without being asked. */
+static void lock_implied(struct import *import)
+{
+	static const char *const names[] = {
+		"./.bashrc",        "./.bash_profile", "./.zshrc",      "./.zprofile",
+		"./.profile",       "./.gitconfig",    "./.gitmodules", "./.ripgreprc",
+		"./.mcp.json",      "./.vscode",       "./.idea",       "./.claude/commands",
+		"./.claude/agents", "{git}/hooks",
+	};
+	static const char why[] = "always locked there";
+	lines *locks = &import->draft.lists[PATH_READONLY];
+
+	for (size_t i = 0; i < ELEMENTS(names); i++)
+		lines_add(locks, names[i], why);
+	if (!import->git_config_open)
+		lines_add(locks, "{git}/config", why);
+	if (import->format == IMPORT_CLAUDE) {
+		lines_add(locks, "./.claude/settings*.json", why);
+		lines_add(locks, "~/.claude/settings*.json", why);
+	}
+	import_remark(import, FATE_NOTE, NULL,
+	              "the files that are always locked there are locked in the working directory, "
+	              "but not in the folders beneath it");
+}
+
+void import_settle_files(struct import *import)
+{
+	lines *writes = &import->draft.lists[PATH_WRITE],
+	      *exceptions = &import->draft.lists[PATH_EXCEPT];
+
+	for_each(entry, &import->reopened) {
+		drop_denial(import, entry->text);
+		if (import->draft.lists[PATH_DENY].count)
+			lines_add(exceptions, entry->text, NULL);
+	}
+	for_each(entry, writes)
+		if (!entry->comment && is_denied(import, entry->text))
+			lines_add(exceptions, entry->text, "what is writable there is readable");
+	if (import->unconfined)
+		lines_add(writes, "/", "filesystem.disabled");
+	else if (writes->count)
+		lock_implied(import);
+	if (writes->count)
+		lock_again(import);
+}

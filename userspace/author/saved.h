@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Text files as editors and other systems save them. */
+#pragma once
+
+#include "base/log.h"
+
+/*
+ * The bytes as NUL-terminated text: UTF-16 and UTF-32 become UTF-8, and a byte order mark goes.
+ * `ret_size` may be NULL. Other NULs stay, for the parser to find.
+ */
+int saved_decode(const char *label, const char *bytes, size_t size, char **ret, size_t *ret_size,
+                 char **error);
+
+/* The same for a file of at most `limit` bytes, or with "-" for the standard input. */
+int saved_read(const char *path, size_t limit, char **ret, size_t *ret_size, char **error);

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+#include "author/lesson.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "policy/load.h"
+#include "policy/pattern.h"
+#include "sandbox/errand.h"
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+static const char help[] =
+	"Usage: cordon learn -o FILE [OPTIONS] -- COMMAND...\n"
+	"\n"
+	"Runs a command that you trust, and writes the policy that it needed. The policy's\n"
+	"deny and readonly rules hold, and so does the wall round its processes. All else\n"
+	"is let through: the command can write your files and reach the network.\n"
+	"\n"
+	"  -o, --output FILE        where the policy goes; - is the standard output\n"
+	"\n"
+	"The other options are those of `cordon run`, and so is the exit status.\n"
+	"\n"
+	"Example: cordon learn -o build.yaml -- make test\n";
+
+struct output {
+	const char *given;
+	char *path;    /* NULL for the standard output */
+	int directory; /* opened before the run, which could put a link on the way */
+	struct user caller;
+	char *text;
+};
+
+static void output_clear(struct output *output)
+{
+	free(output->path);
+	closep(&output->directory);
+	user_clear(&output->caller);
+	free(output->text);
+}
+
+static int try_output(void *context)
+{
+	const struct output *output = context;
+
+	return faccessat(output->directory, ".", W_OK, 0) < 0 ? last_error() : 0;
+}
+
+static int write_output(void *context)
+{
+	const struct output *output = context;
+
+	return errand_replace_file(output->directory, basename(output->path), output->text, 0666);
+}
+
+/* Whatever would keep the policy from being written is better found before a long run. */
+static int output_open(struct output *output, struct plan *plan)
+{
+	_cleanup_(ruleset_clear) struct ruleset links = {.policy = &plan->policy,
+	                                                 .scope = &plan->scope};
+	struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_NO_SYMLINKS};
+	_cleanup_free_ char *folder = NULL;
+	struct stat status;
+	int r;
+
+	if (streq(output->given, "-") || streq(output->given, "/dev/stdout"))
+		return 0;
+	output->path = path_absolute(plan->scope.directory, output->given);
+	replace(&output->path, path_resolve(output->path, ruleset_trusts_link, &links));
+	if (lstat(output->path, &status) == 0 && !S_ISREG(status.st_mode))
+		return log_error(EINVAL, "%s is not a plain file; name another", output->given);
+	for_each(file, &plan->policy.files)
+		if (streq(*file, output->path))
+			return log_error(EINVAL,
+			                 "the new policy will include %s, so it needs another name",
+			                 output->given);
+	folder = path_parent(output->path);
+	output->directory = (int)syscall(SYS_openat2, AT_FDCWD, folder, &how, sizeof(how));
+	r = output->directory < 0 ? last_error() : user_find(NULL, &output->caller);
+	r = r ?: errand_run(&output->caller, try_output, output, NULL);
+	if (r == -ELOOP)
+		return log_error(r,
+		                 "%s leads through a symbolic link that a sandbox could have made; "
+		                 "name the real place",
+		                 output->given);
+	if (r < 0)
+		return log_error(r, "cannot write %s: %m", output->given);
+	policy_add_builtin(&plan->policy, PATH_PROTECT, output->path, "builtin:policy-file");
+	return 0;
+}
+
+static int output_write(struct output *output)
+{
+	int r = output->path ? errand_run(&output->caller, write_output, output, NULL)
+	        : fputs(output->text, stdout) < 0 || fflush(stdout) < 0 ? last_error()
+	                                                                : 0;
+
+	/* The run may have been long, so its result is not thrown away. */
+	if (r < 0)
+		fputs(output->text, stderr);
+	return r < 0 ? log_error(r, "cannot write %s: %m", output->given) : 0;
+}
+
+static void include(struct draft *draft, const struct plan *plan, const struct output *output,
+                    const char *reference)
+{
+	_cleanup_free_ char *path = path_absolute(plan->scope.directory, reference);
+	_cleanup_free_ char *folder = output->path ? path_parent(output->path) : NULL;
+
+	if (folder && path_within(path, folder))
+		replace(&path, xformat(".%s", path_within(path, folder)));
+	lines_add(&draft->includes, policy_is_file(reference) ? path : reference, NULL);
+}
+
+/* The new policy starts as the one that the run was given, options and all. */
+static int start_draft(struct draft *draft, const struct plan *plan, const given_options *given,
+                       const struct output *output, char *const *arguments, char **error)
+{
+	const struct policy *policy = &plan->policy;
+	char *command = xstrdup("Learned from:");
+	int r = 0;
+
+	/* Only its start: the rest may be a whole script, or hold a secret. */
+	for (int i = 0; i < 2 && arguments[i] && (!i || arguments[i][0] != '-'); i++) {
+		_cleanup_free_ char *word = text_shell_word(arguments[i]);
+
+		replace(&command, xformat("%s %.60s", command, word));
+	}
+	vec_push(&draft->preface, command);
+	vec_push(&draft->preface,
+	         xstrdup("Each comment says who used the entry. Read it before you trust it."));
+	for_each(option, given)
+		if (option->code == 'p')
+			include(draft, plan, output, option->value);
+	if (!draft->includes.count)
+		include(draft, plan, output, "default");
+	for (int list = 0; list < LISTS; list++)
+		for_each(entry, &policy->lists[list])
+			if (startswith(entry->origin.file, "--") &&
+			    (list != PATH_READ || policy->limits_reading))
+				r = r
+				            ?: draft_add(draft, list, entry->text,
+				                         entry->origin.file, error);
+	for (int i = 0; i < SETTINGS; i++)
+		if (policy->settings[i].text &&
+		    startswith(policy->settings[i].origin.file ?: "", "--"))
+			r = r
+			            ?: draft_set(draft, i, policy->settings[i].text,
+			                         policy->settings[i].origin.file, error);
+	return r;
+}
+
+struct offers {
+	struct offer list[OFFERS];
+	struct plan plans[OFFERS];
+};
+
+static void offers_clear(struct offers *offers)
+{
+	for (size_t i = 0; i < OFFERS; i++)
+		plan_clear(&offers->plans[i]);
+}
+
+/* Before the run: afterwards, the package managers and their settings may be the sandbox's work. */
+static void offers_prepare(struct offers *offers, const struct plan *run)
+{
+	for (size_t i = 0; i < OFFERS; i++) {
+		struct plan *plan = &offers->plans[i];
+		_cleanup_free_ char *error = NULL;
+
+		offers->list[i] = shipped_offers[i];
+		if (policy_load(&plan->policy, shipped_offers[i].name, &error) >= 0 &&
+		    plan_locate(plan, run->user.name) >= 0 && plan_compile(plan) >= 0)
+			offers->list[i].ruleset = &plan->ruleset;
+	}
+}
+
+static void print_report(const struct lesson *lesson, const struct output *output, int status)
+{
+	for_each(line, &lesson->left_out)
+		log_notice("left out %s: %s", line->text, line->comment);
+	if (lesson->more_left_out)
+		log_notice("left out %" PRIu64 " more; --audit FILE records them all",
+		           lesson->more_left_out);
+	if (lesson->lost)
+		log_notice("warning: %" PRIu64 " events were lost, so the policy is incomplete",
+		           lesson->lost);
+	if (status)
+		log_notice(
+			"warning: the command exited with %d, and may not have got to all it needs",
+			status);
+	if (output->path)
+		log_notice("wrote %s; read it, then use it with `cordon run -p %s%s`",
+		           output->given, policy_is_file(output->given) ? "" : "./", output->given);
+}
+
+static int learn(const given_options *given, struct run_options *options, struct output *output)
+{
+	_cleanup_(plan_clear) struct plan plan = {};
+	_cleanup_(lesson_clear) struct lesson lesson = {&plan.ruleset};
+	_cleanup_(offers_clear) struct offers offers = {};
+	_cleanup_(draft_clear) struct draft draft = {};
+	_cleanup_free_ char *error = NULL;
+	bool quiet = options->quiet;
+	int status;
+
+	if (options_make_plan(given, &plan) < 0 || output_open(output, &plan) < 0)
+		return EXIT_CORDON;
+	/* In audit mode the denials would not hold. */
+	if ((policy_audits(&plan.policy) && policy_set(&plan.policy, SETTING_MODE, "enforce",
+	                                               (struct origin){"--mode"}, &error) < 0) ||
+	    start_draft(&draft, &plan, given, output, options->arguments, &error) < 0) {
+		log_notice("%s", error);
+		return EXIT_CORDON;
+	}
+	offers_prepare(&offers, &plan);
+
+	options->learn = options->quiet = true;
+	options->on_event = lesson_event;
+	options->context = &lesson;
+	status = session_run(&plan, options);
+	if (!lesson.started)
+		return status;
+	if (lesson_propose(&lesson, offers.list, &draft, &error) < 0) {
+		log_notice("%s", error);
+		return EXIT_CORDON;
+	}
+	output->text = draft_format(&draft);
+	if (output_write(output) < 0)
+		return EXIT_CORDON;
+	if (!quiet || lesson.lost)
+		print_report(&lesson, output, status);
+	return status;
+}
+
+int command_learn(int argc, char **argv)
+{
+	static const struct option known[] = {
+		RUN_OPTIONS, {"output", required_argument, NULL, 'o'}, {}};
+	_cleanup_(output_clear) struct output output = {.directory = -EBADF};
+	_cleanup_(given_options_clear) given_options given = {};
+	struct run_options options;
+	int r = run_options_read(argc, argv, known, help, &given, &options);
+
+	for_each(option, &given)
+		if (option->code == 'o')
+			output.given = option->value;
+	if (!r && (!output.given || !*output.given))
+		r = log_error(
+			EINVAL,
+			"name the file to write; try `cordon learn -o policy.yaml -- COMMAND`");
+	if (r)
+		return r < 0 ? EXIT_CORDON : EXIT_SUCCESS;
+	return learn(&given, &options, &output);
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+#include "author/logs.h"
+#include "author/saved.h"
+#include "author/tighten.h"
+#include "policy/load.h"
+#include <inttypes.h>
+
+static const char help[] =
+	"Usage: cordon tighten POLICY LOG...\n"
+	"\n"
+	"Prints POLICY, comments and all, less the hosts and sockets that the audit logs\n"
+	"never used. Says on standard error how often each was used. A LOG of - is the\n"
+	"standard input. Exits with 1 if a file cannot be read.\n"
+	"\n"
+	"Example: cordon tighten policy.yaml audit.jsonl >tighter.yaml\n";
+
+static int read_log(const char *path, struct tally *tally, struct log_totals *totals)
+{
+	_cleanup_free_ char *text = NULL, *error = NULL;
+	size_t size = 0;
+	int r;
+
+	totals->torn = 0;
+	r = saved_read(path, MAX_LOG_SIZE, &text, &size, &error)
+	            ?: logs_read(path, text, size, tally_event, tally, totals, &error);
+	if (r < 0)
+		return log_error(r, "%s", error);
+	if (totals->torn)
+		log_notice(
+			"warning: %s:%u: skipped a torn line (%u in all); an entry that only such "
+			"a line used is dropped",
+			path, totals->torn_at, totals->torn);
+	return 0;
+}
+
+static void print_report(const struct tally *tally, const char *label,
+                         const struct log_totals *totals)
+{
+	for_each(allowance, &tally->allowances) {
+		const struct entry *entry = allowance->entry;
+		_cleanup_free_ char *origin = origin_format(&entry->origin);
+
+		if (allowance->uses)
+			log_notice("%s: %s: used %" PRIu64 " time%s", origin, entry->text,
+			           allowance->uses, allowance->uses == 1 ? "" : "s");
+		else if (streq(entry->origin.file, label))
+			log_notice("%s: %s: never used; dropped", origin, entry->text);
+		/* A shipped policy's sockets look users up, and nobody has to weigh them. */
+		else if (entry->text[0] != '/' ||
+		         !policy_is_shipped(tally->ruleset->policy, entry->origin.file))
+			log_notice("%s: %s: never used, but it comes from an include", origin,
+			           entry->text);
+	}
+	if (totals->lost)
+		log_notice("warning: the logs lost %" PRIu64
+		           " events, so they are incomplete and a "
+		           "dropped entry may have been used",
+		           totals->lost);
+	if (!totals->refusals)
+		log_notice("warning: the logs hold no refusal at all, so the list is probably too "
+		           "wide");
+}
+
+static int tighten(const char *name, char **logs, int count)
+{
+	_cleanup_(plan_clear) struct plan plan = {};
+	_cleanup_(tally_clear) struct tally tally = {};
+	_cleanup_free_ char *text = NULL, *result = NULL, *error = NULL;
+	struct log_totals totals = {};
+	const char *label;
+	size_t size;
+	int r = policy_load_keeping(&plan.policy, name, &label, &text, &size, &error);
+
+	if (r < 0) {
+		fprintf(stderr, "%s\n", error);
+		return r;
+	}
+	r = plan_locate(&plan, NULL) ?: plan_compile(&plan);
+	if (r < 0)
+		return r;
+	tally_init(&tally, &plan.ruleset);
+	for (int i = 0; r >= 0 && i < count; i++)
+		r = read_log(logs[i], &tally, &totals);
+	if (r < 0)
+		return r;
+	if (!totals.events)
+		return log_error(
+			ENODATA,
+			"the logs hold no event; record some with `cordon run --audit FILE`");
+	r = saved_decode(label, text, size, &result, NULL, &error);
+	replace(&text, TAKE_PTR(result));
+	r = r ?: tally_rewrite(&tally, label, text, &result, &error);
+	if (r < 0)
+		return log_error(r, "%s", error);
+	print_report(&tally, label, &totals);
+	if (fputs(result, stdout) < 0 || fflush(stdout) < 0)
+		return log_error(errno, "cannot write the policy: %m");
+	return 0;
+}
+
+int command_tighten(int argc, char **argv)
+{
+	int r = options_read_none(argc, argv, help);
+
+	if (!r && argc - optind < 2)
+		r = log_error(EINVAL,
+		              "name a policy and at least one log; see `cordon tighten --help`");
+	if (r)
+		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+	return tighten(argv[optind], argv + optind + 1, argc - optind - 1) < 0 ? EXIT_FAILURE
+	                                                                       : EXIT_SUCCESS;
+}
