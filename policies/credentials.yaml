@@ -25,6 +25,10 @@ files:
     - ~/.config/google-chrome
     - ~/.config/chromium
     - ~/.*_history
+    # Agents' logins. The wildcard lets an agent's own policy name the file more closely.
+    - ~/.claude/*credentials.json
+    - ~/.codex/*auth.json
+    - ~/.gemini/*oauth*.json
     # Not every .env: repositories and packages ship harmless ones.
     - "{root}/.env"
     - "**/.env.local"

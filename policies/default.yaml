@@ -1,6 +1,6 @@
 # Read all but credentials, write the project, reach no network.
 version: 1
-include: [credentials]
+include: [credentials, caches]
 files:
   write: ["{root}", "{git}"]
   # What git, shells, editors and agents would later run outside the sandbox.
@@ -18,6 +18,7 @@ files:
     - "{root}/.mcp.json"
     - "{root}/.codex/*"
     - "{root}/.claude/settings*.json"
+    - "{root}/.gemini/settings.json"
     - "{root}/.vscode/tasks.json"
 network:
   # These look up users and groups, and do nothing else.
@@ -27,5 +28,5 @@ network:
     - /var/lib/sss/pipes/nss
 env:
   drop: [SSH_AUTH_SOCK, DBUS_SESSION_BUS_ADDRESS, DOCKER_HOST, TMUX]
-# The C library tries these first, and does without them.
-quiet: [/run/nscd/socket, /run/systemd/resolve, /run/systemd/userdb]
+# The C library, npm and go try these in passing, and do without them.
+quiet: [/run/nscd/socket, /run/systemd/resolve, /run/systemd/userdb, ~/.npmrc, ~/.config/go/telemetry]

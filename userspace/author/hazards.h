@@ -4,7 +4,7 @@
 #pragma once
 
 #include "policy/destination.h"
-#include "policy/ruleset.h"
+#include "policy/standing.h"
 
 /* Each table ends with one that has no entry. */
 struct hazard {
@@ -17,16 +17,3 @@ extern const struct hazard startup_files[];
 /* What would act for the sandbox behind this socket pattern or @NAME, or NULL. */
 const char *hazard_of_socket(const char *pattern, const struct scope *scope);
 const char *hazard_of_destination(const struct destination *destination);
-
-/* The rules on a path as it is spelled: no link is followed, and no file is looked at. */
-struct standing {
-	uint32_t bar, grant;
-	bool scratch;
-};
-
-struct standing standing_of(const struct ruleset *ruleset, const char *path, enum access access);
-
-static inline bool standing_allows(struct standing standing)
-{
-	return standing.grant && !standing.bar;
-}

@@ -3,11 +3,11 @@
 
 #include "author/warnings.h"
 
-#include "author/hazards.h"
 #include "base/file.h"
 #include "policy/decide.h"
 #include "policy/load.h"
 #include "policy/pattern.h"
+#include "policy/standing.h"
 #include <sys/stat.h>
 
 /* Comparing every rule of one list with every rule of another has to stay quick. */

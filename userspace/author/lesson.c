@@ -3,8 +3,8 @@
 
 #include "author/lesson.h"
 
-#include "author/hazards.h"
 #include "base/text.h"
+#include "policy/standing.h"
 
 #define MAX_USERS 4
 #define MAX_LEFT_OUT 20

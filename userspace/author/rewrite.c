@@ -117,7 +117,10 @@ static void cut(struct rewrite *rewrite, size_t start, size_t end)
 	if (startswith(text + end, COUNT_MARK) && (!first || strchr("\r\n", text[first - 1])))
 		rest = end + strlen(COUNT_MARK) +
 		       strspn(text + end + strlen(COUNT_MARK), "0123456789");
-	if (!strchr("\r\n", text[rest]))
+	/* Left as it is, the comment would seem to be about the next entry. */
+	if (text[rest] == '#' && (!first || strchr("\r\n", text[first - 1])))
+		edit(rewrite, start, rest, "# (entry dropped) ");
+	else if (!strchr("\r\n", text[rest]))
 		edit(rewrite, start, rest, "");
 	else if (first && !strchr("\r\n", text[first - 1]))
 		edit(rewrite, first, rest, "");

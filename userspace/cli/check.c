@@ -27,24 +27,35 @@ static void print_warnings(const struct plan *plan)
 		log_notice("and %zu more warnings", warnings.count - MAX_WARNINGS);
 }
 
+/* Leaves out cordon's own rules, which have no line. */
+static void print_rules(const struct policy *policy)
+{
+	struct policy written = *policy;
+
+	for (int list = 0; list < LISTS; list++) {
+		written.lists[list] = (entries){};
+		for_each(entry, &policy->lists[list])
+			if (entry->origin.line)
+				vec_push(&written.lists[list], *entry);
+	}
+	policy_print(&written, stdout);
+	for (int list = 0; list < LISTS; list++)
+		free(written.lists[list].items);
+}
+
 static bool check(const char *name, bool first)
 {
 	_cleanup_(plan_clear) struct plan plan = {};
-	_cleanup_free_ char *error = NULL, *text = NULL;
-	size_t size;
-	FILE *out;
+	_cleanup_free_ char *error = NULL;
 
 	if (policy_load(&plan.policy, name, &error) < 0) {
 		fprintf(stderr, "%s\n", error);
 		return false;
 	}
-	/* Printed before cordon's own rules join it, but shown only if it compiles with them. */
-	out = must(open_memstream(&text, &size));
-	policy_print(&plan.policy, out);
-	fclose(out);
 	if (plan_locate(&plan, NULL) < 0 || plan_compile(&plan) < 0)
 		return false;
-	printf("%s%s", first ? "" : "---\n", text);
+	fputs(first ? "" : "---\n", stdout);
+	print_rules(&plan.policy);
 	print_warnings(&plan);
 	return true;
 }

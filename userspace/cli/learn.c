@@ -173,6 +173,11 @@ static void offers_prepare(struct offers *offers, const struct plan *run)
 		_cleanup_free_ char *error = NULL;
 
 		offers->list[i] = shipped_offers[i];
+		plan->policy.learns = true;
+		/* What earlier runs of this policy could write is not asked either. */
+		for_each(entry, &run->policy.lists[PATH_WRITE])
+			vec_push(&plan->policy.lists[PATH_WRITE],
+			         {xstrdup(entry->text), entry->origin});
 		if (policy_load(&plan->policy, shipped_offers[i].name, &error) >= 0 &&
 		    plan_locate(plan, run->user.name) >= 0 && plan_compile(plan) >= 0)
 			offers->list[i].ruleset = &plan->ruleset;

@@ -2,6 +2,12 @@
 
 #include "sandbox/session.h"
 
+#include "base/file.h"
+#include "base/text.h"
+#include "sandbox/errand.h"
+#include <fcntl.h>
+#include <sys/stat.h>
+
 static void drop(strings *environment, const char *prefix)
 {
 	size_t kept = 0;
@@ -22,6 +28,98 @@ static void set(strings *environment, const char *name, const char *value)
 	vec_push(environment, xformat("%s%s", prefix, value));
 }
 
+static const char *get(const strings *environment, const char *name)
+{
+	_cleanup_free_ char *prefix = xformat("%s=", name);
+
+	for_each(variable, environment)
+		if (startswith(*variable, prefix))
+			return *variable + strlen(prefix);
+	return NULL;
+}
+
+static bool has_entry(const struct policy *policy, int list, const char *start)
+{
+	for_each(entry, &policy->lists[list])
+		if (path_within(entry->text, start))
+			return true;
+	return false;
+}
+
+/*
+ * cargo keeps its settings among its caches. In the home it finds them by climbing from the
+ * project; elsewhere a link has to carry them along. An earlier sandbox wrote this folder, so
+ * follow nothing.
+ */
+static int link_cargo_settings(const struct scope *scope, int cache)
+{
+	_cleanup_free_ char *own = path_absolute(scope->home, getenv("CARGO_HOME") ?: ".cargo");
+	_cleanup_free_ char *settings = path_absolute(own, "config.toml"),
+			    *above = path_parent(own);
+	_cleanup_close_ int folder = -EBADF;
+
+	if ((endswith(own, "/.cargo") && path_within(scope->root, above)) ||
+	    access(settings, R_OK) < 0)
+		return 0;
+	mkdirat(cache, "cargo", 0700);
+	folder = openat(cache, "cargo", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return folder < 0 || symlinkat(settings, folder, "config.toml") < 0 ? last_error() : 0;
+}
+
+static int make_cache(void *context)
+{
+	const struct scope *scope = context;
+	/* A system user's home may not exist, and is not cordon's to make. */
+	int r = access(scope->home, F_OK) < 0 ? last_error() : errand_make_folders(scope->cache);
+	_cleanup_close_ int cache =
+		open(scope->cache, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (r < 0 || cache < 0)
+		return r ?: last_error();
+	/* Mostly it is there already. If not, cargo has its defaults. */
+	(void)link_cargo_settings(scope, cache);
+	return 0;
+}
+
+/* In env.set, a value may start with {cache} or {tmpdir}. */
+static void expand_places(const struct plan *plan, const char *tmpdir, strings *environment)
+{
+	const char *cache = plan->scope.cache;
+
+	/* With nowhere to keep them, caches last for one run. */
+	if (!cache || !has_entry(&plan->policy, PATH_WRITE, "{cache}") ||
+	    errand_run(&plan->user, make_cache, (void *)&plan->scope, NULL) < 0)
+		cache = tmpdir;
+	for_each(entry, &plan->policy.lists[LIST_SET]) {
+		const char *value = strchr(entry->text, '=') + 1;
+		const char *in_cache = path_within(value, "{cache}"),
+			   *in_tmpdir = path_within(value, "{tmpdir}");
+
+		for_each(variable, environment)
+			if ((in_cache || in_tmpdir) && streq(*variable, entry->text))
+				replace(variable,
+				        xformat("%.*s%s%s", (int)(value - entry->text), entry->text,
+				                in_cache ? cache : tmpdir, in_cache ?: in_tmpdir));
+	}
+}
+
+/* `git push -u` cannot note an upstream in a locked configuration, so a plain push must need none.
+ */
+static void push_current_branch(strings *environment)
+{
+	_cleanup_free_ char *key = NULL, *value = NULL, *total = NULL;
+	unsigned long count = 0;
+
+	if (!text_to_number(get(environment, "GIT_CONFIG_COUNT") ?: "0", 1000, &count))
+		return;
+	key = xformat("GIT_CONFIG_KEY_%lu", count);
+	value = xformat("GIT_CONFIG_VALUE_%lu", count);
+	total = xformat("%lu", count + 1);
+	set(environment, key, "push.default");
+	set(environment, value, "current");
+	set(environment, "GIT_CONFIG_COUNT", total);
+}
+
 void environment_build(const struct plan *plan, const struct lease *lease, strings *out)
 {
 	_cleanup_(strings_clear) strings inherited = {};
@@ -36,9 +134,14 @@ void environment_build(const struct plan *plan, const struct lease *lease, strin
 		set(&inherited, "LOGNAME", plan->user.name);
 	}
 	set(&inherited, "TMPDIR", lease->tmpdir);
+	/* Its usual folder in /tmp is the host's tmux's. */
+	set(&inherited, "TMUX_TMPDIR", lease->tmpdir);
 	vec_push(&inherited, NULL);
 
 	policy_filter_environment(&plan->policy, inherited.items, out);
+	expand_places(plan, lease->tmpdir, out);
+	if (plan->scope.git && has_entry(&plan->policy, PATH_READONLY, "{git}/config"))
+		push_current_branch(out);
 	set(out, "CORDON_SANDBOX", lease->id);
 	vec_push(out, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "test.h"
 
+#include "policy/registry.h"
 #include "policy/shipped.h"
 #include <sys/stat.h>
 
@@ -68,6 +69,14 @@ TEST(a_name_is_never_a_file_in_the_working_directory)
 TEST(shipped_policies_compile)
 {
 	CU_ASSERT_PTR_NOT_NULL(shipped_policies[0].name);
-	for (const struct shipped_policy *each = shipped_policies; each->name; each++)
-		CU_ASSERT_PTR_NULL(compile(keep(xformat("include: %s", each->name)), NULL)->error);
+	for (const struct shipped_policy *each = shipped_policies; each->name; each++) {
+		const char *entry = keep(xformat("{%s}", each->name));
+		const char *error = compile(keep(xformat("include: %s", each->name)), NULL)->error;
+
+		/* Until its tool has been asked, a registry's entry is no destination at all. */
+		if (registry_find(entry))
+			ASSERT_HAS(error, keep(xformat("'%s' is no host name", entry)));
+		else
+			CU_ASSERT_PTR_NULL(error);
+	}
 }

@@ -1,0 +1,36 @@
+# Claude Code as a whole: its file tools, shell, hooks and MCP servers.
+version: 1
+include: [default]
+files:
+  write:
+    - ~/.claude
+    - ~/.claude.json* # saved by way of a lock and a temporary file beside it
+  # What would run, or give orders, in a later session.
+  readonly:
+    - ~/.claude/*settings*.json
+    - ~/.claude/CLAUDE.md
+    - ~/.claude/*.sh
+    - ~/.claude/agents
+    - ~/.claude/commands
+    - ~/.claude/daemon.json
+    - ~/.claude/hooks
+    - ~/.claude/local
+    - ~/.claude/output-styles
+    - ~/.claude/plugins
+    - ~/.claude/rules
+    - ~/.claude/skills
+    - "{root}/.claude/agents"
+    - "{root}/.claude/commands"
+    - "{root}/.claude/hooks"
+    - "{root}/.claude/skills"
+  except: [~/.claude/.credentials.json] # its own login
+network:
+  allow:
+    - api.anthropic.com
+    - claude.ai # signing in
+    - platform.claude.com # signing in, and renewing the token
+env:
+  keep: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
+  set:
+    CLAUDE_CODE_TMPDIR: "{tmpdir}"
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" # updates and telemetry, which would be refused

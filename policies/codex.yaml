@@ -1,0 +1,27 @@
+# The Codex CLI as a whole: its file tools, shell, hooks and MCP servers. Its own sandbox may stay on.
+version: 1
+include: [default]
+files:
+  write: [~/.codex]
+  # What would run, or give orders, in a later session. The default locks the project's .codex.
+  readonly:
+    - ~/.codex/*.toml
+    - ~/.codex/.env
+    - ~/.codex/AGENTS*.md
+    - ~/.codex/agents
+    - ~/.codex/hooks*
+    - ~/.codex/packages
+    - ~/.codex/plugins
+    - ~/.codex/prompts
+    - ~/.codex/rules
+    - ~/.codex/skills
+    - "{root}/.agents/*"
+  except: [~/.codex/auth.json] # its own login
+network:
+  allow:
+    - api.openai.com
+    - auth.openai.com # signing in, and renewing the token
+    - chatgpt.com # the model, with a ChatGPT plan
+env:
+  keep: [OPENAI_API_KEY, CODEX_API_KEY]
+quiet: [ab.chatgpt.com] # telemetry

@@ -1,0 +1,13 @@
+# Clone, fetch, download releases and call the API, over HTTPS. It gives no token: see credentials.
+# Anyone can have an account there, so whatever the sandbox can read, it can send there.
+# Use it with default: include: [default, github]
+version: 1
+network:
+  allow:
+    - github.com
+    - api.github.com
+    - codeload.github.com # archives
+    - raw.githubusercontent.com
+    - objects.githubusercontent.com
+    - release-assets.githubusercontent.com
+    - github-cloud.githubusercontent.com # Git LFS

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* An import is judged by what the compiled result allows. */
+
+#include "test.h"
+
+#include "author/import.h"
+#include "author/saved.h"
+#include "policy/decide.h"
+#include "policy/standing.h"
+
+struct result {
+	const struct ruleset *rules;
+	char *policy, *report, *error;
+};
+
+/* The settings are written with ' for ". */
+static struct result import_at(enum import_format format, const char *path, const char *settings)
+{
+	struct scope scope = {"/home/u/p", "/home/u", "/home/u/p", "/home/u/p/.git"};
+	_cleanup_(import_clear) struct import import = {format, "s.json", path, &scope};
+	struct result result = {.report = ""};
+	char *text = keep(xstrdup(settings));
+	struct fixture *fixture;
+
+	for (char *quote; (quote = strchr(text, '\''));)
+		*quote = '"';
+	if (import_read(&import, text, strlen(text)) < 0)
+		return (struct result){.error = keep(TAKE_PTR(import.error))};
+	for_each(remark, &import.remarks)
+		result.report =
+			keep(xformat("%s%s: %s: %s\n", result.report, fate_names[remark->fate],
+		                     remark->key ?: "", remark->text ?: ""));
+	result.policy = keep(draft_format(&import.draft));
+	fixture = compile(strstr(result.policy, "version: 1\n") + strlen("version: 1\n"), NULL);
+	CU_ASSERT_PTR_NULL_FATAL(fixture->error);
+	result.rules = &fixture->ruleset;
+	return result;
+}
+
+static struct result srt(const char *settings)
+{
+	return import_at(IMPORT_SRT, "/home/u/.srt-settings.json", settings);
+}
+
+static struct result claude(const char *settings)
+{
+	return import_at(IMPORT_CLAUDE, "/home/u/p/.claude/settings.json", settings);
+}
+
+/* "rw", "r" or "-", for a path from the project. */
+static const char *mode(struct result result, const char *path)
+{
+	path = path[0] == '/' ? path : keep(xformat("/home/u/p/%s", path));
+	if (standing_allows(standing_of(result.rules, path, ACCESS_WRITE)))
+		return "rw";
+	return standing_allows(standing_of(result.rules, path, ACCESS_READ)) ? "r" : "-";
+}
+
+static bool reaches(struct result result, const char *name, uint16_t port)
+{
+	return names_judge(&result.rules->names, name, port).allowed;
+}
+
+TEST(srt_grants_nothing_by_itself)
+{
+	struct result result = srt("{'filesystem': {}, 'network': {'allowedDomains': []}}");
+
+	ASSERT_TEXT(mode(result, "a"), "r");
+	CU_ASSERT(!reaches(result, "a.test", 443));
+}
+
+TEST(domains)
+{
+	struct result result = srt("{'network': {'allowedDomains': ['a.test', '*.w.test', "
+	                           "'p.test:8443', '[::1]', 'é.test'],"
+	                           " 'deniedDomains': ['no.w.test', '*:25'], "
+	                           "'deniedResolvedAddresses': ['10.1.2.3/8', 'fc00::/7']}}");
+
+	CU_ASSERT(reaches(result, "a.test", 22) && reaches(result, "x.y.w.test", 9) &&
+	          reaches(result, "p.test", 8443));
+	CU_ASSERT(!reaches(result, "w.test", 443) && !reaches(result, "p.test", 443));
+	CU_ASSERT(!reaches(result, "no.w.test", 22) && !reaches(result, "a.test", 25));
+	CU_ASSERT(decide_address(result.rules, &(struct endpoint){{0, 1}, 5}).allowed);
+	ASSERT_HAS(result.policy, "10.0.0.0/8");
+	ASSERT_HAS(result.policy, "[fc00::/7]");
+	ASSERT_HAS(result.report, "unsupported: network.allowedDomains: é.test");
+}
+
+TEST(reading_is_reopened_and_deny_write_always_wins)
+{
+	struct result result =
+		srt("{'filesystem': {'denyRead': ['/home', '**/.env', '~/same', '/srv'],"
+	            " 'allowRead': ['.', '~/same', 'locked/pub'], 'allowWrite': ['.', "
+	            "'/srv/out/**', '/srv/ro/in'],"
+	            " 'denyWrite': ['locked/', '/srv/ro']}}");
+
+	ASSERT_TEXT(mode(result, "/home/u/other"), "-");
+	ASSERT_TEXT(mode(result, "src/a.c"), "rw");
+	ASSERT_TEXT(mode(result, "src/.env"), "-");
+	ASSERT_TEXT(mode(result, "/opt/.env"), "r");
+	ASSERT_TEXT(mode(result, "/home/u/same/a"), "r");
+	ASSERT_TEXT(mode(result, "/srv/a"), "-");
+	ASSERT_TEXT(mode(result, "/srv/out/a"), "rw");
+	ASSERT_TEXT(mode(result, "/srv/ro/in/a"), "r");
+	ASSERT_TEXT(mode(result, "locked"), "r");
+	ASSERT_TEXT(mode(result, "locked/pub/a"), "r");
+}
+
+TEST(a_lock_holds_in_whichever_directory_the_policy_is_used)
+{
+	struct result result = srt("{'filesystem': {'denyRead': ['/home'], 'allowWrite': ['.'], "
+	                           "'denyWrite': ['~/kept']}}");
+
+	ASSERT_TEXT(mode(result, "a"), "rw");
+	ASSERT_HAS(result.policy, "\"~/kept/**/*\"");
+}
+
+TEST(what_is_always_locked_there)
+{
+	struct result result = srt("{'filesystem': {'allowWrite': ['.']}}");
+
+	ASSERT_TEXT(mode(result, ".git/hooks/pre-commit"), "r");
+	ASSERT_TEXT(mode(result, ".git/config"), "r");
+	ASSERT_TEXT(mode(result, ".mcp.json"), "r");
+	ASSERT_TEXT(mode(result, "node_modules/a/.vscode/x"), "rw");
+	ASSERT_TEXT(mode(srt("{'filesystem': {'allowWrite': ['.'], 'allowGitConfig': true}}"),
+	                 ".git/config"),
+	            "rw");
+}
+
+TEST(globs)
+{
+	struct result result = srt("{'filesystem': {'denyRead': ['key[0-2x].txt', '**.pem', "
+	                           "'a**z', '{a,b}', '$HOME', '~x', 'sp ']}}");
+	static const char *const denied[] = {"key1.txt", "keyx.txt", "c.pem", "d/e/c.pem", "abz",
+	                                     "a/b/cz",   "{a,b}",    "$HOME", "~x",        "sp "};
+
+	for (size_t i = 0; i < ELEMENTS(denied); i++)
+		ASSERT_TEXT(mode(result, denied[i]), "-");
+	ASSERT_TEXT(mode(result, "key3.txt"), "r");
+	ASSERT_TEXT(mode(result, "b"), "r");
+}
+
+TEST(a_restriction_that_cannot_be_kept_stops_the_import)
+{
+	ASSERT_HAS(srt("{'filesystem': {'denyRead': ['[!a]']}}").error,
+	           "filesystem.denyRead: [!a]: cordon has no [sets]");
+	ASSERT_HAS(srt("{'network': {'deniedDomains': ['https://a.test']}}").error, "is a URL");
+	ASSERT_HAS(srt("{'filesystem': {'denyRead': '~/.ssh'}}").error,
+	           "filesystem.denyRead takes a list");
+	ASSERT_HAS(srt("{'filesystem': {'denyRead': [1]}}").error, "only strings");
+	ASSERT_HAS(srt("{'filesystem': {'denyRead': [], 'denyRead': []}}").error, "merge the two");
+	ASSERT_HAS(srt("{'filesystem': {},\n}").error, "s.json:2:1: ");
+	ASSERT_HAS(srt("{'filesystem': {").error, "cut short");
+	ASSERT_HAS(srt(" \n").error, "is empty");
+	ASSERT_HAS(srt("{'sandbox': {}}").error, "use `cordon import claude`");
+	ASSERT_HAS(claude("{'network': {}}").error, "use `cordon import srt`");
+}
+
+TEST(every_key_is_reported)
+{
+	struct result result =
+		srt("{'filesystem': {'denyReed': [], 'allowWrite': ['*.log'], 'denyRead': []},"
+	            " 'network': {'allowUnixSockets': ['/run/a'], 'allowLocalBinding': true, "
+	            "'httpProxyPort': 1,"
+	            " 'parentProxy': {'https': 'http://s.test:1', 'http': 'http://p.test:1'}}, "
+	            "'ripgrep': {}}");
+
+	ASSERT_HAS(result.report,
+	           "unsupported: filesystem.denyReed: unknown; did you mean 'denyRead'?");
+	ASSERT_HAS(result.report, "changed: filesystem.allowWrite: *.log: warning: ");
+	ASSERT_HAS(result.report, "carried over: filesystem.denyRead");
+	ASSERT_HAS(result.report, "changed: network.allowUnixSockets: /run/a: warning: ");
+	ASSERT_HAS(result.report, "changed: network.allowLocalBinding: warning: ");
+	ASSERT_HAS(result.report, "unsupported: network.httpProxyPort");
+	ASSERT_HAS(result.report, "unsupported: ripgrep");
+	ASSERT_HAS(result.policy, "upstream: \"http://s.test:1\"");
+}
+
+TEST(a_secret_with_no_hosts_goes_nowhere)
+{
+	struct result result =
+		srt("{'network': {'allowedDomains': ['a.test']}, 'credentials': {'envVars':"
+	            " [{'name': 'A', 'mode': 'mask'}, {'name': 'B', 'mode': 'deny'}],"
+	            " 'files': [{'path': '~/.tok', 'mode': 'mask', 'extract': '(.)', "
+	            "'injectHosts': ['a.test']}]}}");
+
+	CU_ASSERT_PTR_NULL(strstr(result.policy, "credentials:"));
+	CU_ASSERT_EQUAL(result.rules->policy->lists[LIST_DROP].count, 2);
+	ASSERT_TEXT(mode(result, "/home/u/.tok"), "-");
+	ASSERT_HAS(result.report, "A is withheld, not masked: with no injectHosts");
+}
+
+TEST(claude_permissions)
+{
+	struct result result =
+		claude("{'model': 'x', 'permissions': {'additionalDirectories': ['../docs/'],"
+	               " 'allow': ['Edit(//srv/out/**)', 'WebFetch(domain:a.test)', 'Bash(ls:*)', "
+	               "'Read(//etc/key)'],"
+	               " 'deny': ['Read(.env)', 'Read(./top)', 'Read(//etc/key)', 'Edit(/ci/**)', "
+	               "'Read(~/x)', 'WebFetch(domain:b.a.test)']}}");
+
+	ASSERT_TEXT(mode(result, "a"), "rw");
+	ASSERT_TEXT(mode(result, "/home/u/docs/a"), "rw");
+	ASSERT_TEXT(mode(result, "/srv/out/a"), "rw");
+	ASSERT_TEXT(mode(result, "deep/er/.env"), "-");
+	ASSERT_TEXT(mode(result, "top"), "-");
+	ASSERT_TEXT(mode(result, "deep/top"), "rw");
+	ASSERT_TEXT(mode(result, "/etc/key"), "-");
+	ASSERT_TEXT(mode(result, "ci/run"), "r");
+	ASSERT_TEXT(mode(result, "/home/u/x"), "-");
+	ASSERT_TEXT(mode(result, ".claude/settings.json"), "r");
+	CU_ASSERT(reaches(result, "a.test", 443));
+	ASSERT_HAS(result.report, "unsupported: permissions.allow: Bash(ls:*)");
+	ASSERT_HAS(result.report, "unsupported: model");
+	ASSERT_HAS(result.report, "-p claude-code");
+}
+
+TEST(claude_user_settings_start_in_their_own_folder)
+{
+	struct result result =
+		import_at(IMPORT_CLAUDE, "/home/u/.claude/settings.json",
+	                  "{'sandbox': {'filesystem': {'allowWrite': ['./out', '/abs']}},"
+	                  " 'permissions': {'deny': ['Read(/private)', 'Read(./here)']}}");
+
+	ASSERT_TEXT(mode(result, "/home/u/.claude/out/a"), "rw");
+	ASSERT_TEXT(mode(result, "/abs/a"), "rw");
+	ASSERT_TEXT(mode(result, "/home/u/.claude/private"), "-");
+	ASSERT_TEXT(mode(result, "here"), "-");
+}
+
+static const char *decoded(const char *bytes, size_t size)
+{
+	char *text = NULL;
+
+	saved_decode("f", bytes, size, &text, NULL, &text);
+	return keep(text);
+}
+
+#define DECODED(bytes) decoded(bytes, sizeof(bytes) - 1)
+
+TEST(files_as_people_save_them)
+{
+	ASSERT_TEXT(DECODED("\xef\xbb\xbf{}"), "{}");
+	ASSERT_TEXT(DECODED("\xff\xfe{\0\xe9\0}\0"), "{é}");
+	ASSERT_TEXT(DECODED("\xfe\xff\0{\0}"), "{}");
+	ASSERT_TEXT(DECODED("{\0}\0\n"), "{}");
+	ASSERT_HAS(DECODED("\xff\xfe\0\xd8{\0"), "starts as UTF-16LE, but is not");
+	ASSERT_HAS(DECODED("\x1f\x8b\x08"), "is compressed");
+}
