@@ -2,14 +2,15 @@
 
 #include "policy/names.h"
 
+#include "policy/policy.h"
+
 typedef VEC(const struct name_rule *) matches;
 
-void names_add(struct names *names, const struct destination *destination, uint32_t rule,
-               bool allows)
+void names_add(struct names *names, const struct destination *destination, uint32_t rule, int list)
 {
 	for (size_t i = 0; i < destination->port_ranges; i++)
-		vec_push(&names->rules,
-		         {xstrdup(destination->name), destination->ports[i], rule, allows});
+		vec_push(&names->rules, {xstrdup(destination->name), destination->ports[i], rule,
+		                         list != LIST_BLOCK, list == LIST_CREDENTIALS});
 }
 
 static int compare_rules(const void *first, const void *second)
@@ -154,21 +155,34 @@ void names_clear(struct names *names)
 	*names = (struct names){};
 }
 
+static bool is_exact(const struct name_rule *rule)
+{
+	return rule && rule->name[0] != '*';
+}
+
 struct name_verdict names_judge(const struct names *names, const char *name, uint16_t port)
 {
-	const struct name_rule *allow = NULL, *deny = NULL;
+	const struct name_rule *allow = NULL, *credit = NULL, *deny = NULL;
 	matches found = match(names, name);
 	bool some_port = found.count && found.items[0]->class;
 
 	for_each(each, &found) {
-		const struct name_rule *rule = *each, **slot = rule->allows ? &allow : &deny;
+		const struct name_rule *rule = *each, **slot = rule->credited ? &credit
+		                                               : rule->allows ? &allow
+		                                                              : &deny;
 
 		if (!*slot && (!port || (port >= rule->ports.first && port <= rule->ports.last)))
 			*slot = rule;
 	}
 	free(found.items);
-	if (allow && (port ? !deny : some_port))
-		return (struct name_verdict){true, allow->name[0] != '*', allow->rule};
+	if ((allow || credit) && (port ? !deny : some_port))
+		return (struct name_verdict){
+			.allowed = true,
+			.exact = is_exact(allow) || is_exact(credit),
+			.rule = allow ? allow->rule : credit->rule,
+			.credited = credit,
+			.only_credited = !allow,
+		};
 	return (struct name_verdict){.rule = deny ? deny->rule : WALL_UNLISTED};
 }
 

@@ -19,6 +19,7 @@ struct name_rule {
 	struct ports ports;
 	uint32_t rule;
 	bool allows;
+	bool credited;  /* from a credential's hosts */
 	unsigned class; /* of the names for which this is the closest match */
 };
 
@@ -38,10 +39,12 @@ struct name_verdict {
 	bool allowed;
 	bool exact; /* allowed by an entry with no wildcard */
 	uint32_t rule;
+	bool credited;      /* a credential is for it, so the proxy ends its TLS */
+	bool only_credited; /* and network.allow does not list it */
 };
 
-void names_add(struct names *names, const struct destination *destination, uint32_t rule,
-               bool allows);
+/* `list` is LIST_ALLOW, LIST_BLOCK or LIST_CREDENTIALS. */
+void names_add(struct names *names, const struct destination *destination, uint32_t rule, int list);
 
 /* Call once all rules are in. -E2BIG if there are too many classes. */
 int names_finish(struct names *names);

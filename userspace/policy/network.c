@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Compiles the network rules into sorted ranges of addresses, after the automaton's rows. */
 
+#include "policy/request.h"
 #include "policy/ruleset.h"
 
 typedef VEC(struct range) ranges;
@@ -90,10 +91,52 @@ static void append_ranges(struct tables *tables, ranges *list)
 	}
 }
 
+static void add_credentials(struct ruleset *ruleset)
+{
+	for_each(credential, &ruleset->policy->credentials) {
+		uint32_t rule = ruleset_add_rule(ruleset, credential->fields[FIELD_NAME].items,
+		                                 LIST_CREDENTIALS);
+		struct destination host;
+
+		for_each(entry, &credential->fields[FIELD_HOSTS]) {
+			credential_host(entry, &host);
+			names_add(&ruleset->names, &host, rule, LIST_CREDENTIALS);
+		}
+	}
+}
+
+uint32_t ruleset_credential_rule(const struct ruleset *ruleset, const struct credential *credential)
+{
+	for_each(name, &ruleset->names.rules)
+		if (name->credited && ruleset_rule(ruleset, name->rule)->entry ==
+		                              credential->fields[FIELD_NAME].items)
+			return name->rule;
+	return WALL_PROXY;
+}
+
+struct decision decide_host(const struct ruleset *ruleset, const char *host, uint16_t port)
+{
+	struct endpoint endpoint = {.port = port};
+	struct name_verdict verdict;
+
+	if (address_parse(host, &endpoint.address))
+		return decide_address(ruleset, &endpoint);
+	verdict = names_judge(&ruleset->names, host, port);
+	return (struct decision){verdict.allowed && !verdict.only_credited, verdict.rule};
+}
+
+static const struct origin *last_allowance(const struct ruleset *ruleset)
+{
+	const struct rule *rule = &ruleset->rules.items[ruleset->rules.count - 1];
+
+	while (rule->list == LIST_BLOCK)
+		rule--;
+	return &rule->entry->origin;
+}
+
 int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts *facts,
                             char **error)
 {
-	const entries *allow = &ruleset->policy->lists[LIST_ALLOW];
 	ranges list = {};
 	int r;
 
@@ -108,13 +151,14 @@ int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts 
 				goto out;
 			add_destination(&list, &destination, which == LIST_ALLOW, rule);
 			if (destination.type == DESTINATION_NAME)
-				names_add(&ruleset->names, &destination, rule, which == LIST_ALLOW);
+				names_add(&ruleset->names, &destination, rule, which);
 		}
 	}
+	add_credentials(ruleset);
 	r = names_finish(&ruleset->names);
 	if (r < 0) {
 		r = fail_at(
-			error, &allow->items[allow->count - 1].origin,
+			error, last_allowance(ruleset),
 			"names are allowed on more than %d different sets of ports, which is the "
 			"limit; use port ranges",
 			MAX_PORT_CLASSES - 1);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "policy/attach.h"
+#include "policy/credential.h"
 #include "policy/destination.h"
 #include "policy/limits.h"
 #include "policy/pattern.h"
@@ -143,6 +144,9 @@ void policy_clear(struct policy *policy)
 	}
 	for (int setting = 0; setting < SETTINGS; setting++)
 		free(policy->settings[setting].text);
+	for_each(credential, &policy->credentials)
+		credential_clear(credential);
+	free(policy->credentials.items);
 	strings_clear(&policy->labels);
 	strings_clear(&policy->merged);
 	strings_clear(&policy->files);
@@ -181,4 +185,5 @@ void policy_filter_environment(const struct policy *policy, char *const *environ
 	for (size_t i = 0; i < set->count; i++)
 		if (!is_set(set, i + 1, set->items[i].text))
 			vec_push(out, xstrdup(set->items[i].text));
+	credentials_mask_environment(policy, out);
 }

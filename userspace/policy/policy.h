@@ -54,7 +54,32 @@ enum setting {
 	SETTINGS,
 };
 
+/* The keys of a credential. */
+enum field {
+	FIELD_NAME,
+	FIELD_FROM_ENV,
+	FIELD_FROM_FILE,
+	FIELD_FROM_COMMAND,
+	FIELD_ENV,
+	FIELD_HOSTS,
+	FIELD_HEADER,
+	FIELD_BASIC,
+	FIELD_REQUESTS,
+	FIELD_REPOS,
+	FIELD_PUSH,
+	FIELDS,
+};
+
+struct credential {
+	entries fields[FIELDS];
+	bool has_requests, has_git; /* even if empty */
+};
+
+/* In place of a list, for the rule that stands for a credential. Its entry is the name. */
+#define LIST_CREDENTIALS LISTS
+
 struct policy {
+	VEC(struct credential) credentials;
 	entries lists[LISTS];
 	struct entry settings[SETTINGS]; /* text is NULL where no file has set one */
 	bool limits_reading;             /* some file has files.read */

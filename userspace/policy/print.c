@@ -72,6 +72,34 @@ static void print_key(const struct policy *policy, const struct key *key, const 
 		print_line(out, lead, entry->text, &entry->origin);
 }
 
+static void print_field(const struct credential *credential, const struct key *key,
+                        const char *indent, FILE *out)
+{
+	const entries *values = &credential->fields[key->slot];
+	_cleanup_free_ char *lead = xformat("%s%s:", indent, key->name);
+
+	if (key->type == KEY_FIELDS &&
+	    (values->count || (key->slot == FIELD_REQUESTS && credential->has_requests))) {
+		fprintf(out, "%s%s\n", lead, values->count ? "" : " []");
+		replace(&lead, xformat("%s  -", indent));
+	}
+	for_each(value, values)
+		print_line(out, lead, value->text, &value->origin);
+}
+
+static void print_credential(const struct credential *credential, FILE *out)
+{
+	for (const struct key *key = credential_keys; key->name; key++) {
+		if (!key->keys) {
+			print_field(credential, key, key == credential_keys ? "  - " : "    ", out);
+		} else if (key->keys->slot != FIELD_REPOS || credential->has_git) {
+			fprintf(out, "    %s:\n", key->name);
+			for (const struct key *inner = key->keys; inner->name; inner++)
+				print_field(credential, inner, "      ", out);
+		}
+	}
+}
+
 void policy_print(const struct policy *policy, FILE *out)
 {
 	fputs("version: 1\n", out);
@@ -80,6 +108,11 @@ void policy_print(const struct policy *policy, FILE *out)
 
 		if (is_used(policy, key))
 			print_key(policy, key, "", out);
+		if (key->type == KEY_CREDENTIALS && policy->credentials.count) {
+			fprintf(out, "%s:\n", key->name);
+			for_each(credential, &policy->credentials)
+				print_credential(credential, out);
+		}
 		for (const struct key *inner = key->keys; inner && inner->name; inner++) {
 			if (!is_used(policy, inner))
 				continue;

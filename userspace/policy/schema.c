@@ -3,6 +3,7 @@
 #include "policy/schema.h"
 
 #include "base/text.h"
+#include "policy/credential.h"
 #include "policy/document.h"
 
 static const struct key file_keys[] = {
@@ -44,6 +45,31 @@ static const struct key attach_keys[] = {
 	{},
 };
 
+static const struct key source_keys[] = {
+	{"env", KEY_FIELD, FIELD_FROM_ENV},
+	{"file", KEY_FIELD, FIELD_FROM_FILE},
+	{"command", KEY_FIELDS, FIELD_FROM_COMMAND},
+	{},
+};
+
+static const struct key git_keys[] = {
+	{"repos", KEY_FIELDS, FIELD_REPOS},
+	{"push", KEY_FIELDS, FIELD_PUSH},
+	{},
+};
+
+const struct key credential_keys[] = {
+	{"name", KEY_FIELD, FIELD_NAME},
+	{"from", KEY_SECTION, .keys = source_keys},
+	{"env", KEY_FIELDS, FIELD_ENV},
+	{"hosts", KEY_FIELDS, FIELD_HOSTS},
+	{"header", KEY_FIELD, FIELD_HEADER},
+	{"basic", KEY_FIELD, FIELD_BASIC},
+	{"requests", KEY_FIELDS, FIELD_REQUESTS},
+	{"git", KEY_SECTION, .keys = git_keys},
+	{},
+};
+
 /* In the order in which they are read. */
 const struct key policy_keys[] = {
 	{"version", KEY_VERSION},
@@ -54,7 +80,7 @@ const struct key policy_keys[] = {
 	{"network", KEY_SECTION, .keys = network_keys},
 	{"env", KEY_SECTION, .keys = env_keys},
 	{"quiet", KEY_LIST, LIST_QUIET},
-	{"credentials", KEY_UNSUPPORTED},
+	{"credentials", KEY_CREDENTIALS},
 	{"limits", KEY_SECTION, .keys = limit_keys},
 	{"ephemeral", KEY_SETTING, SETTING_EPHEMERAL},
 	{"attach", KEY_SECTION, .keys = attach_keys},
@@ -69,6 +95,7 @@ struct reader {
 	include_fn *include;
 	void *context;
 	char **error;
+	struct credential *credential; /* while one is being read */
 };
 
 static struct origin origin_of(const struct reader *reader, const yaml_node_t *node)
@@ -139,6 +166,8 @@ static int read_value(const struct reader *reader, const struct key *key, const 
 		                          text);
 	if (key->type == KEY_INCLUDE)
 		return reader->include(text, origin, reader->context, reader->error);
+	if (key->type == KEY_FIELD || key->type == KEY_FIELDS)
+		return credential_add(reader->credential, key->slot, text, origin, reader->error);
 	if (key->type == KEY_SETTING)
 		return policy_set(reader->policy, key->slot, text, origin, reader->error);
 	return policy_add(reader->policy, key->slot, text, origin, reader->error);
@@ -155,6 +184,13 @@ static int read_list(const struct reader *reader, const struct key *key, const y
 			return complain(reader, node,
 			                "read has no value; remove the key to read all that is not "
 			                "denied, or write [] to read nothing");
+	}
+	if (reader->credential && key->slot == FIELD_REQUESTS) {
+		reader->credential->has_requests = true;
+		if (is_absent(node))
+			return complain(reader, node,
+			                "requests has no value; list some, or remove the key to "
+			                "cover every request");
 	}
 	if (is_absent(node))
 		return 0;
@@ -216,7 +252,8 @@ static const char *section_of(const char *name)
 static int unknown_key(const struct reader *reader, const yaml_node_t *at, const char *name,
                        const char *const *names)
 {
-	const char *section = section_of(name), *nearest = text_nearest(name, names);
+	const char *section = reader->credential ? NULL : section_of(name),
+		   *nearest = text_nearest(name, names);
 	_cleanup_free_ char *known = xstrdup(names[0]);
 
 	if (section)
@@ -252,13 +289,36 @@ static int sort_keys(const struct reader *reader, const struct key *keys, const 
 			return unknown_key(reader, at, name, names);
 		if (values[i])
 			return complain(reader, at, "'%s' is repeated; merge the two", name);
-		if (keys[i].type == KEY_UNSUPPORTED)
-			return complain(
-				reader, at,
-				"this version of cordon cannot enforce '%s'; remove the key", name);
 		values[i] = node_at(reader, pair->value);
 	}
 	return 0;
+}
+
+static int read_section(const struct reader *reader, const struct key *keys,
+                        const yaml_node_t *node);
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than the table of keys
+static int read_credentials(const struct reader *reader, const yaml_node_t *node)
+{
+	struct policy *policy = reader->policy;
+	struct reader inner = *reader;
+	int r = 0;
+
+	if (is_absent(node))
+		return 0;
+	if (node->type != YAML_SEQUENCE_NODE)
+		return complain(reader, node, "credentials is a list; start each with '- name:'");
+	for (const yaml_node_item_t *item = node->data.sequence.items.start;
+	     r >= 0 && item < node->data.sequence.items.top; item++) {
+		struct origin origin = origin_of(reader, node_at(reader, *item));
+
+		vec_push(&policy->credentials, {});
+		inner.credential = &policy->credentials.items[policy->credentials.count - 1];
+		r = read_section(&inner, credential_keys, node_at(reader, *item));
+		if (r >= 0)
+			r = credential_finish(policy, &origin, reader->error);
+	}
+	return r;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the table of keys
@@ -276,9 +336,14 @@ static int read_section(const struct reader *reader, const struct key *keys,
 			                "the version is missing; start with 'version: 1'");
 		if (!values[i])
 			continue;
+		if (reader->credential && key->keys == git_keys)
+			reader->credential->has_git = true;
 		if (key->type == KEY_SECTION)
 			r = is_absent(values[i]) ? 0 : read_section(reader, key->keys, values[i]);
-		else if (key->type == KEY_LIST || key->type == KEY_INCLUDE)
+		else if (key->type == KEY_CREDENTIALS)
+			r = read_credentials(reader, values[i]);
+		else if (key->type == KEY_LIST || key->type == KEY_INCLUDE ||
+		         key->type == KEY_FIELDS)
 			r = read_list(reader, key, values[i]);
 		else if (key->type == KEY_VARIABLES)
 			r = read_variables(reader, key, values[i]);
@@ -307,6 +372,8 @@ int schema_read(struct policy *policy, const char *label, const char *text, size
 
 char *schema_list_name(int list)
 {
+	if (list == LIST_CREDENTIALS)
+		return xstrdup("credentials");
 	for (const struct key *section = policy_keys; section->name; section++)
 		for (const struct key *key = section->keys; key && key->name; key++)
 			if (key->type == KEY_LIST && key->slot == list)

@@ -11,19 +11,21 @@ enum key_type {
 	KEY_SETTING,
 	KEY_LIST,
 	KEY_VARIABLES,
-	KEY_UNSUPPORTED, /* known, but nothing enforces it: to accept it would be a lie */
+	KEY_CREDENTIALS,
+	KEY_FIELD,  /* of a credential: one value */
+	KEY_FIELDS, /* or a list */
 };
 
 struct key {
 	const char *name;
 	enum key_type type;
-	int slot;               /* in policy->settings or policy->lists */
+	int slot;               /* in policy->settings, policy->lists or credential->fields */
 	const struct key *keys; /* of a section; ends with one that has no name */
 };
 
 #define MAX_KEYS 16
 
-extern const struct key policy_keys[];
+extern const struct key policy_keys[], credential_keys[];
 
 /* Reads a file's keys into `policy`. `include` is called for each include before any other key. */
 typedef int include_fn(const char *name, struct origin origin, void *context, char **error);

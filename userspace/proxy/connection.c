@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * One connection to a name. The server's bytes flow from the start. On ports 80 and 443, where one
- * address serves many names, the client's are held until they have named an allowed one.
+ * address serves many names, the client's are held until they have named an allowed one. For a
+ * credential's host nothing is dialled until then, as its TLS is for the proxy to end.
  */
 
-#include "policy/decide.h"
+#include "policy/request.h"
 #include "proxy/dial.h"
-#include "proxy/head.h"
+#include "proxy/intercept.h"
 #include "proxy/relay.h"
 #include <netinet/tcp.h>
 #include <sys/param.h>
@@ -17,8 +18,10 @@ struct connection {
 	struct client client;
 	char name[HOST_SIZE];
 	uint16_t port;
+	struct name_verdict verdict;
 	struct relay out, in; /* from the sandbox, and to it */
 	struct event *head_readable, *head_timer;
+	bool awaited; /* the head has been, or is being, read */
 	bool broken;
 };
 
@@ -56,35 +59,62 @@ static void on_relay_ended(struct relay *relay, bool broken)
 		shutdown(connection->in.from, SHUT_RD);
 }
 
+static void on_dialed(int fd, void *context);
+
+static void start_dialing(struct connection *connection)
+{
+	dial(&connection->client, connection->name, connection->port, connection->verdict,
+	     on_dialed, connection);
+}
+
+static bool refuses(struct connection *connection, uint32_t rule, const char *host, const char *why)
+{
+	return client_refuse(&connection->client, (struct finding){OP_REQUEST, rule, host, why,
+	                                                           .port = connection->port});
+}
+
 static void release_head(struct connection *connection)
 {
 	stop_reading_head(connection);
-	relay_start(&connection->out, connection->client.server->base);
+	if (connection->out.to >= 0)
+		relay_start(&connection->out, connection->client.server->base);
+	else if (connection->verdict.only_credited &&
+	         (!connection->out.first.count ||
+	          refuses(connection, connection->verdict.rule, connection->name,
+	                  "a credential's host is reached only by TLS, under its own name")))
+		end(connection, true);
+	else
+		start_dialing(connection);
 }
 
-static bool refuses_host(struct connection *connection, const char *host)
+static void on_named(struct connection *connection, const struct head *head)
 {
 	const struct ruleset *ruleset = connection->client.server->ruleset;
-	struct endpoint endpoint = {.port = connection->port};
-	struct decision decision;
+	struct name_verdict verdict = names_judge(&ruleset->names, head->host, connection->port);
+	struct decision decision = decide_host(ruleset, head->host, connection->port);
 
-	if (address_parse(host, &endpoint.address)) {
-		decision = decide_address(ruleset, &endpoint);
-	} else {
-		struct name_verdict verdict = names_judge(&ruleset->names, host, connection->port);
-
-		decision = (struct decision){verdict.allowed, verdict.rule};
+	if (head->tls && verdict.credited) {
+		/* It dials that very name, whichever one has led here. */
+		intercept(&connection->client, TAKE_FD(connection->out.from), connection->port,
+		          head, connection->out.first.items, connection->out.first.count);
+		end(connection, false);
+		return;
 	}
-	return !decision.allowed &&
-	       client_refuse(&connection->client, (struct finding){OP_REQUEST, decision.rule, host,
-	                                                           .port = connection->port});
+	if (!decision.allowed && refuses(connection, decision.rule, head->host, NULL)) {
+		end(connection, true);
+		return;
+	}
+	/* /etc/hosts may give a credential's host and another one the same address. */
+	if (connection->out.to < 0 && verdict.allowed) {
+		stpcpy(connection->name, head->host);
+		connection->verdict = verdict;
+	}
+	release_head(connection);
 }
 
 static void reject_head(struct connection *connection, const char *why)
 {
-	if (client_refuse(&connection->client,
-	                  (struct finding){OP_REQUEST, WALL_PROXY, connection->name, why,
-	                                   .port = connection->port}))
+	if (refuses(connection, WALL_PROXY, connection->name, why))
 		end(connection, true);
 	else
 		release_head(connection);
@@ -128,15 +158,24 @@ static void on_head(int fd, short events, void *context)
 		reject_head(connection, head.fault);
 		break;
 	case HEAD_NAMED:
-		if (refuses_host(connection, head.host))
-			end(connection, true);
-		else
-			release_head(connection);
+		on_named(connection, &head);
 		break;
 	case HEAD_NAMELESS:
 		release_head(connection);
 		break;
 	}
+}
+
+static void await_head(struct connection *connection)
+{
+	struct event_base *base = connection->client.server->base;
+
+	connection->head_readable = must(
+		event_new(base, connection->out.from, EV_READ | EV_PERSIST, on_head, connection));
+	connection->head_timer = must(evtimer_new(base, on_head_timeout, connection));
+	connection->awaited = true;
+	if (event_add(connection->head_readable, NULL) < 0)
+		end(connection, true);
 }
 
 static void on_dialed(int fd, void *context)
@@ -156,18 +195,13 @@ static void on_dialed(int fd, void *context)
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
 
 	relay_start(&connection->in, base);
-	if (connection->port != 80 && connection->port != 443) {
-		release_head(connection);
-		return;
-	}
-	connection->head_readable = must(
-		event_new(base, connection->out.from, EV_READ | EV_PERSIST, on_head, connection));
-	connection->head_timer = must(evtimer_new(base, on_head_timeout, connection));
-	if (event_add(connection->head_readable, NULL) < 0)
-		end(connection, true);
+	if (!connection->awaited && (connection->port == 80 || connection->port == 443))
+		await_head(connection);
+	else
+		relay_start(&connection->out, base);
 }
 
-/* Of the names that /etc/hosts gives an address, one that is allowed. */
+/* Of the names that /etc/hosts gives an address, one that is allowed: a credential's if any. */
 static bool find_name(const struct server *server, const struct endpoint *meant,
                       char ret[HOST_SIZE])
 {
@@ -175,14 +209,16 @@ static bool find_name(const struct server *server, const struct endpoint *meant,
 
 	if (address_is_standin(&meant->address))
 		return standin_name(server->standins, &meant->address, ret);
+	*ret = 0;
 	for_each(host, &names->hosts) {
-		if (address_equal(&host->address, &meant->address) &&
-		    names_judge(names, host->name, meant->port).allowed) {
+		struct name_verdict verdict = {};
+
+		if (address_equal(&host->address, &meant->address))
+			verdict = names_judge(names, host->name, meant->port);
+		if (verdict.credited || (verdict.allowed && !*ret))
 			stpcpy(ret, host->name);
-			return true;
-		}
 	}
-	return false;
+	return *ret;
 }
 
 void connection_open(const struct client *client, int fd, const struct endpoint *meant)
@@ -205,10 +241,13 @@ void connection_open(const struct client *client, int fd, const struct endpoint 
 		return;
 	}
 	verdict = names_judge(&client->server->ruleset->names, connection->name, connection->port);
+	connection->verdict = verdict;
 	if (!verdict.allowed &&
 	    client_refuse(client, (struct finding){OP_CONNECT, verdict.rule, connection->name,
 	                                           .port = connection->port}))
 		end(connection, true);
+	else if (verdict.credited)
+		await_head(connection);
 	else
-		dial(client, connection->name, connection->port, verdict, on_dialed, connection);
+		start_dialing(connection);
 }

@@ -4,15 +4,12 @@
 
 #include "proxy/head.h"
 
+#include "policy/credential.h"
 #include <ctype.h>
 
 #define TLS_HANDSHAKE 22
 
-static const char token_bytes[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-				  "!#$%&'*+-.^_`|~";
-
-/* HOST[:PORT], with IPv6 in brackets. */
-static bool parse_authority(const char *text, size_t length, char ret[HOST_SIZE])
+bool authority_parse(const char *text, size_t length, char ret[HOST_SIZE])
 {
 	struct address address;
 	size_t end = length;
@@ -33,14 +30,14 @@ static bool parse_request_line(char *line, char host[HOST_SIZE])
 	const char *method = strsep(&line, " "), *target = strsep(&line, " "), *authority;
 
 	if (!line || (!streq(line, "HTTP/1.1") && !streq(line, "HTTP/1.0")) || !*method ||
-	    method[strspn(method, token_bytes)] || strchr(target, '\t'))
+	    method[strspn(method, HTTP_TOKEN_BYTES)] || strchr(target, '\t'))
 		return false;
 	if (!strcasecmp(method, "CONNECT"))
-		return parse_authority(target, strlen(target), host);
+		return authority_parse(target, strlen(target), host);
 	if (target[0] == '/' || streq(target, "*"))
 		return true;
 	authority = startswith(target, "http://") ?: startswith(target, "https://");
-	return authority && parse_authority(authority, strcspn(authority, "/?"), host);
+	return authority && authority_parse(authority, strcspn(authority, "/?"), host);
 }
 
 static char *next_line(char **rest)
@@ -60,7 +57,7 @@ static enum head_state parse_lines(char *text, struct head *ret)
 	if (!parse_request_line(next_line(&text), target_host))
 		return head_reject(ret, "malformed HTTP request line");
 	while (*(line = next_line(&text))) {
-		size_t name_length = strspn(line, token_bytes), length;
+		size_t name_length = strspn(line, HTTP_TOKEN_BYTES), length;
 		const char *value = line + name_length + 1;
 
 		if (!name_length || line[name_length] != ':')
@@ -70,7 +67,7 @@ static enum head_state parse_lines(char *text, struct head *ret)
 		value += strspn(value, " \t");
 		length = strcspn(value, " \t");
 		if (named || value[length + strspn(value + length, " \t")] ||
-		    !parse_authority(value, length, ret->host))
+		    !authority_parse(value, length, ret->host))
 			return head_reject(ret,
 			                   named ? "two Host headers" : "malformed Host header");
 		named = true;
@@ -86,7 +83,7 @@ enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *r
 {
 	bool ssh = size >= 4 && !memcmp(data, "SSH-", 4);
 
-	if (size && (!data[0] || !strchr(token_bytes, data[0])))
+	if (size && (!data[0] || !strchr(HTTP_TOKEN_BYTES, data[0])))
 		return head_reject(ret, "neither TLS nor HTTP");
 	for (size_t i = 1, line = 0; i < size; i++) {
 		_cleanup_free_ char *text = NULL;
@@ -112,6 +109,6 @@ enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *r
 
 enum head_state head_parse(const uint8_t *data, size_t size, struct head *ret)
 {
-	return size && data[0] == TLS_HANDSHAKE ? head_parse_tls(data, size, ret)
-	                                        : head_parse_http(data, size, ret);
+	*ret = (struct head){.tls = size && data[0] == TLS_HANDSHAKE};
+	return ret->tls ? head_parse_tls(data, size, ret) : head_parse_http(data, size, ret);
 }

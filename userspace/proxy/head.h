@@ -14,11 +14,15 @@ enum head_state {
 struct head {
 	const char *fault;    /* of a bad one */
 	char host[HOST_SIZE]; /* a normalized name, or an address */
+	bool tls, offers_http1, offers_http2;
 };
 
 enum head_state head_parse(const uint8_t *data, size_t size, struct head *ret);
 
-/* Its parts. */
+/* HOST[:PORT], with IPv6 in brackets. */
+bool authority_parse(const char *text, size_t length, char ret[HOST_SIZE]);
+
+/* The parts of head_parse(). */
 enum head_state head_parse_tls(const uint8_t *data, size_t size, struct head *ret);
 enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *ret);
 

@@ -25,6 +25,11 @@ void client_report(const struct client *client, enum verdict verdict, struct fin
 	report.verdict = verdict;
 	snprintf(report.host, sizeof(report.host), "%s", finding.host ?: "");
 	snprintf(report.detail, sizeof(report.detail), "%s", finding.detail ?: "");
+	snprintf(report.method, sizeof(report.method), "%s", finding.method ?: "");
+	snprintf(report.credential, sizeof(report.credential), "%s", finding.credential ?: "");
+	if (finding.target)
+		snprintf(report.path, sizeof(report.path), "%.*s",
+		         (int)strcspn(finding.target, "?"), finding.target);
 	if (send(server->reports, &report, sizeof(report), MSG_DONTWAIT) < 0)
 		server->lost++;
 	else

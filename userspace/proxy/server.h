@@ -29,6 +29,8 @@ struct server {
 	bool audit, ipv6, ending;
 	int spare; /* a descriptor to give up when there are no more */
 	size_t connections, lookups;
+	struct ssl_ctx_st *tls;
+	size_t wires, buffered; /* TLS sessions, and bytes that wait in HTTP/2 streams */
 	uint64_t lost;
 };
 
@@ -48,6 +50,7 @@ struct finding {
 	const char *host, *detail;
 	const struct address *address;
 	uint16_t port;
+	const char *method, *target, *credential; /* the target's query is not reported */
 };
 
 void client_report(const struct client *client, enum verdict verdict, struct finding finding);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The server name in a ClientHello (RFC 8446, 4.1.2 and 5.1; RFC 6066, 3). */
+/* The server name and protocols in a ClientHello (RFC 8446, 4.1.2 and 5.1; RFC 6066; RFC 7301). */
 
 #include "proxy/head.h"
 
@@ -7,6 +7,7 @@
 #define MAX_RECORD (1 << 14)
 #define CLIENT_HELLO 1
 #define EXTENSION_SERVER_NAME 0
+#define EXTENSION_PROTOCOLS 16
 #define VERSION_AND_RANDOM (2 + 32)
 
 /* Once a read has gone past the end, `data` is NULL and every further read gives nothing. */
@@ -41,6 +42,16 @@ static struct span take_vector(struct span *span, size_t width)
 	return take(span, take_number(span, width));
 }
 
+static void parse_protocols(struct span list, struct head *ret)
+{
+	while (list.size) {
+		struct span name = take_vector(&list, 1);
+
+		ret->offers_http1 |= name.size == 8 && !memcmp(name.data, "http/1.1", 8);
+		ret->offers_http2 |= name.size == 2 && !memcmp(name.data, "h2", 2);
+	}
+}
+
 /* Servers differ on which of two names counts, so there may be only one. */
 static enum head_state parse_hello(struct span hello, struct head *ret)
 {
@@ -57,6 +68,8 @@ static enum head_state parse_hello(struct span hello, struct head *ret)
 		size_t type = take_number(&extensions, 2);
 		struct span body = take_vector(&extensions, 2), list, name;
 
+		if (type == EXTENSION_PROTOCOLS)
+			parse_protocols(take_vector(&body, 2), ret);
 		if (type != EXTENSION_SERVER_NAME || !body.data)
 			continue;
 		list = take_vector(&body, 2);

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* HTTP messages, whichever version carries them. */
+#pragma once
+
+#include "base/util.h"
+#include <event2/buffer.h>
+
+#define MAX_HTTP_HEAD (64 << 10)
+#define MAX_HTTP_HEADERS 1024
+
+struct header {
+	char *name, *value;
+	bool secret;
+};
+
+/* The head of a request or a response, or trailers. */
+struct http_head {
+	char *method, *target;
+	unsigned status;
+	char *reason;
+	VEC(struct header) headers;
+	size_t size; /* as it came */
+	bool old;    /* HTTP/1.0 */
+};
+
+void http_clear(struct http_head *head);
+void http_add(struct http_head *head, const char *name, const char *value);
+
+/* Names ignore case, and _ counts as -, for to CGI they are one. */
+bool http_name_is(const struct header *header, const char *name);
+void http_remove(struct http_head *head, const char *name);
+
+/* How many headers have this name, case aside. `ret_value` gets the last one's value, or NULL. */
+size_t http_find(const struct http_head *head, const char *name, const char **ret_value);
+
+/* Whether `token` is in the comma-separated list that the headers of this name make up. */
+bool http_lists(const struct http_head *head, const char *name, const char *token);
+
+/* Visible bytes, with no fragment. */
+bool http_target_is_valid(const char *target);
+
+/* http1_read.c */
+
+enum framing {
+	FRAMING_LENGTH,
+	FRAMING_CHUNKED,
+	FRAMING_CLOSE, /* a response that lasts as long as the connection */
+};
+
+enum http_step {
+	HTTP_MORE, /* nothing happens without more input */
+	HTTP_HEAD,
+	HTTP_DATA,
+	HTTP_END,
+	HTTP_BAD,
+};
+
+/* Reads one HTTP/1 message. It starts zeroed, but for the first two members. */
+struct http_reader {
+	bool response;
+	bool bodiless; /* the response to HEAD */
+
+	struct http_head head, trailers;
+	enum framing framing;
+	uint64_t left; /* of the body, or of the chunk */
+	const char *fault;
+	int state;
+	size_t searched; /* of the input, for a line's end */
+};
+
+/* Takes what it can from `input`. With HTTP_DATA, bytes have been added to `body`. */
+enum http_step http_read(struct http_reader *reader, struct evbuffer *input, struct evbuffer *body);
+
+/* Frees what it holds, and makes it ready for the next message. */
+void http_reader_reset(struct http_reader *reader);
+
+/* http1_write.c */
+
+void http_write_head(struct evbuffer *output, const struct http_head *head);
+
+/* Empties `body`. */
+void http_write_body(struct evbuffer *output, enum framing framing, struct evbuffer *body);
+void http_write_end(struct evbuffer *output, enum framing framing,
+                    const struct http_head *trailers);
+
+/* Removes the headers that are about one connection. Those that frame the body stay. */
+void http_drop_hop_headers(struct http_head *head);
+
+/* These exit when memory runs out, so that no stream goes on with a gap. */
+
+static inline void buffer_add(struct evbuffer *buffer, const void *data, size_t size)
+{
+	must(evbuffer_add(buffer, data, size) == 0 ? buffer : NULL);
+}
+
+static inline void buffer_move(struct evbuffer *from, struct evbuffer *to, size_t size)
+{
+	must(evbuffer_remove_buffer(from, to, size) >= 0 ? to : NULL);
+}
+
+#define buffer_printf(buffer, ...)                                                                 \
+	must(evbuffer_add_printf(buffer, __VA_ARGS__) >= 0 ? (buffer) : NULL)
+
+static inline void buffer_empty(struct evbuffer *buffer)
+{
+	evbuffer_drain(buffer, SIZE_MAX);
+}
+
+DEFINE_CLEANUP(struct evbuffer *, evbuffer_free)
