@@ -12,6 +12,8 @@ files:
     - "{git}/commondir"
     - "{git}/worktrees/*/config.worktree"
     - "{git}/worktrees/*/commondir"
+    - "{git}/worktrees/*/modules/**/hooks"
+    - "{git}/worktrees/*/modules/**/config"
     - "{git}/modules/**/hooks"
     - "{git}/modules/**/config"
     - "{root}/.envrc"
