@@ -16,7 +16,7 @@ files:
     - ~/.claude/hooks
     - ~/.claude/local
     - ~/.claude/output-styles
-    - ~/.claude/plugins
+    - ~/.claude/plugins/*
     - ~/.claude/rules
     - ~/.claude/skills
     - "{root}/.claude/agents"
@@ -34,3 +34,4 @@ env:
   set:
     CLAUDE_CODE_TMPDIR: "{tmpdir}"
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" # updates and telemetry, which would be refused
+quiet: [~/.claude/plugins/store] # made at each start, and done without

@@ -14,7 +14,7 @@ files:
     - ~/.codex/plugins
     - ~/.codex/prompts
     - ~/.codex/rules
-    - ~/.codex/skills
+    - ~/.codex/skills/*
     - "{root}/.agents/*"
   except: [~/.codex/auth.json] # its own login
 network:
@@ -24,4 +24,6 @@ network:
     - chatgpt.com # the model, with a ChatGPT plan
 env:
   keep: [OPENAI_API_KEY, CODEX_API_KEY]
-quiet: [ab.chatgpt.com] # telemetry
+quiet:
+  - ab.chatgpt.com # telemetry
+  - ~/.codex/skills/.system # its built-in skills, which a run outside the sandbox installs

@@ -30,5 +30,11 @@ network:
     - /var/lib/sss/pipes/nss
 env:
   drop: [SSH_AUTH_SOCK, DBUS_SESSION_BUS_ADDRESS, DOCKER_HOST, TMUX]
-# The C library, npm and go try these in passing, and do without them.
-quiet: [/run/nscd/socket, /run/systemd/resolve, /run/systemd/userdb, ~/.npmrc, ~/.config/go/telemetry]
+# Programs try these in passing, and do without them.
+quiet:
+  - /run/nscd/socket
+  - /run/systemd/resolve
+  - /run/systemd/userdb
+  - /var/cache/fontconfig
+  - ~/.config/go/telemetry
+  - ~/.npmrc

@@ -60,9 +60,9 @@ struct import_key {
 	const char *name;
 	import_fn *read;
 	int list;
+	bool each; /* the value is a list of strings, and `read` takes them one by one */
 	const char *why;
 	const struct import_key *keys;
-	bool each; /* the value is a list of strings, and `read` takes them one by one */
 };
 
 /* A list number for import->reopened. */

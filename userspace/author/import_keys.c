@@ -175,7 +175,7 @@ static const struct import_key network_keys[] = {
 	{"allowUnixSockets", read_socket, .each = true},
 	{"allowLocalBinding", read_binding},
 	{"parentProxy", .keys = proxy_keys},
-	{"strictAllowlist", read_fixed, true, NO_PROMPTS},
+	{"strictAllowlist", read_fixed, true, .why = NO_PROMPTS},
 	{"allowAllUnixSockets",
          .why = "some sockets lead out; the sandbox's own work, and others go in network.sockets"},
 	{"deniedDomainReasons",
@@ -233,10 +233,11 @@ const struct import_key srt_keys[] = {SHARED_KEYS, {}};
 
 static const struct import_key sandbox_keys[] = {
 	SHARED_KEYS,
-	{"enabled", read_fixed, true, "the policy holds whenever it is used"},
-	{"failIfUnavailable", read_fixed, true, "cordon starts nothing that it cannot confine"},
-	{"allowUnsandboxedCommands", read_fixed, false, NO_WAY_OUT},
-	{"autoAllowBashIfSandboxed", read_fixed, true, "cordon never asks before a command"},
+	{"enabled", read_fixed, true, .why = "the policy holds whenever it is used"},
+	{"failIfUnavailable", read_fixed, true,
+         .why = "cordon starts nothing that it cannot confine"},
+	{"allowUnsandboxedCommands", read_fixed, false, .why = NO_WAY_OUT},
+	{"autoAllowBashIfSandboxed", read_fixed, true, .why = "cordon never asks before a command"},
 	{"excludedCommands", .why = NO_WAY_OUT},
 	{},
 };

@@ -35,8 +35,8 @@ static const char *obstacle(const json_t *secret, const char *source)
 		struct destination where;
 
 		if (!host || destination_parse(host, false, &where, &cause) < 0 ||
-		    where.type != DESTINATION_NAME || where.name[0] == '*')
-			return "name each of its injectHosts in full";
+		    where.type != DESTINATION_NAME || streq(where.name, "*"))
+			return "its injectHosts have to be names";
 	}
 	return NULL;
 }

@@ -53,11 +53,15 @@ char *users_format(const strings *users);
 struct offer {
 	const char *name;
 	const char *programs[5];       /* how their names start; with none, any program will do */
+	const char *manifests[4];      /* of a package manager: files in a project that uses it */
 	const struct ruleset *ruleset; /* on its own, or NULL */
 };
 
 #define OFFERS 8
 extern const struct offer shipped_offers[OFFERS];
+
+/* Asking a package manager takes a while. Whether the project or the command gives reason to. */
+bool offer_may_fit(const struct offer *offer, const struct scope *scope, char *const *arguments);
 
 /* Adds to a draft that includes the run's own policies. `offers` has OFFERS members. */
 int lesson_propose(struct lesson *lesson, const struct offer *offers, struct draft *draft,

@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "base/log.h"
+#include <sys/param.h>
 
 #define EVENT_START "{\"v\":"
 
@@ -46,8 +47,8 @@ static int read_event(const struct log *log, json_t *object)
 		            log->label, log->line, version);
 	event.has_endpoint = address;
 	found = verdict ? index_in(verdict_names, VERDICTS, verdict) : VERDICT_NONE;
-	if (found < 0 || port < 0 || port > UINT16_MAX || count < 0 ||
-	    (address && !address_parse(address, &event.endpoint.address)))
+	if (found < 0 || (!verdict && streq(op, "connect")) || port < 0 || port > UINT16_MAX ||
+	    count < 0 || (address && !address_parse(address, &event.endpoint.address)))
 		return fail(log->error, EINVAL,
 		            "%s:%u: the verdict, addr, port or count is not valid", log->label,
 		            log->line);
@@ -84,9 +85,16 @@ static size_t torn_length(const char *text, size_t size)
 {
 	size_t length = (const char *)(memchr(text, '\n', size) ?: text + size) - text;
 	const char *next = memmem(text + 1, length - 1, EVENT_START, strlen(EVENT_START));
+	json_error_t problem;
 
 	if (next)
 		length = next - text;
+	/* A line that has its closing brace is wrong in some other way. */
+	if (memchr(text + length - MIN(length, 2), '}', MIN(length, 2))) {
+		json_decref(json_loadb(text, length, 0, &problem));
+		if (json_error_code(&problem) != json_error_premature_end_of_input)
+			return 0;
+	}
 	return text[0] == '{' && (length == 1 || strchr("\"\r", text[1])) ? length : 0;
 }
 

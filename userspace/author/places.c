@@ -305,7 +305,7 @@ int places_propose(struct lesson *lesson, needs *paths, struct draft *draft, cha
 
 	if (r < 0)
 		return r;
-	vec_sort(paths, compare_needs);
+	vec_sort(paths, compare_needs); /* NOLINT(bugprone-sizeof-expression): they are pointers */
 	place_all(&places, paths);
 	do
 		absorb(&places);

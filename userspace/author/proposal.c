@@ -13,12 +13,29 @@ const struct offer shipped_offers[OFFERS] = {
 	{"claude-code", {"claude"}},
 	{"codex", {"codex"}},
 	{"gemini-cli", {"gemini"}},
-	{"npm", {"npm", "npx", "pnpm", "yarn"}},
-	{"pypi", {"pip", "python", "uv"}},
-	{"cargo", {"cargo"}},
-	{"go", {"go"}},
+	{"npm", {"npm", "npx", "pnpm", "yarn"}, {"package.json"}},
+	{"pypi", {"pip", "uv", "python"}, {"pyproject.toml", "requirements.txt", "setup.py"}},
+	{"cargo", {"cargo"}, {"Cargo.toml"}},
+	{"go", {"go"}, {"go.mod"}},
 	{"github"},
 };
+
+bool offer_may_fit(const struct offer *offer, const struct scope *scope, char *const *arguments)
+{
+	for (const char *const *name = offer->manifests; *name; name++) {
+		_cleanup_free_ char *here = path_absolute(scope->directory, *name),
+				    *top = path_absolute(scope->root, *name);
+
+		if (access(here, F_OK) == 0 || access(top, F_OK) == 0)
+			return true;
+	}
+	/* Python runs much besides pip. */
+	for (; *arguments; arguments++)
+		for (const char *const *name = offer->programs; *name; name++)
+			if (strstr(*arguments, *name) && !streq(*name, "python"))
+				return true;
+	return !offer->manifests[0];
+}
 
 struct proposal {
 	struct lesson *lesson;

@@ -32,7 +32,7 @@ char *spelling_of_path(const char *path)
 			at += strlen(REPLACEMENT) - 1;
 		} else {
 			/* An entry may not end in white space, and any name may become the last. */
-			*out++ = strchr(" \n", *at) && (!at[1] || at[1] == '/') ? (char)'?' : *at;
+			*out++ = (char)(strchr(" \n", *at) && (!at[1] || at[1] == '/') ? '?' : *at);
 		}
 	}
 	return pattern;

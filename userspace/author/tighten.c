@@ -70,7 +70,7 @@ void tally_event(const struct event *event, void *context)
 		return;
 	if (event->op == OP_UNIX && event->path && *event->path && strchr("/@", event->path[0]))
 		credit(tally, decide_socket(ruleset, event->path), uses);
-	if (event->op != OP_CONNECT && event->op != OP_REQUEST)
+	if (event->op != OP_CONNECT)
 		return;
 	if (event->host && host_normalize(event->host, strlen(event->host), host))
 		name = names_judge(&ruleset->names, host, event->endpoint.port);

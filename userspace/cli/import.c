@@ -38,7 +38,8 @@ static int import_file(enum import_format format, const char *file)
 
 	if (r < 0)
 		return r;
-	import.path = path = path_absolute(plan.scope.directory, file);
+	path = path_absolute(plan.scope.directory, file);
+	import.path = path;
 	r = saved_read(file, MAX_SETTINGS_SIZE, &text, &size, &import.error)
 	            ?: import_read(&import, text, size);
 	if (r < 0)

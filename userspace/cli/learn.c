@@ -166,13 +166,15 @@ static void offers_clear(struct offers *offers)
 }
 
 /* Before the run: afterwards, the package managers and their settings may be the sandbox's work. */
-static void offers_prepare(struct offers *offers, const struct plan *run)
+static void offers_prepare(struct offers *offers, const struct plan *run, char *const *arguments)
 {
 	for (size_t i = 0; i < OFFERS; i++) {
 		struct plan *plan = &offers->plans[i];
 		_cleanup_free_ char *error = NULL;
 
 		offers->list[i] = shipped_offers[i];
+		if (!offer_may_fit(&shipped_offers[i], &run->scope, arguments))
+			continue;
 		plan->policy.learns = true;
 		/* What earlier runs of this policy could write is not asked either. */
 		for_each(entry, &run->policy.lists[PATH_WRITE])
@@ -222,7 +224,7 @@ static int learn(const given_options *given, struct run_options *options, struct
 		log_notice("%s", error);
 		return EXIT_CORDON;
 	}
-	offers_prepare(&offers, &plan);
+	offers_prepare(&offers, &plan, options->arguments);
 
 	options->learn = options->quiet = true;
 	options->on_event = lesson_event;

@@ -191,6 +191,20 @@ TEST(a_secret_with_no_hosts_goes_nowhere)
 	ASSERT_HAS(result.report, "A is withheld, not masked: with no injectHosts");
 }
 
+TEST(a_masked_secret_goes_to_its_own_hosts)
+{
+	struct result result =
+		srt("{'credentials': {'envVars': [{'name': 'GH_TOKEN', 'mode': 'mask', "
+	            "'injectHosts': ['a.test', 'b.test']}],"
+	            " 'files': [{'path': '~/.tok', 'mode': 'mask', 'injectHosts': ['c.test']}]}}");
+
+	CU_ASSERT_PTR_NULL_FATAL(result.error);
+	ASSERT_HAS(result.policy, "      env: GH_TOKEN\n    env: GH_TOKEN\n    hosts:\n      - "
+	                          "a.test\n      - b.test\n");
+	ASSERT_HAS(result.policy, "      file: ~/.tok\n");
+	ASSERT_HAS(result.report, "changed: credentials.envVars: GH_TOKEN: ");
+}
+
 TEST(claude_permissions)
 {
 	struct result result =

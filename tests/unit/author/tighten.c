@@ -79,20 +79,20 @@ TEST(the_closest_entry_gets_the_use)
 
 TEST(addresses_sockets_and_names_that_need_an_address)
 {
-	ASSERT_TEXT(tightened(
-			    "network:\n  allow: [a.test, 10.0.0.0/8, 'localhost:1', 'localhost:2', "
-	                    "'localhost:3']\n"
-			    "  sockets: [/none/a, /none/b]\n",
-			    EVENT("\"verdict\":\"allow\",\"host\":\"a.test\",\"addr\":\"10.0.0.1\","
-	                          "\"port\":443") EVENT(
-				    "\"verdict\":\"allow\",\"addr\":\"::1\",\"port\":1,\"count\":7")
-				    EVENT("\"verdict\":\"allow\",\"addr\":\"::1\",\"port\":2,"
-	                                  "\"rule\":\"builtin:own\"")
-					    EVENT("\"verdict\":\"deny\",\"addr\":\"::1\",\"port\":"
-	                                          "3") "{\"v\":1,\"verdict\":\"allow\",\"op\":"
-	                                               "\"unix\",\"path\":\"/none/b\"}"),
-	            "network:\n  allow: [a.test, 10.0.0.0/8, 'localhost:1']  # uses: 1, 1, 7\n"
-	            "  sockets: [/none/b]  # uses: 1\n");
+	ASSERT_TEXT(
+		tightened("network:\n  allow: [a.test, 10.0.0.0/8, 'localhost:1', 'localhost:2', "
+	                  "'localhost:3']\n"
+	                  "  sockets: [/none/a, /none/b]\n",
+	                  EVENT("\"verdict\":\"allow\",\"host\":\"a.test\",\"addr\":\"10.0.0.1\","
+	                        "\"port\":443") EVENT("\"verdict\":\"allow\",\"addr\":\"::1\","
+	                                              "\"port\":1,\"count\":7")
+	                          EVENT("\"verdict\":\"allow\",\"addr\":\"::1\",\"port\":2,"
+	                                "\"rule\":\"builtin:own\"")
+	                                  EVENT("\"verdict\":\"deny\",\"addr\":\"::1\",\"port\":"
+	                                        "3") "{\"v\":1,\"verdict\":\"allow\",\"op\":"
+	                                             "\"unix\",\"path\":\"/none/b\"}"),
+		"network:\n  allow: [a.test, 10.0.0.0/8, 'localhost:1']  # uses: 1, 1, 7\n"
+		"  sockets: [/none/b]  # uses: 1\n");
 	CU_ASSERT_EQUAL(totals.refusals, 1);
 }
 
@@ -115,5 +115,6 @@ TEST(what_is_no_log_is_named)
 	ASSERT_HAS(tightened("", USE("a.test", 443) "Dec 25 host cordon: hello\n"), "log:2: ");
 	ASSERT_HAS(tightened("", "{\"MESSAGE\": \"x\"}"), "log:1: no audit event");
 	ASSERT_HAS(tightened("", "{\"v\":2,\"op\":\"x\"}"), "unknown version 2");
+	ASSERT_HAS(tightened("", "{\"v\":1,\"op\":\"x\",}\r\n"), "log:1: ");
 	ASSERT_HAS(tightened("", USE("a.test", 70000)), "is not valid");
 }

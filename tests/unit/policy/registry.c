@@ -25,9 +25,9 @@ static char *hosts_of(const char *entry, const char *output)
 TEST(npm_with_scopes_and_no_secret)
 {
 	static const char output[] = "{\"registry\": \"https://me:s3cret@mirror.test/npm/\", "
-	                             "\"cafile\": \"/etc/ca.pem\","
+				     "\"cafile\": \"/etc/ca.pem\","
 				     " \"@acme:registry\": \"http://acme.test:4873/@acme/\", "
-	                             "\"//mirror.test/:_authToken\": \"s3cret\"}";
+				     "\"//mirror.test/:_authToken\": \"s3cret\"}";
 
 	ASSERT_TEXT(answer_to("{npm}", output), "registry=https://mirror.test/npm/\n"
 	                                        "@acme:registry=http://acme.test:4873/@acme/\n"
