@@ -120,7 +120,8 @@ static bool note_destination(struct lesson *lesson, const struct event *event)
 /* False if no entry could allow it. */
 static bool note_need(struct lesson *lesson, const struct event *event)
 {
-	if (event->rule == WALL_LISTEN)
+	/* With no process, it is a caller that was turned away, who may be anybody. */
+	if (event->rule == WALL_LISTEN && event->actor.pid)
 		note(lesson, NEED_LISTEN,
 		     address_is_loopback(&event->endpoint.address) ||
 		                     address_is_unspecified(&event->endpoint.address)

@@ -12,7 +12,7 @@
 /* The lists end with NULL. */
 struct registry {
 	const char *entry, *name;
-	const char *programs[3];  /* the first that is found is asked */
+	const char *programs[3];  /* names to look for in PATH */
 	const char *question[8];  /* its arguments */
 	const char *switches[3];  /* NAME=VALUE, for that question */
 	const char *files[6];     /* that decide the answer */

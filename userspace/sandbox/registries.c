@@ -21,8 +21,9 @@ struct inquiry {
 	const struct registry *registry;
 	char *folder, *file; /* where the answer is remembered */
 	char *stamp;         /* its first line, which changes with the settings */
-	char *program, *answer;
-	strings environment;
+	char *answer;
+	strings programs, environment;
+	const char *program;
 	bool remembered;
 };
 
@@ -31,7 +32,7 @@ static void inquiry_clear(struct inquiry *inquiry)
 	free(inquiry->folder);
 	free(inquiry->file);
 	free(inquiry->stamp);
-	free(inquiry->program);
+	strings_clear(&inquiry->programs);
 	free(inquiry->answer);
 	strings_clear(&inquiry->environment);
 }
@@ -56,11 +57,43 @@ static bool is_exposed(const struct inquiry *inquiry, const char *path)
 	return false;
 }
 
-static int weigh_file(struct inquiry *inquiry, const char *path, char **cause)
+/* Whether the sandbox could write anything at all beneath the folder. */
+static bool holds_exposed(const struct inquiry *inquiry, const char *folder)
+{
+	_cleanup_free_ char *real = path_resolve(folder, NULL, NULL),
+			    *pattern = pattern_escape(real);
+
+	for_each(entry, &inquiry->rules->policy->lists[PATH_WRITE]) {
+		_cleanup_(strings_clear) strings spellings = {};
+
+		pattern_spell(entry->text, inquiry->rules->scope, &spellings);
+		for_each(spelling, &spellings)
+			if (pattern_overlaps(*spelling, pattern))
+				return true;
+	}
+	return is_exposed(inquiry, folder);
+}
+
+/* Beside a program's folder lies the code that it loads, or that a version manager runs for it. */
+static bool is_trusted(const struct inquiry *inquiry, const char *program)
+{
+	static const char *const beside[] = {"../../lib", "../../libexec", "../../versions",
+	                                     "../../installs"};
+
+	for (size_t i = 0; i < ELEMENTS(beside); i++) {
+		_cleanup_free_ char *folder = path_absolute(program, beside[i]);
+
+		if (holds_exposed(inquiry, folder))
+			return false;
+	}
+	return !is_exposed(inquiry, program);
+}
+
+static int weigh_file(struct inquiry *inquiry, const char *path, bool whole, char **cause)
 {
 	struct stat status = {};
 
-	if (is_exposed(inquiry, path))
+	if (whole ? holds_exposed(inquiry, path) : is_exposed(inquiry, path))
 		return fail(cause, EPERM, "the sandbox could write %s", path);
 	if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
 		replace(&inquiry->stamp,
@@ -81,12 +114,13 @@ static int weigh_variable(struct inquiry *inquiry, const char *name, char **caus
 	replace(&inquiry->stamp, xformat("%s %s=%s", inquiry->stamp, name, value));
 	if (value[0] != '/')
 		return 0;
-	r = weigh_file(inquiry, value, cause);
+	r = weigh_file(inquiry, value, false, cause);
 	for (const char *const *file = inquiry->registry->files; r >= 0 && *file; file++) {
 		const char *inside = startswith(*file, "~/") ? strchr(*file + 2, '/') : NULL;
 		_cleanup_free_ char *path = xformat("%s%s", value, inside ?: "");
 
-		r = weigh_file(inquiry, path, cause);
+		if (inside)
+			r = weigh_file(inquiry, path, true, cause);
 	}
 	return r;
 }
@@ -101,7 +135,7 @@ static int weigh_settings(struct inquiry *inquiry, char **cause)
 		_cleanup_free_ char *path =
 			path_absolute(inquiry->plan->scope.home, startswith(*file, "~/") ?: *file);
 
-		r = weigh_file(inquiry, path, cause);
+		r = weigh_file(inquiry, path, true, cause);
 	}
 	for (const char *const *name = registry->variables; r >= 0 && *name; name++)
 		r = weigh_variable(inquiry, *name, cause);
@@ -132,7 +166,7 @@ static int remember(void *context)
 }
 
 /* Also gives the program a PATH without the exposed folders, for its interpreter. */
-static int find_program(struct inquiry *inquiry, char **cause)
+static int find_programs(struct inquiry *inquiry, char **cause)
 {
 	_cleanup_free_ char *given = xstrdup(getenv("PATH") ?: "/usr/bin:/bin"),
 			    *safe = xstrdup("");
@@ -145,15 +179,15 @@ static int find_program(struct inquiry *inquiry, char **cause)
 		for (const char *const *name = inquiry->registry->programs; *name; name++) {
 			_cleanup_free_ char *path = path_absolute(folder, *name);
 
-			if (!inquiry->program && access(path, X_OK) == 0 &&
-			    !is_exposed(inquiry, path))
-				inquiry->program = TAKE_PTR(path);
+			if (access(path, X_OK) == 0 && is_trusted(inquiry, path))
+				vec_push(&inquiry->programs, TAKE_PTR(path));
 		}
 	}
 	vec_push(&inquiry->environment, xformat("PATH=%s", safe));
-	return inquiry->program ? 0
-	                        : fail(cause, ENOENT, "PATH has no %s out of the sandbox's reach",
-	                               inquiry->registry->programs[0]);
+	return inquiry->programs.count
+	               ? 0
+	               : fail(cause, ENOENT, "PATH has no %s out of the sandbox's reach",
+	                      inquiry->registry->programs[0]);
 }
 
 static int execute(void *context)
@@ -170,7 +204,6 @@ static int execute(void *context)
 static int ask(struct inquiry *inquiry, char **cause)
 {
 	const struct user *user = &inquiry->plan->user;
-	_cleanup_free_ char *output = NULL;
 	int r = weigh_settings(inquiry, cause);
 
 	if (r < 0)
@@ -178,7 +211,7 @@ static int ask(struct inquiry *inquiry, char **cause)
 	inquiry->remembered = errand_run(user, recall, inquiry, &inquiry->answer) >= 0;
 	if (inquiry->remembered)
 		return 0;
-	r = find_program(inquiry, cause);
+	r = find_programs(inquiry, cause);
 	if (r < 0)
 		return r;
 	vec_push(&inquiry->environment, xformat("HOME=%s", user->home));
@@ -186,8 +219,16 @@ static int ask(struct inquiry *inquiry, char **cause)
 		vec_push(&inquiry->environment, xstrdup(*each));
 	vec_push(&inquiry->environment, NULL);
 
-	r = errand_run(user, execute, inquiry, &output)
-	            ?: registry_read(inquiry->registry, output, &inquiry->answer);
+	/* One may be a shim with nothing behind it, or a pip that needs the user's own packages. */
+	for_each(program, &inquiry->programs) {
+		_cleanup_free_ char *output = NULL;
+
+		inquiry->program = *program;
+		r = errand_run(user, execute, inquiry, &output)
+		            ?: registry_read(inquiry->registry, output, &inquiry->answer);
+		if (r != -ECHILD)
+			break;
+	}
 	if (r < 0)
 		return fail(cause, r, "`%s %s %s` %s", inquiry->program,
 		            inquiry->registry->question[0], inquiry->registry->question[1],
