@@ -66,6 +66,10 @@ http {{
     }}
 }}"""
 
+# An emulator runs ChaCha20 without vector instructions many times faster than anything else.
+FAST_CIPHER, NO_VECTORS = "TLS_CHACHA20_POLY1305_SHA256", {"OPENSSL_ia32cap": "0:0"}
+OPENSSL_CONF = f"openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\nCiphersuites = {FAST_CIPHER}\n"
+
 CERTIFICATES = f"""
     for key in key ca-key; do openssl ecparam -name prime256v1 -genkey -noout -out $key.pem; done
     make() {{ openssl req -config /dev/null -x509 -subj /CN=$1 -out $1.pem "${{@:2}}"; }}
@@ -82,6 +86,7 @@ class Forge:
         empty(ROOT)
         ROOT.chmod(0o700)
         (ROOT / "nginx.conf").write_text(NGINX)
+        (ROOT / "openssl.conf").write_text(OPENSSL_CONF)
         (ROOT / "requests.jsonl").touch()
         sh(CERTIFICATES, cwd=ROOT)
         HOST_ROOTS.parent.mkdir(parents=True, exist_ok=True)
@@ -103,7 +108,8 @@ class Forge:
         shutil.rmtree(ROOT)
 
     def start(self, *line, until=None):
-        self.servers.append(subprocess.Popen([*ENTER, *line], stdin=subprocess.DEVNULL))
+        self.servers.append(subprocess.Popen([*ENTER, *line], stdin=subprocess.DEVNULL,
+                                             env={**os.environ, **NO_VECTORS, "OPENSSL_CONF": ROOT / "openssl.conf"}))
         wait_for(lambda: not until or sites.is_up(*until), f"a server at {until}", 300)
 
     def start_grpc(self):
@@ -145,4 +151,4 @@ def credential(name="api", hosts=("api.test", "h2.test"), **keys):
 
 def with_token(**more):
     """An environment for `cordon run`."""
-    return {**os.environ, "FORGE_KEY": TOKEN, **more}
+    return {**os.environ, **NO_VECTORS, "FORGE_KEY": TOKEN, **more}

@@ -12,7 +12,7 @@ import pytest
 import calls
 import sites
 import talk
-from forge import BASIC, BEARER, ROOT, SERVICE, TOKEN, USER, credential, holds_token, with_token
+from forge import BASIC, BEARER, HOST_ROOTS, ROOT, SERVICE, TOKEN, USER, credential, holds_token, with_token
 from harness import Box, as_user, matches, plant, run, sh
 from internet import FAR4
 
@@ -252,6 +252,7 @@ def test_requests_npm_and_cargo(forge, work):
     forge.repository("acme/crate", manifest % "tiny")
     result = run(f"""set -e
         python3 -c 'import requests; requests.get("https://api.test/").raise_for_status()'
+        echo cafile={HOST_ROOTS} >.npmrc
         npm install --cache $TMPDIR --no-audit --no-update-notifier --@acme:registry=https://registry.test @acme/tiny
         {manifest % "app"}; printf '[dependencies]\ntiny.git = "https://git.test/acme/crate.git"' >>Cargo.toml
         CARGO_HOME=$TMPDIR/cargo cargo fetch""", "--write", work, cwd=work, env=with_token(), policy={"credentials": [

@@ -10,7 +10,7 @@ import pytest
 
 import calls
 import talk
-from forge import BEARER, credential, with_token
+from forge import BEARER, FAST_CIPHER, credential, with_token
 from harness import Box, plant, sh, wait_for
 from service import BLOCK
 
@@ -191,16 +191,16 @@ def test_grpc(box, forge):
 
 
 @pytest.mark.parametrize("host", ["api.test", "h2.test"])
-@pytest.mark.parametrize("mebibytes", [5, pytest.param(1024, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mebibytes", [8, pytest.param(1024, marks=pytest.mark.slow)])
 def test_large_bodies_cost_no_memory(box, host, mebibytes):
     blocks, digest = (mebibytes << 20) // len(BLOCK), hashlib.md5()
     for _ in range(blocks):
         digest.update(BLOCK)
     box.call(lambda: calls.shell(f"curl -sfo /dev/null https://{host}/"))
-    before = peak_kib(box)
+    before, curl = peak_kib(box), f"curl -sSf --tls13-ciphers {FAST_CIPHER}"
     # The pause lets every buffer on the way fill.
     answer = box.allows(lambda: output(
-        f"curl -sSf https://{host}/blocks?{blocks} | {{ sleep 1; curl -sSf -T - https://{host}/sink; }}"))
+        f"{curl} https://{host}/blocks?{blocks} | {{ sleep 1; {curl} -T - https://{host}/sink; }}"))
     assert json.loads(answer) == dict(size=mebibytes << 20, md5=digest.hexdigest(), trailers={})
     assert peak_kib(box) - before < 4096
 

@@ -23,8 +23,8 @@
 
 struct task {
 	const struct user *user;
-	const char *path; /* to read, or else: */
-	char *const *arguments, *const *environment;
+	const char *path;                            /* to read, */
+	char *const *arguments, *const *environment; /* or with these, to execute */
 	size_t limit;
 };
 
@@ -59,10 +59,10 @@ static int carry_out(const struct task *task, int output)
 	if (r < 0 || dup2(output, STDOUT_FILENO) < 0 || chdir("/") < 0 ||
 	    fds_close_others(&(int){STDOUT_FILENO}, 1) < 0 || user_become(task->user) < 0 ||
 	    prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
-		return task->path ? EPERM : EXIT_CANNOT_RUN;
+		return task->arguments ? EXIT_CANNOT_RUN : EPERM;
 	if (!task->arguments)
 		return copy_out(task->path);
-	execve(task->arguments[0], task->arguments, task->environment);
+	execve(task->path, task->arguments, task->environment);
 	return EXIT_CANNOT_RUN;
 }
 
@@ -140,5 +140,6 @@ int capture_file(const struct user *user, const char *path, size_t limit, char *
 int capture_output(const struct user *user, char *const *arguments, char *const *environment,
                    size_t limit, char **ret, size_t *ret_size)
 {
-	return capture(&(struct task){user, NULL, arguments, environment, limit}, ret, ret_size);
+	return capture(&(struct task){user, arguments[0], arguments, environment, limit}, ret,
+	               ret_size);
 }

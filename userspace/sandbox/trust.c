@@ -16,14 +16,20 @@
 
 static const struct trust_variable {
 	const char *name;
-	bool only_if_set; /* as it would override a setting that works */
+	bool only_if_set; /* another spelling, which might win */
 } variables[] = {
-	{"SSL_CERT_FILE"},           {"CURL_CA_BUNDLE"},
-	{"REQUESTS_CA_BUNDLE"},      {"PIP_CERT"},
-	{"NODE_EXTRA_CA_CERTS"},     {"GIT_SSL_CAINFO"},
-	{"CARGO_HTTP_CAINFO"},       {"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"},
-	{"AWS_CA_BUNDLE"},           {"DENO_CERT"},
-	{"npm_config_cafile", true}, {"NPM_CONFIG_CAFILE", true},
+	{"SSL_CERT_FILE"},
+	{"CURL_CA_BUNDLE"},
+	{"REQUESTS_CA_BUNDLE"},
+	{"PIP_CERT"},
+	{"NODE_EXTRA_CA_CERTS"},
+	{"GIT_SSL_CAINFO"},
+	{"CARGO_HTTP_CAINFO"},
+	{"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"},
+	{"AWS_CA_BUNDLE"},
+	{"DENO_CERT"},
+	{"npm_config_cafile"},
+	/* a cafile in npmrc makes npm ignore NODE_EXTRA_CA_CERTS */ {"NPM_CONFIG_CAFILE", true},
 };
 
 /* Only the certificates: people keep keys in the same files. */
