@@ -6,6 +6,9 @@
 #include "base/file.h"
 #include "policy/pattern.h"
 
+/* Working out the exceptions compares every path with every other. */
+#define MAX_PATHS 1000
+
 static bool restricts(int list)
 {
 	return list == PATH_DENY || list == PATH_READONLY;
@@ -49,6 +52,7 @@ int import_path(struct import *import, const char *name, int list, const char *b
                 const char *glob)
 {
 	_cleanup_free_ char *trimmed = trim(glob), *cause = NULL;
+	lines *paths = list == LIST_REOPENED ? &import->reopened : &import->draft.lists[list];
 	_cleanup_(strings_clear) strings patterns = {};
 
 	if (glob_translate(trimmed, &patterns, &cause) < 0)
@@ -66,8 +70,11 @@ int import_path(struct import *import, const char *name, int list, const char *b
 
 		if (pattern_check(entry, false, &cause) < 0)
 			return cannot_spell(import, name, list, glob, cause);
-		lines_add(list == LIST_REOPENED ? &import->reopened : &import->draft.lists[list],
-		          entry, NULL);
+		if (paths->count == MAX_PATHS)
+			return fail(&import->error, E2BIG,
+			            "%s: %s: more than %d paths, which is the limit", import->label,
+			            name, MAX_PATHS);
+		lines_add(paths, entry, NULL);
 	}
 	return 0;
 }
@@ -167,7 +174,7 @@ static bool is_denied(const struct import *import, const char *entry)
 		             (is_relative(entry) && covers(import, deny->text, "~"));
 
 		for_each(except, &import->draft.lists[PATH_EXCEPT])
-			if (is_relative(except->text) == is_relative(entry) &&
+			if (holds && is_relative(except->text) == is_relative(entry) &&
 			    covers(import, except->text, entry) &&
 			    !covers(import, except->text, deny->text))
 				holds = false;

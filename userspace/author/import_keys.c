@@ -124,7 +124,8 @@ static int read_ignored(struct import *import, const struct import_key *key, con
 
 			if (!path || !*path)
 				return import_mistyped(import, name, "paths that are strings");
-			import_path(import, name, LIST_QUIET, import->source, path);
+			if (import_path(import, name, LIST_QUIET, import->source, path) < 0)
+				return -E2BIG;
 		}
 	}
 	return 0;
