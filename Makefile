@@ -25,7 +25,7 @@ SOURCES := $(sort $(wildcard userspace/*/*.c)) $(BUILD)/generated/shipped.c
 SKELETON := $(BUILD)/generated/cordon.skel.h
 
 .DELETE_ON_ERROR:
-.PHONY: all clean packages
+.PHONY: all clean install uninstall packages
 
 all: $(BUILD)/cordon
 
@@ -39,9 +39,10 @@ $(BUILD)/objects/%.o: %.c | packages
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIE -MMD -c -o $@ $<
 
+# Linux 6.1 refuses a loop that falls through into its own head, as clang likes to lay them out.
 $(BUILD)/bpf/%.o: bpf/%.c | packages
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -MMD -c -o $@ $<
+	$(CLANG) $(BPF_FLAGS) -mllvm -disable-block-placement -MMD -c -o $@ $<
 
 $(BUILD)/cordon.bpf.o: $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 	$(BPFTOOL) gen object $@ $^
@@ -58,9 +59,16 @@ $(BUILD)/generated/shipped.c: scripts/embed-policies.sh $(wildcard policies/*.ya
 	@mkdir -p $(@D)
 	$^ >$@
 
+install: all
+install uninstall:
+	PREFIX="$(PREFIX)" DESTDIR="$(DESTDIR)" packaging/install.sh $@
+
 clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk $(filter-out tests/tests.mk,$(wildcard tests/*.mk))
+
+# A header that has gone is no reason to stop.
+%.h: ;
 
 -include $(shell find $(BUILD)/objects $(BUILD)/bpf $(BUILD)/sanitized -name '*.d' 2>/dev/null)

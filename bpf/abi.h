@@ -8,15 +8,18 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-#define ABI_VERSION 1
+#define ABI_VERSION 2
 
 #define MAX_SANDBOXES 1000
+#define MAX_ATTACHED 32
+#define MAX_STACK 8 /* policies on one process */
 #define MAX_CGROUP_LEVEL 24
 #define MAX_DEPTH 384  /* names from the host's root to a file */
 #define MAX_ALIASES 32 /* host mounts that show one file */
 #define MAX_OWNED 8192 /* terminals, mounts and IPC objects of one sandbox */
+#define MAX_MADE (1 << 17) /* entries of one sandbox in its scratch directories */
 #define NAME_SIZE 256
-#define CGROUP_NAME_SIZE 120 /* a name that fills it was cut short, and matches nothing */
+#define CGROUP_NAME_SIZE 88 /* a name that fills it was cut short, and matches nothing */
 #define RING_SIZE (1 << 20)
 
 /*
@@ -43,6 +46,9 @@ enum wall {
 	WALL_OWN,     /* allows: the sandbox's own */
 	WALL_ADDRESS, /* a name leads to the host, or to a private network */
 	WALL_PROXY,   /* the proxy could not make sense of it, or ran out of room */
+	WALL_ROOT,    /* a capability, or a set-id program */
+	WALL_EPHEMERAL, /* a write that would reach the host */
+	WALL_LIMIT,
 	RULE_FIRST = 32,
 };
 
@@ -121,17 +127,27 @@ struct range {
 	__u32 kind;
 };
 
-/* A compiled policy is one array of rows. Row 0 is the node where nothing matches. */
-union row {
-	__u32 cells[ROW_CELLS];
-	struct node node;
-	struct range range;
-};
-
 struct layout {
 	__u32 root[LANES];
 	__u32 abstract_root; /* the names of abstract sockets hang from here */
 	__u32 first_range, ranges;
+};
+
+/* A compiled policy is one array of rows. Row 0 is the node where nothing matches. */
+#define LAYOUT_ROW 1
+
+union row {
+	__u32 cells[ROW_CELLS];
+	struct node node;
+	struct range range;
+	struct layout layout;
+};
+
+enum mode {
+	MODE_ENFORCE,
+	MODE_AUDIT,
+	MODE_LEARN, /* only what no entry allows is let through */
+	MODES,
 };
 
 enum listen_mode {
@@ -156,24 +172,6 @@ struct door {
 #define DOORS 4
 #define DOOR(ipv6, udp) ((ipv6) ? ((udp) ? 3 : 2) : ((udp) ? 1 : 0))
 
-struct sandbox {
-	__u64 cgroup;
-	__u32 level;
-	__u8 audit;
-	__u8 listen;
-	struct layout layout;
-	struct door doors[DOORS];
-
-	/* Taken from the launcher when it enrols. Until then no file has a place. */
-	__u64 mounts, mounts_id;
-	__u64 network;
-	__u64 cordon_inode;
-	struct stream streams[3];
-
-	__u64 lost;
-	__s64 owned;
-};
-
 enum op {
 	OP_READ,
 	OP_WRITE,
@@ -192,8 +190,11 @@ enum op {
 	OP_PTRACE,
 	OP_MOUNT,
 	OP_PRIVILEGE,
+	OP_LIMIT,
 	OP_START,
 	OP_EXIT,
+	OP_GRANT,
+	OP_RELOAD,
 	OP_LOST,
 	OP_FLOW, /* never logged: tells which process is behind a port that the proxy sees */
 	OPS,
@@ -206,6 +207,92 @@ enum verdict {
 	VERDICT_WOULD_DENY,
 	VERDICTS,
 };
+
+/*
+ * Each policy in force has a slot. An attached one has two, one for each side: a reload fills the
+ * side that is not in use, and then turns all of them over at once.
+ */
+#define SLOT_VOID 1 /* stays empty, and so refuses everything */
+#define SLOT_ATTACHED(index, side) (2 + 2 * (index) + (side))
+#define SLOT_FIRST_RUN SLOT_ATTACHED(MAX_ATTACHED, 0)
+#define SLOTS (SLOT_FIRST_RUN + MAX_SANDBOXES)
+
+/* What a policy says beside its rows. */
+struct terms {
+	__u8 mode, listen;
+	__u8 guard, ephemeral;
+	struct door doors[DOORS];
+};
+
+struct sandbox {
+	__u32 id;   /* never used twice; 0 in a free slot */
+	__u32 slot; /* this one */
+	__u32 home; /* the slot that has its ring */
+	__u32 max_owned;
+	struct terms terms;
+	bool attached;
+
+	/* Of a run. It lies beside its caller's cgroup, and attached policies take it for that. */
+	__u64 cgroup;
+	char alias[CGROUP_NAME_SIZE];
+
+	/* Taken from the launcher when it enrols, or for an attached policy from the first process. */
+	bool setting_up;
+	__u64 mounts, mounts_id;
+	__u64 network, users;
+	__u64 cordon_inode;
+	struct stream streams[3];
+
+	__u64 verdicts[VERDICTS], lost;
+	__s64 owned, made;
+};
+
+struct host_state {
+	__u64 generation; /* moves whenever a cgroup's policies may have changed. Bit 0 is the side */
+	__u32 last_id;
+	__u32 daemon; /* its pid */
+	__u32 hooks;  /* how many programs were attached */
+};
+
+/*
+ * The cgroups that policies are attached to, as a tree of names. The root is "" in NAMES_TOP. BPF's
+ * stack has no room for a whole name, so each is cut into pieces, of which only the last is not full.
+ */
+#define PIECE_LENGTH 10
+#define NAMES_TOP 0
+#define NAMES_UNITS 1 /* the parent of those that count in any slice */
+#define MAX_NAMES 16384
+
+struct name_key {
+	__u32 parent;
+	__u8 side;
+	char piece[PIECE_LENGTH + 1];
+};
+
+struct name_entry {
+	__u32 number;
+	__u8 policies[MAX_STACK]; /* 1 + the index of each, the outermost first */
+};
+
+/* The sandboxes that held whoever made an object. */
+struct owner {
+	__u32 ids[MAX_STACK]; /* the innermost first */
+	__u32 slot;           /* of the innermost, whose quota it counts against */
+	__u32 enforcing;      /* the id of the innermost that is not only audited */
+};
+
+/* Tells an inode from all others, also after it has left the cache. */
+struct inode_key {
+	__u64 number;
+	__u32 device, generation;
+};
+
+/*
+ * getxattr() of this prefix and a slot, as a decimal of four digits, fails with MADE_ERRNO if the
+ * sandbox in that slot made the file in a scratch directory.
+ */
+#define MADE_XATTR "security.cordon."
+#define MADE_ERRNO EOWNERDEAD
 
 enum text {
 	TEXT_CGROUP,

@@ -45,7 +45,7 @@ static __always_inline int fail_with(int error)
 {
 	if (!error)
 		return PASS;
-	bpf_set_retval(error);
+	bpf_set_retval(lsm_result(error));
 	return REJECT;
 }
 
@@ -67,7 +67,7 @@ static __always_inline bool is_for_proxy(const struct sandbox *sandbox, const st
 	if (!door_for(sandbox, address, reach->protocol)->port)
 		return false;
 	if (address_is_standin(address) && reach->protocol == IPPROTO_TCP)
-		return query->rule[RANGE_NAMED] || sandbox->audit;
+		return query->rule[RANGE_NAMED] || sandbox->terms.mode != MODE_ENFORCE;
 	/* A range that happens to hold the name server must not switch the rules about names off.
 	 */
 	if (query->endpoint.port == DNS_PORT)
@@ -78,59 +78,94 @@ static __always_inline bool is_for_proxy(const struct sandbox *sandbox, const st
 	       !query->rule[RANGE_DENY];
 }
 
-static __always_inline int check_destination(struct bpf_sock_addr *call, bool ipv6, bool sending)
+/* A destination on its way out through the policies. Each judges what the inner ones made of it. */
+struct dial {
+	struct endpoint endpoint;
+	bool sending;
+	bool steered;
+};
+
+static __always_inline int steer(struct bpf_sock_addr *call, struct sandbox *sandbox, struct dial *dial,
+                                 struct reach *reach, struct socket_state *state)
 {
-	struct sandbox *sandbox = current_sandbox();
+	struct endpoint *endpoint = &reach->query.endpoint;
+
+	state->meant = *endpoint;
+	state->steered = dial->steered = true;
+	state->announced = false;
+	endpoint->port = door_for(sandbox, &endpoint->address, reach->protocol)->port;
+	endpoint->address = address_loopback_like(&endpoint->address);
+	dial->endpoint = *endpoint;
+	reach->listener = listener_at(call, endpoint);
+	reach_rule(sandbox, reach);
+	if (!reach->listener || !reach->allowed)
+		return -ECONNREFUSED;
+	if (reach_is_served(cgroup_of_socket(untyped(call->sk)), sandbox->id, (__u64)reach->listener))
+		return 0;
+	*endpoint = state->meant;
+	reach->allowed = false;
+	reach->rule = WALL_PROXY;
+	return reach_report(sandbox, reach) ?: -ECONNREFUSED;
+}
+
+__noinline int check_dial(struct bpf_sock_addr *call, struct sandbox *sandbox, struct dial *dial)
+{
 	struct reach reach = {.protocol = call->protocol};
 	struct endpoint *endpoint = &reach.query.endpoint;
+	struct sock *sk = untyped(call->sk);
 	struct socket_state *state;
 	bool loopback;
 
-	if (!sandbox || socket_is_kernels(untyped(call->sk)))
-		return PASS;
+	if (!sandbox || !dial)
+		return -EACCES;
+	if (socket_is_kernels(sk))
+		return 0;
+	*endpoint = dial->endpoint;
+	if (address_is_unspecified(&endpoint->address))
+		endpoint->address = address_loopback_like(&endpoint->address);
+	loopback = address_is_loopback(&endpoint->address);
+	/* Resolvers connect only to learn a route. What matters is what is sent. */
+	if (sandbox->terms.guard) {
+		if (dial->steered || in_users_network(sk) || (reach.protocol == IPPROTO_UDP && !dial->sending && !loopback))
+			return 0;
+		reach_rule(sandbox, &reach);
+		return reach_report(sandbox, &reach);
+	}
 	state = bpf_sk_storage_get(&socket_states, call->sk, 0, BPF_SK_STORAGE_GET_F_CREATE);
 	if (!state)
-		return fail_with(-ENOBUFS);
+		return -ENOBUFS;
 
-	/* Left alone, this would mean whichever of the host's addresses the socket is bound to. */
-	*endpoint = get_endpoint(call, ipv6);
-	if (address_is_unspecified(&endpoint->address)) {
-		endpoint->address = address_loopback_like(&endpoint->address);
-		set_endpoint(call, ipv6, endpoint);
-	}
-	loopback = address_is_loopback(&endpoint->address);
+	/* Left alone, 0.0.0.0 would mean whichever of the host's addresses the socket is bound to. */
+	dial->endpoint = *endpoint;
 	if (loopback)
 		reach.listener = listener_at(call, endpoint);
 	reach_rule(sandbox, &reach);
 
-	if (is_for_proxy(sandbox, &reach) && in_host_network(sandbox, untyped(call->sk))) {
-		state->meant = *endpoint;
-		state->steered = true;
-		state->announced = false;
-		endpoint->port = door_for(sandbox, &endpoint->address, reach.protocol)->port;
-		endpoint->address = address_loopback_like(&endpoint->address);
-		set_endpoint(call, ipv6, endpoint);
-		reach.listener = listener_at(call, endpoint);
-		reach_rule(sandbox, &reach);
-		return reach.listener && reach.allowed ? PASS : fail_with(-ECONNREFUSED);
-	}
+	if (is_for_proxy(sandbox, &reach) && in_host_network(sandbox, sk))
+		return steer(call, sandbox, dial, &reach, state);
 	/* During an upgrade, the other generation of this program may have steered it already. */
-	if (reach.allowed && is_door(sandbox, endpoint, reach.protocol))
-		return PASS;
-	if (!sending)
+	dial->steered |= is_door(sandbox, endpoint, reach.protocol);
+	if (reach.allowed && dial->steered)
+		return 0;
+	if (!dial->sending)
 		state->steered = false;
 
 	/* Nobody listens: let the kernel say so, to whoever is waiting for a server to start. */
 	if (loopback && !reach.listener)
-		return PASS;
-	if (reach.protocol == IPPROTO_UDP) {
-		/* Resolvers connect only to learn a route. What matters is what is sent. */
-		if (!sending && !loopback)
-			return PASS;
-		if (reach.allowed && !is_new_destination(state, endpoint))
-			return PASS;
-	}
-	return fail_with(reach_report(sandbox, &reach));
+		return 0;
+	if (reach.protocol == IPPROTO_UDP &&
+	    ((!dial->sending && !loopback) || (reach.allowed && !is_new_destination(state, endpoint))))
+		return 0;
+	return reach_report(sandbox, &reach);
+}
+
+static __always_inline int check_destination(struct bpf_sock_addr *call, bool ipv6, bool sending)
+{
+	struct dial dial = {get_endpoint(call, ipv6), sending};
+	int result = ask_policies(check_dial(call, sandbox, &dial));
+
+	set_endpoint(call, ipv6, &dial.endpoint);
+	return fail_with(result);
 }
 
 SEC("cgroup/connect4")
@@ -161,14 +196,12 @@ int sendmsg6(struct bpf_sock_addr *call)
 static __always_inline int hide_proxy(struct bpf_sock_addr *call, bool ipv6)
 {
 	struct socket_state *state = bpf_sk_storage_get(&socket_states, call->sk, 0, 0);
-	struct sandbox *sandbox;
 	struct endpoint peer;
 
 	if (!state || !state->steered || (!ipv6 && !address_is_ipv4(&state->meant.address)))
 		return PASS;
-	sandbox = current_sandbox();
 	peer = get_endpoint(call, ipv6);
-	if (sandbox && is_door(sandbox, &peer, call->protocol))
+	if (ask_current(is_door(sandbox, &peer, call->protocol)))
 		set_endpoint(call, ipv6, &state->meant);
 	return PASS;
 }
@@ -202,7 +235,7 @@ static __always_inline int reveal_destination(struct bpf_sock_addr *call, bool i
 {
 	struct sock *sk = untyped(call->sk);
 	struct flow flow = {
-		.proxy_cgroup = (__u64)BPF_CORE_READ(sk, sk_cgrp_data.cgroup),
+		.proxy_cgroup = cgroup_of_socket(sk),
 		.door_port = BPF_CORE_READ(sk, __sk_common.skc_num),
 		.client_port = bpf_ntohs(BPF_CORE_READ(sk, __sk_common.skc_dport)),
 	};
@@ -228,7 +261,7 @@ int getsockname6(struct bpf_sock_addr *call)
 }
 
 /* Whether binding would take a share of the traffic for a socket of the host's. */
-static __always_inline bool shadows_host(struct bpf_sock_addr *call, const struct sandbox *sandbox,
+static __always_inline bool shadows_host(struct bpf_sock_addr *call, struct sandbox *sandbox,
                                          struct endpoint endpoint)
 {
 	struct sock *listener;
@@ -239,34 +272,42 @@ static __always_inline bool shadows_host(struct bpf_sock_addr *call, const struc
 	return listener && !holds_socket(sandbox, listener);
 }
 
-static __always_inline int check_bind(struct bpf_sock_addr *call, bool ipv6)
+__noinline int check_port(struct bpf_sock_addr *call, struct sandbox *sandbox, struct endpoint *endpoint)
 {
-	struct sandbox *sandbox = current_sandbox();
 	struct note note = {.op = OP_LISTEN, .rule = WALL_LISTEN, .protocol = call->protocol};
+	struct sock *sk = untyped(call->sk);
 	struct endpoint as_ipv4;
-	struct sock *sk;
+	int result;
 
-	if (!sandbox)
-		return PASS;
-	sk = untyped(call->sk);
-	note.endpoint = get_endpoint(call, ipv6);
+	if (!sandbox || !endpoint)
+		return -EACCES;
+	note.endpoint = *endpoint;
 	if (!note.endpoint.port || socket_is_kernels(sk))
-		return PASS;
-	if (note.protocol == IPPROTO_UDP && !may_serve(sandbox, sk, &note.endpoint.address))
-		return fail_with(refuse(sandbox, &note, -EACCES));
+		return 0;
+	if (note.protocol == IPPROTO_UDP && !may_serve(sandbox, sk, &note.endpoint.address)) {
+		result = refuse(sandbox, &note, -EACCES);
+		if (result)
+			return result;
+	}
 
 	as_ipv4 = (struct endpoint){{0, IPV4_MAPPED}, note.endpoint.port};
 	if (!shadows_host(call, sandbox, note.endpoint) &&
-	    !(ipv6 && address_is_unspecified(&note.endpoint.address) &&
-	      shadows_host(call, sandbox, as_ipv4)))
-		return PASS;
+	    !(!note.endpoint.address.high && !note.endpoint.address.low && shadows_host(call, sandbox, as_ipv4)))
+		return 0;
 	/* A server that did not ask to share is told what it expects, and tries the next port. */
 	if (!BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuseport) &&
 	    !(note.protocol == IPPROTO_UDP &&
 	      BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuse)))
-		return sandbox->audit ? PASS : fail_with(-EADDRINUSE);
+		return lets_through(sandbox, WALL_OUTSIDE) ? 0 : -EADDRINUSE;
 	note.rule = WALL_OUTSIDE;
-	return fail_with(refuse(sandbox, &note, -EACCES));
+	return refuse(sandbox, &note, -EACCES);
+}
+
+static __always_inline int check_bind(struct bpf_sock_addr *call, bool ipv6)
+{
+	struct endpoint endpoint = get_endpoint(call, ipv6);
+
+	return fail_with(ask_sandboxes(check_port(call, sandbox, &endpoint)));
 }
 
 SEC("cgroup/bind4")

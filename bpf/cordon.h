@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What every file in bpf/ needs: who is confined, and how to refuse.
+ * What every file in bpf/ needs: the maps, hooks, and how to refuse.
  *
  * Functions that are not static are verified once per program, whatever calls them. The price is
  * that their arguments are numbers or plain memory that may be NULL: a kernel pointer reaches them
@@ -20,11 +20,28 @@
 /* Orders this CPU's accesses to memory. BPF has no fence but an atomic operation. */
 #define fence(word) ((void)__sync_lock_test_and_set(word, 0))
 
+/* Orders reads alone, which x86 does by itself. */
+#ifdef __TARGET_ARCH_x86
+#define read_fence(word) barrier()
+#else
+#define read_fence(word) fence(word)
+#endif
+
 struct sandboxes_map {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, MAX_SANDBOXES);
-	__type(key, __u64);
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, SLOTS);
+	__type(key, __u32);
 	__type(value, struct sandbox);
+	__uint(pinning, LIBBPF_PIN_BY_NAME);
+};
+
+struct state_map {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct host_state);
 	__uint(pinning, LIBBPF_PIN_BY_NAME);
 };
 
@@ -37,23 +54,21 @@ struct rows_map {
 };
 
 struct policies_map {
-	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
-	__uint(max_entries, MAX_SANDBOXES);
-	__type(key, __u64);
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, SLOTS);
+	__type(key, __u32);
 	__uint(pinning, LIBBPF_PIN_BY_NAME);
 	__array(values, struct rows_map);
 };
 
-/* Both are keyed by the id of the sandbox's cgroup. */
 extern struct sandboxes_map sandboxes SEC(".maps");
+extern struct state_map host SEC(".maps");
 extern struct policies_map policies SEC(".maps");
 
 /* 6.1 takes no key or value from behind a global function's argument, so these go by the stack. */
-static __always_inline void *sandbox_entry(void *map, const struct sandbox *sandbox)
+static __always_inline void *entry_at(void *map, __u32 index)
 {
-	__u64 id = sandbox->cgroup;
-
-	return bpf_map_lookup_elem(map, &id);
+	return bpf_map_lookup_elem(map, &index);
 }
 
 static __always_inline struct task_struct *current_task(void)
@@ -61,27 +76,23 @@ static __always_inline struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
-/* The sandbox among a cgroup's ancestors, given how to find the id of each. It is 0 past the last.
- */
-#define SANDBOX_AMONG(level, ancestor_id)                                                          \
-	({                                                                                         \
-		struct sandbox *found_ = NULL;                                                     \
-		for (int level = 1; !found_ && (level) <= MAX_CGROUP_LEVEL; (level)++) {           \
-			__u64 id_ = ancestor_id;                                                   \
-			if (!id_)                                                                  \
-				break;                                                             \
-			found_ = bpf_map_lookup_elem(&sandboxes, &id_);                            \
-		}                                                                                  \
-		found_;                                                                            \
-	})
-
-/*
- * A process is what its cgroup says, at the moment of the decision. Nothing is remembered per task,
- * so there is nothing to miss or to go stale.
- */
-static __noinline __attribute__((unused)) struct sandbox *current_sandbox(void)
+static __always_inline __u64 current_cgroup(void)
 {
-	return SANDBOX_AMONG(level, bpf_get_current_ancestor_cgroup_id(level));
+	return (__u64)BPF_CORE_READ(current_task(), cgroups, dfl_cgrp);
+}
+
+static __always_inline struct task_struct *first_task(void)
+{
+	return BPF_CORE_READ(current_task(), thread_pid, numbers[0].ns, child_reaper);
+}
+
+static __always_inline struct stream current_stream(int fd)
+{
+	struct file **files = BPF_CORE_READ(current_task(), files, fdt, fd), *file = NULL;
+
+	bpf_probe_read_kernel(&file, sizeof(void *), files + fd);
+	return (struct stream){(__u64)BPF_CORE_READ(file, f_inode), BPF_CORE_READ(file, f_inode, i_ino),
+	                       BPF_CORE_READ(file, f_mode)};
 }
 
 static __always_inline struct cgroup *cgroup_ancestor(struct cgroup *cgroup, __u32 level)
@@ -94,28 +105,6 @@ static __always_inline struct cgroup *cgroup_ancestor(struct cgroup *cgroup, __u
 		                              bpf_core_field_offset(struct cgroup, ancestors) +
 		                              level * sizeof(void *));
 	return ancestor;
-}
-
-static __always_inline __u64 cgroup_ancestor_id(struct cgroup *cgroup, __u32 level)
-{
-	struct cgroup *ancestor = cgroup_ancestor(cgroup, level);
-
-	return ancestor ? BPF_CORE_READ(ancestor, kn, id) : 0;
-}
-
-static __always_inline bool holds_task(const struct sandbox *sandbox, struct task_struct *task)
-{
-	struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
-
-	return cgroup_ancestor_id(cgroup, sandbox->level) == sandbox->cgroup;
-}
-
-/* A socket keeps the cgroup of the process that made it, or of the listener that accepted it. */
-static __always_inline bool holds_socket(const struct sandbox *sandbox, struct sock *sk)
-{
-	struct cgroup *cgroup = BPF_CORE_READ(sk, sk_cgrp_data.cgroup);
-
-	return cgroup_ancestor_id(cgroup, sandbox->level) == sandbox->cgroup;
 }
 
 /*
@@ -185,12 +174,23 @@ struct note {
 	bool anonymous; /* the current task only happens to be running */
 };
 
-int report(struct sandbox *sandbox, struct note *note, __u32 verdict);
+int report(struct sandbox *sandbox, struct note *note, __u64 verdict);
 
-/* Logs a refusal. Returns `error`, or 0 if the sandbox is only audited. */
+static __always_inline bool only_unlisted(__u32 rule)
+{
+	return rule == WALL_UNLISTED || rule == WALL_DEVICE || rule == WALL_LISTEN;
+}
+
+static __always_inline bool lets_through(const struct sandbox *sandbox, __u32 rule)
+{
+	return sandbox->terms.mode == MODE_AUDIT ||
+	       (sandbox->terms.mode == MODE_LEARN && only_unlisted(rule));
+}
+
+/* Logs a refusal. Returns `error`, or 0 if the sandbox's mode lets it through. */
 static __always_inline int refuse(struct sandbox *sandbox, struct note *note, int error)
 {
-	if (sandbox->audit && !note->binding) {
+	if (!note->binding && lets_through(sandbox, note->rule)) {
 		report(sandbox, note, VERDICT_WOULD_DENY);
 		return 0;
 	}
@@ -204,15 +204,4 @@ static __always_inline int refuse_plainly(struct sandbox *sandbox, enum op op, e
 	struct note note = {.op = op, .rule = wall, .detail = detail};
 
 	return refuse(sandbox, &note, error);
-}
-
-/* owner.c: which sandbox made a kernel object that does not record it. */
-
-int owner_set(struct sandbox *sandbox, __u64 object);
-int owner_forget(__u64 object);
-__hidden __u64 owner_of(const void *object);
-
-static __always_inline bool owns(const struct sandbox *sandbox, const void *object)
-{
-	return owner_of(object) == sandbox->cgroup;
 }

@@ -16,20 +16,17 @@
  * Whoever points a file's SIGIO somewhere becomes its owner, and the signal then reaches only that
  * sandbox. The mark outlives the sandbox, for so may a terminal that it shared.
  */
-static __always_inline int claim_signals(struct sandbox *sandbox, struct file *file)
+static __always_inline int claim_signals(struct file *file)
 {
-	return owner_set(sandbox, (__u64)untyped(file));
+	return owner_set((__u64)untyped(file));
 }
 
 HOOK(file_fcntl, struct file *file, unsigned int command, unsigned long argument)
 {
-	struct sandbox *sandbox;
-
 	if (command != F_SETOWN && command != F_SETOWN_EX && command != F_SETSIG &&
 	    !(command == F_SETFL && (argument & FASYNC)))
 		return 0;
-	sandbox = current_sandbox();
-	return sandbox ? claim_signals(sandbox, file) : 0;
+	return claim_signals(file);
 }
 
 HOOK(file_free_security, struct file *file)
@@ -42,19 +39,22 @@ HOOK(file_free_security, struct file *file)
 HOOK(file_send_sigiotask, struct task_struct *target, struct fown_struct *owner)
 {
 	struct note note = {.op = OP_SIGNAL, .rule = WALL_OUTSIDE, .anonymous = true};
-	__u64 id = owner_of(file_of_owner(untyped(owner)));
-	struct sandbox *sandbox;
+	const struct owner *sender = owner_of(file_of_owner(untyped(owner)));
+	struct sandbox *innermost;
+	struct stack stack = {};
 
-	if (!id)
+	if (!sender)
 		return 0;
-	sandbox = bpf_map_lookup_elem(&sandboxes, &id);
-	if (!sandbox)
+	innermost = owner_sandbox(sender);
+	if (!innermost)
 		return -EPERM;
-	if (holds_task(sandbox, target))
+	if (holds_task(innermost, target))
 		return 0;
+	stack_of_cgroup(&stack, (__u64)BPF_CORE_READ(target, cgroups, dfl_cgrp));
+	note.binding = sender->enforcing && !ask_stack(&stack, sandbox->id == sender->enforcing);
 	note.target_pid = target->tgid;
 	note.detail = "SIGIO";
-	return refuse(sandbox, &note, -EPERM);
+	return refuse(innermost, &note, -EPERM);
 }
 
 /* Typing into a terminal, or changing what its keys will type. */
@@ -87,28 +87,29 @@ static __always_inline bool only_asks(unsigned int command)
 	return _IOC_DIR(command) == _IOC_READ && command != FS_IOC_SET_ENCRYPTION_POLICY;
 }
 
-static __always_inline int check_ioctl(struct file *file, unsigned int command)
+static __always_inline int check_change(struct sandbox *sandbox, struct dentry *dentry, unsigned int command)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct dentry *dentry = file->f_path.dentry;
-	struct file_request request;
-	unsigned int type;
+	struct file_request request = file_request(dentry, ACCESS_WRITE);
 
-	if (!sandbox)
-		return 0;
-	if (command == FIOASYNC || command == FIOSETOWN || command == SIOCSPGRP)
-		return claim_signals(sandbox, file);
-	if (injects_input(command))
-		return refuse_plainly(sandbox, OP_PRIVILEGE, WALL_TERMINAL, NULL, -EPERM);
-
-	type = file_type(dentry);
-	if ((type != S_IFREG && type != S_IFDIR) || only_asks(command))
-		return 0;
-	request = file_request(dentry, ACCESS_WRITE);
 	file_rule(sandbox, &request);
-	if (!request.refusal && changes_subvolumes(command))
+	if ((!request.refusal || only_unlisted(request.refusal)) && changes_subvolumes(command))
 		request.refusal = WALL_MOUNT;
 	return request.refusal ? file_refuse(sandbox, &request, OP_ATTR) : 0;
+}
+
+static __always_inline int check_ioctl(struct file *file, unsigned int command)
+{
+	struct dentry *dentry = file->f_path.dentry;
+	unsigned int type;
+
+	if (command == FIOASYNC || command == FIOSETOWN || command == SIOCSPGRP)
+		return claim_signals(file);
+	if (injects_input(command))
+		return ask_sandboxes(refuse_plainly(sandbox, OP_PRIVILEGE, WALL_TERMINAL, NULL, -EPERM));
+	if (only_asks(command))
+		return 0;
+	type = file_type(dentry);
+	return type == S_IFREG || type == S_IFDIR ? ask_policies(check_change(sandbox, dentry, command)) : 0;
 }
 
 HOOK(file_ioctl, struct file *file, unsigned int command)

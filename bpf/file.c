@@ -4,6 +4,7 @@
 #include "file.h"
 
 #define FMODE_EXEC 0x20 /* in f_flags, during execve() */
+#define FLAG_TMPFILE 020000000
 
 #define ATTR_SIZE (1 << 3)
 #define ATTR_FORCE (1 << 9) /* a write is clearing the set-id bits */
@@ -21,7 +22,7 @@ __noinline int file_refuse(struct sandbox *sandbox, struct file_request *request
 	if ((op == OP_READ || op == OP_EXEC) &&
 	    (note.rule >= RULE_FIRST || note.rule == WALL_UNLISTED || note.rule == WALL_UNPLACED))
 		return refuse(sandbox, &note, -ENOENT);
-	return refuse(sandbox, &note, -EACCES);
+	return refuse(sandbox, &note, note.rule == WALL_QUOTA ? -ENOSPC : -EACCES);
 }
 
 static __always_inline int check_request(struct sandbox *sandbox, struct file_request *request,
@@ -31,49 +32,57 @@ static __always_inline int check_request(struct sandbox *sandbox, struct file_re
 	return request->refusal ? file_refuse(sandbox, request, op) : 0;
 }
 
-static __always_inline int check(struct dentry *dentry, enum access access, enum op op)
+static __always_inline int check_one(struct sandbox *sandbox, struct dentry *dentry, enum access access,
+                                     enum op op, __u32 mode)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct file_request request;
+	struct file_request request = file_request(dentry, access);
 
-	if (!sandbox)
-		return 0;
-	request = file_request(dentry, access);
+	request.mode = mode;
 	return check_request(sandbox, &request, op);
 }
 
-static __always_inline int check_creation(struct dentry *dentry, enum access access, bool directory)
+static __always_inline int check(struct dentry *dentry, enum access access, enum op op)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct file_request request;
+	return ask_policies(check_one(sandbox, dentry, access, op, 0));
+}
 
-	if (!sandbox)
-		return 0;
-	request = file_request(dentry, access);
+static __always_inline int check_creation(struct sandbox *sandbox, struct dentry *dentry,
+                                          enum access access, bool directory)
+{
+	struct file_request request = file_request(dentry, access);
+	int result;
+
 	request.inquiry.directory = directory;
-	return check_request(sandbox, &request, OP_CREATE);
+	result = check_request(sandbox, &request, OP_CREATE);
+	if (!result && request.in_scratch)
+		made_expect((__u64)request.inquiry.spot.dentry);
+	return result;
 }
 
 /* Reading */
 
-HOOK(file_open, struct file *file)
+static __always_inline int check_open(struct sandbox *sandbox, struct file *file)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct file_request request;
-	__u32 mode;
-
-	if (!sandbox)
-		return 0;
 	/* Access mode 3 sets neither bit, yet the descriptor serves for ioctls. */
-	mode = (file->f_mode & (FMODE_READ | FMODE_WRITE)) ?: FMODE_READ | FMODE_WRITE;
-	request =
+	__u32 mode = (file->f_mode & (FMODE_READ | FMODE_WRITE)) ?: FMODE_READ | FMODE_WRITE;
+	struct file_request request =
 		file_request(opened_dentry(file), mode & FMODE_WRITE ? ACCESS_WRITE : ACCESS_READ);
+	int result;
+
 	request.via = mount_of(&file->f_path);
 	request.mode = mode;
 	request.opening = true;
-	if (mode & FMODE_WRITE)
-		return check_request(sandbox, &request, OP_WRITE);
-	return check_request(sandbox, &request, file->f_flags & FMODE_EXEC ? OP_EXEC : OP_READ);
+	request.nameless = (file->f_flags & FLAG_TMPFILE) && !BPF_CORE_READ(file, f_inode, i_nlink);
+	result = check_request(sandbox, &request,
+	                       mode & FMODE_WRITE ? OP_WRITE : file->f_flags & FMODE_EXEC ? OP_EXEC : OP_READ);
+	if (!result && request.nameless && request.in_scratch)
+		made_claim((__u64)BPF_CORE_READ(file, f_inode));
+	return result;
+}
+
+HOOK(file_open, struct file *file)
+{
+	return ask_policies(check_open(sandbox, file));
 }
 
 HOOK(inode_getattr, const struct path *path)
@@ -100,9 +109,11 @@ HOOK(path_notify, const struct path *path)
 /* User attributes are contents. Labels and ACLs go with stat(), for `ls -l` asks for them. */
 HOOK(inode_getxattr, struct dentry *dentry, const char *name)
 {
-	char prefix[4] = {};
+	char prefix[sizeof(MADE_XATTR)] = {};
 
-	bpf_probe_read_kernel(prefix, sizeof(prefix), name);
+	bpf_probe_read_kernel_str(prefix, sizeof(prefix), name);
+	if (!bpf_strncmp(prefix, sizeof(prefix), MADE_XATTR))
+		return made_answer((__u64)BPF_CORE_READ(dentry, d_inode), (__u64)untyped(name) + sizeof(prefix) - 1) ?: -ENODATA;
 	return check(dentry, prefix[0] == 's' ? ACCESS_STAT : ACCESS_READ, OP_READ);
 }
 
@@ -121,15 +132,10 @@ HOOK(inode_listxattr, struct dentry *dentry)
 /* Every chmod, chown, truncate and change of times ends here, by name or by descriptor. */
 static __always_inline int check_setattr(struct dentry *dentry, const struct iattr *attr)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct file_request request;
+	bool contents = attr->ia_valid & (ATTR_SIZE | ATTR_FORCE);
 
-	if (!sandbox)
-		return 0;
-	request = file_request(dentry, ACCESS_WRITE);
-	if (attr->ia_valid & (ATTR_SIZE | ATTR_FORCE))
-		request.mode = FMODE_WRITE;
-	return check_request(sandbox, &request, request.mode ? OP_WRITE : OP_ATTR);
+	return ask_policies(check_one(sandbox, dentry, ACCESS_WRITE, contents ? OP_WRITE : OP_ATTR,
+	                              contents ? FMODE_WRITE : 0));
 }
 
 HOOK(inode_setattr, void *idmap, struct dentry *dentry, const struct iattr *attr)
@@ -169,31 +175,60 @@ HOOK(path_mknod, const struct path *directory, struct dentry *dentry)
 	/* open(O_CREAT) asks before it looks, as for >/dev/stderr. Nothing can be made in /proc. */
 	if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
 		return 0;
-	return check_creation(dentry, ACCESS_WRITE, false);
+	return ask_policies(check_creation(sandbox, dentry, ACCESS_WRITE, false));
 }
 
 HOOK(path_mkdir, const struct path *directory, struct dentry *dentry)
 {
-	return check_creation(dentry, ACCESS_WRITE, true);
+	return ask_policies(check_creation(sandbox, dentry, ACCESS_WRITE, true));
 }
 
 HOOK(path_symlink, const struct path *directory, struct dentry *dentry)
 {
-	return check_creation(dentry, ACCESS_SYMLINK, false);
+	return ask_policies(check_creation(sandbox, dentry, ACCESS_SYMLINK, false));
 }
 
-/* Unlike path_unlink, this also sees mq_unlink() and an overlay's layers. */
+/* Unlike their path hooks, these also see mq_unlink() and an overlay's layers. */
 HOOK(inode_unlink, struct inode *directory, struct dentry *dentry)
 {
 	return check(dentry, ACCESS_WRITE, OP_REMOVE);
 }
 
-HOOK(path_rmdir, const struct path *directory, struct dentry *dentry)
+HOOK(inode_rmdir, struct inode *directory, struct dentry *dentry)
 {
 	return check(dentry, ACCESS_WRITE, OP_REMOVE);
 }
 
-/* Terminals and message queues live among the host's. Note who makes each. */
+/* Under a guard anyone may mount an overlay, which changes its upper layer with no path hook. */
+
+static __always_inline int check_layer(struct dentry *dentry, enum access access, bool directory)
+{
+	if (!on_other_credentials())
+		return 0;
+	return ask_policies(sandbox->terms.guard ? check_creation(sandbox, dentry, access, directory) : 0);
+}
+
+HOOK(inode_create, struct inode *directory, struct dentry *dentry)
+{
+	return check_layer(dentry, ACCESS_WRITE, false);
+}
+
+HOOK(inode_mknod, struct inode *directory, struct dentry *dentry)
+{
+	return check_layer(dentry, ACCESS_WRITE, false);
+}
+
+HOOK(inode_mkdir, struct inode *directory, struct dentry *dentry)
+{
+	return check_layer(dentry, ACCESS_WRITE, true);
+}
+
+HOOK(inode_symlink, struct inode *directory, struct dentry *dentry)
+{
+	return check_layer(dentry, ACCESS_SYMLINK, false);
+}
+
+/* Terminals, message queues and scratch files live among the host's. Note who makes each. */
 
 static __always_inline bool is_shared_with_host(struct inode *inode)
 {
@@ -204,13 +239,10 @@ static __always_inline bool is_shared_with_host(struct inode *inode)
 
 HOOK(d_instantiate, struct dentry *dentry, struct inode *inode)
 {
-	struct sandbox *sandbox;
-
-	if (!is_shared_with_host(inode))
-		return 0;
-	sandbox = current_sandbox();
-	if (sandbox)
-		owner_set(sandbox, (__u64)untyped(inode));
+	if (is_shared_with_host(inode))
+		owner_set((__u64)untyped(inode));
+	else
+		made_notice((__u64)untyped(dentry), (__u64)untyped(inode));
 	return 0;
 }
 
@@ -218,5 +250,7 @@ HOOK(inode_free_security, struct inode *inode)
 {
 	if (is_shared_with_host(inode))
 		owner_forget((__u64)untyped(inode));
+	else if (!BPF_CORE_READ(inode, i_nlink))
+		made_forget((__u64)untyped(inode));
 	return 0;
 }

@@ -14,7 +14,9 @@ struct file_request {
 	struct mount *via; /* names the file in an event if the host's mounts do not */
 	__u32 mode;        /* FMODE_*, for what a descriptor with that mode could do as well */
 	bool opening;
+	bool nameless; /* O_TMPFILE has just made it */
 
+	bool in_scratch; /* out: only a scratch rule allows it */
 	__u32 refusal; /* out: the rule that refuses, or RULE_NONE */
 };
 
@@ -40,24 +42,52 @@ static __always_inline struct mount *mount_of(const struct path *path)
 	return kernel_container(BPF_CORE_READ(path, mnt), struct mount, mnt);
 }
 
-/*
- * Whether the kernel is working for the task with credentials of its own, as overlayfs does on its
- * layers with those of whoever mounted it. Nothing in a sandbox can come by such credentials.
- */
-static __always_inline bool on_lent_credentials(void)
+static __always_inline bool on_other_credentials(void)
 {
-	const __u32 sys_admin = 1U << 21;
 	struct task_struct *task = current_task();
-	const struct cred *lent = BPF_CORE_READ(task, cred), *own = BPF_CORE_READ(task, real_cred);
-	__u32 effective = 0, permitted = ~0U;
 
-	if (lent == own || BPF_CORE_READ(lent, user_ns, level))
-		return false;
-	bpf_core_read(&effective, sizeof(effective), &lent->cap_effective);
-	bpf_core_read(&permitted, sizeof(permitted), &own->cap_permitted);
-	return (effective & sys_admin) &&
-	       (!(permitted & sys_admin) || BPF_CORE_READ(own, user_ns, level));
+	return BPF_CORE_READ(task, cred) != BPF_CORE_READ(task, real_cred);
 }
+
+static __always_inline __u32 low_capabilities(const kernel_cap_t *set)
+{
+	__u32 bits = 0;
+
+	bpf_probe_read_kernel(&bits, sizeof(bits), set);
+	return bits;
+}
+
+/* overlayfs keeps its mounter's credentials, less CAP_SYS_RESOURCE. privilege.c forbids a copy. */
+static __always_inline bool looks_like_a_mounters(const kernel_cap_t *effective, const kernel_cap_t *permitted)
+{
+	const __u32 sys_admin = 1U << 21, sys_resource = 1U << 24;
+
+	return (low_capabilities(effective) & (sys_admin | sys_resource)) == sys_admin &&
+	       (low_capabilities(permitted) & sys_resource);
+}
+
+/* Whether an overlay that the host or the launcher mounted is working on its layers. */
+static __always_inline bool on_lent_credentials(const struct sandbox *sandbox)
+{
+	const struct cred *lent = BPF_CORE_READ(current_task(), cred);
+	struct user_namespace *users = BPF_CORE_READ(lent, user_ns);
+
+	return on_other_credentials() && ((__u64)users == sandbox->users || !BPF_CORE_READ(users, level)) &&
+	       looks_like_a_mounters(&lent->cap_effective, &lent->cap_permitted);
+}
+
+/* made.c: what a sandbox has made in its scratch directories. */
+
+int made_by(struct sandbox *sandbox, __u64 inode);
+int made_claim(__u64 inode);
+
+/* The current task is about to make this entry. */
+int made_expect(__u64 dentry);
+int made_notice(__u64 dentry, __u64 inode);
+int made_forget(__u64 inode);
+
+/* MADE_ERRNO, or 0. `digits` is what follows MADE_XATTR. */
+int made_answer(__u64 inode, __u64 digits);
 
 /* Logs request->refusal, and returns the errno for it. */
 int file_refuse(struct sandbox *sandbox, struct file_request *request, __u32 op);

@@ -10,6 +10,7 @@
 
 enum {
 	UNDECIDED = RULE_FIRST - 1,
+	IN_PROC = RULE_FIRST - 2,
 };
 
 static __always_inline struct task_struct *task_of_proc_entry(struct dentry *dentry)
@@ -22,13 +23,11 @@ static __always_inline struct task_struct *task_of_proc_entry(struct dentry *den
 }
 
 /* Whether an entry is /proc/self, or belongs to one of the sandbox's processes. */
-__noinline int proc_entry_is_own(struct sandbox *sandbox, struct file_request *request)
+static __always_inline bool proc_entry_is_own(struct sandbox *sandbox, struct file_request *request)
 {
 	struct dentry *dentry, *root;
 	struct task_struct *task;
 
-	if (!sandbox || !request)
-		return false;
 	dentry = request->inquiry.spot.dentry;
 	/* What lies in /proc/PID/net is the namespace's. It has no task, and is only for reading.
 	 */
@@ -48,10 +47,13 @@ static __always_inline __u32 stream_mode(const struct sandbox *sandbox, struct i
 {
 	__u32 mode = 0;
 
-	for (int fd = 0; fd < 3; fd++)
-		if (inode && sandbox->streams[fd].inode == (__u64)inode &&
-		    sandbox->streams[fd].number == BPF_CORE_READ(inode, i_ino))
-			mode |= sandbox->streams[fd].mode;
+	for (int fd = 0; fd < 3; fd++) {
+		/* Each service in a slice has streams of its own. */
+		struct stream stream = sandbox->attached ? current_stream(fd) : sandbox->streams[fd];
+
+		if (inode && stream.inode == (__u64)inode && stream.number == BPF_CORE_READ(inode, i_ino))
+			mode |= stream.mode;
+	}
 	return mode & (FMODE_READ | FMODE_WRITE);
 }
 
@@ -84,6 +86,8 @@ __noinline int rule_by_nature(struct sandbox *sandbox, struct file_request *requ
 	type = file_type(dentry);
 	looking = request->inquiry.access == ACCESS_STAT;
 
+	if (sandbox->terms.guard)
+		return has_no_place(dentry, sb) ? RULE_NONE : UNDECIDED;
 	stream = stream_mode(sandbox, inode);
 	if (stream && (looking || (request->mode && !(request->mode & ~stream))))
 		return RULE_NONE;
@@ -96,42 +100,79 @@ __noinline int rule_by_nature(struct sandbox *sandbox, struct file_request *requ
 	if (request->inquiry.access == ACCESS_CONNECT)
 		return UNDECIDED;
 
-	if (magic == PROC_SUPER_MAGIC && proc_entry_is_own(sandbox, request))
-		return RULE_NONE;
+	if (magic == PROC_SUPER_MAGIC)
+		return IN_PROC;
 	if (request->inquiry.access >= ACCESS_WRITE && filesystem_is_sealed(magic))
 		return WALL_SEALED;
 	if (magic == MQUEUE_MAGIC && type == S_IFREG)
 		return looking || owns(sandbox, inode) ? RULE_NONE : WALL_OUTSIDE;
-	if (magic == DEVPTS_SUPER_MAGIC && owns(sandbox, inode))
-		return RULE_NONE;
-	if ((magic == TMPFS_MAGIC || magic == RAMFS_MAGIC || magic == DEVPTS_SUPER_MAGIC) &&
-	    owns(sandbox, sb))
+	if (magic == DEVPTS_SUPER_MAGIC && (owns(sandbox, inode) || owns(sandbox, sb)))
 		return RULE_NONE;
 
 	if (type == S_IFBLK && request->opening)
 		return WALL_DISK;
-	if (type == S_IFCHR && (request->opening || looking)) {
-		if (device_is_harmless(BPF_CORE_READ(inode, i_rdev)))
-			return RULE_NONE;
-		if (request->opening)
-			request->inquiry.access = ACCESS_DEVICE;
-	}
+	if (type == S_IFCHR && (request->opening || looking) &&
+	    device_is_harmless(BPF_CORE_READ(inode, i_rdev)))
+		return RULE_NONE;
+	if (type == S_IFCHR && request->opening)
+		request->inquiry.access = ACCESS_DEVICE;
+	else if ((magic == TMPFS_MAGIC || magic == RAMFS_MAGIC) && owns(sandbox, sb))
+		return RULE_NONE;
 	return UNDECIDED;
 }
 
-static __always_inline __u32 rule_by_place(struct sandbox *sandbox, struct inquiry *inquiry)
+/* For a file that lies in a scratch directory, and that no other rule allows. */
+__noinline int rule_in_scratch(struct sandbox *sandbox, struct file_request *request)
 {
+	struct dentry *dentry;
+	struct inode *inode;
+
+	if (!sandbox || !request)
+		return WALL_UNLISTED;
+	dentry = request->inquiry.spot.dentry;
+	inode = request->nameless ? NULL : BPF_CORE_READ(dentry, d_inode);
+	if (inode)
+		request->in_scratch = made_by(sandbox, (__u64)inode);
+	else
+		request->in_scratch = request->inquiry.ruling.scratch_top ||
+		                      made_by(sandbox, (__u64)BPF_CORE_READ(dentry, d_parent, d_inode));
+	if (!request->in_scratch)
+		return WALL_UNLISTED;
+	return inode || sandbox->made < MAX_MADE ? RULE_NONE : WALL_QUOTA;
+}
+
+/* Another mount can show the very files that an ephemeral run's overlays cover. */
+static __always_inline bool reaches_host(const struct sandbox *sandbox, const struct inquiry *inquiry)
+{
+	struct dentry *dentry = inquiry->spot.dentry;
+
+	return sandbox->terms.ephemeral && inquiry->access >= ACCESS_WRITE &&
+	       inquiry->access != ACCESS_DEVICE && !owns(sandbox, BPF_CORE_READ(dentry, d_sb));
+}
+
+static __always_inline __u32 rule_by_place(struct sandbox *sandbox, struct file_request *request)
+{
+	struct inquiry *inquiry = &request->inquiry;
 	int placing = place_judge(sandbox, inquiry);
 	__u32 refusal = WALL_UNPLACED;
+	bool escapes;
 
 	if (placing != PLACE_FOUND && placing != PLACE_NONE)
 		return WALL_UNPLACED;
+	if (sandbox->terms.guard)
+		return inquiry->ruling.bar;
 	if (placing == PLACE_FOUND)
 		refusal = ruling_refusal(&inquiry->ruling, inquiry->access);
+	escapes = reaches_host(sandbox, inquiry);
+	if (!refusal && !escapes)
+		return RULE_NONE;
 	/* The overlay's own place has been judged. Its layers need no grant, but may be barred. */
-	if (refusal && on_lent_credentials())
+	if (on_lent_credentials(sandbox))
 		return inquiry->ruling.bar;
-	return refusal;
+	if (refusal == WALL_UNLISTED && inquiry->ruling.scratch && inquiry->access != ACCESS_CONNECT)
+		refusal = rule_in_scratch(sandbox, request);
+	inquiry->ruling.binding |= escapes;
+	return refusal ?: escapes ? WALL_EPHEMERAL : RULE_NONE;
 }
 
 __noinline int file_rule(struct sandbox *sandbox, struct file_request *request)
@@ -139,8 +180,12 @@ __noinline int file_rule(struct sandbox *sandbox, struct file_request *request)
 	if (!sandbox || !request)
 		return 0;
 	request->refusal = rule_by_nature(sandbox, request);
+	if (request->refusal == IN_PROC)
+		request->refusal = proc_entry_is_own(sandbox, request)       ? RULE_NONE
+		                   : request->inquiry.access >= ACCESS_WRITE ? WALL_SEALED
+		                                                             : UNDECIDED;
 	if (request->refusal == UNDECIDED)
-		request->refusal = rule_by_place(sandbox, &request->inquiry);
+		request->refusal = rule_by_place(sandbox, request);
 	if (request->refusal == WALL_SEALED)
 		request->inquiry.ruling.binding = true;
 	if (!request->inquiry.spot.mount)

@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* System V IPC: a sandbox uses the objects that it made, and no others. */
 
-#include "cordon.h"
+#include "stack.h"
 
 struct kern_ipc_perm;
 
 static __always_inline int claim(struct kern_ipc_perm *object)
 {
-	struct sandbox *sandbox = current_sandbox();
-
-	return sandbox ? owner_set(sandbox, (__u64)untyped(object)) : 0;
+	return owner_set((__u64)untyped(object));
 }
 
 static __always_inline int forget(struct kern_ipc_perm *object)
@@ -21,11 +19,9 @@ static __always_inline int forget(struct kern_ipc_perm *object)
 /* IPC_INFO and its kin ask about the system, and come with no object. */
 static __always_inline int check(struct kern_ipc_perm *object)
 {
-	struct sandbox *sandbox = current_sandbox();
-
-	if (!sandbox || !untyped(object) || owns(sandbox, object))
+	if (!untyped(object))
 		return 0;
-	return refuse_plainly(sandbox, OP_PRIVILEGE, WALL_OUTSIDE, "System V IPC", -EACCES);
+	return ask_sandboxes(owns(sandbox, object) ? 0 : refuse_plainly(sandbox, OP_PRIVILEGE, WALL_OUTSIDE, "System V IPC", -EACCES));
 }
 
 #define IPC_HOOK(hook, action)                                                                     \

@@ -7,6 +7,7 @@
 char LICENSE[] SEC("license") = "GPL";
 
 struct sandboxes_map sandboxes SEC(".maps");
+struct state_map host SEC(".maps");
 struct policies_map policies SEC(".maps");
 struct socket_states_map socket_states SEC(".maps");
 struct flows_map flows SEC(".maps");

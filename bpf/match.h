@@ -22,6 +22,7 @@ struct cursor {
 	__u32 flags;
 	__u32 rule[PATH_KINDS]; /* in force at this place */
 	__u32 write_here, write_above, deny_above;
+	__u32 scratch_here, scratch_parent, scratch_above;
 
 	__u32 target;
 	char name[NAME_SIZE];
@@ -32,8 +33,10 @@ struct ruling {
 	__u64 fence;
 	__u32 bar;    /* a rule that forbids the access at any of them */
 	__u32 grant;  /* a rule that allows it at any of them */
+	__u32 scratch; /* a rule for a scratch directory above it */
 	bool binding; /* the bar holds in audit mode too */
 	bool shields;
+	bool scratch_top; /* it lies directly in that directory */
 };
 
 struct match {
@@ -113,6 +116,9 @@ shared_inline void cursor_arrive(struct cursor *cursor, const struct node *a, co
 	cursor->deny_above = cursor->rule[PATH_DENY];
 	cursor->write_above = cursor->rule[PATH_WRITE];
 	cursor->write_here = most_specific(a, b, PATH_WRITE);
+	cursor->scratch_above = cursor->rule[PATH_SCRATCH];
+	cursor->scratch_parent = cursor->scratch_here;
+	cursor->scratch_here = most_specific(a, b, PATH_SCRATCH);
 
 	for (int kind = 0; kind < PATH_KINDS; kind++) {
 		__u32 rule = most_specific(a, b, kind);
@@ -132,6 +138,7 @@ shared_inline bool cursor_start(struct cursor *cursor, const struct tables *tabl
 		return false;
 	for (int kind = 0; kind < PATH_KINDS; kind++)
 		cursor->rule[kind] = RULE_NONE;
+	cursor->scratch_here = RULE_NONE;
 	cursor_arrive(cursor, a, b);
 	return true;
 }
@@ -191,6 +198,17 @@ shared_inline __u32 cursor_grant(const struct cursor *cursor, enum access access
 	return cursor->rule[PATH_WRITE];
 }
 
+/* The rule that lists the abstract socket called cursor->name, or RULE_NONE. */
+shared_inline __u32 match_abstract(struct cursor *cursor, const struct tables *tables)
+{
+	const struct layout *layout = table_layout(tables);
+
+	return layout && cursor_start(cursor, tables, layout->abstract_root, 0) &&
+	                       cursor_enter(cursor, tables, false)
+	               ? cursor_grant(cursor, ACCESS_CONNECT)
+	               : RULE_NONE;
+}
+
 /* Adds one path of the file. Returns whether that path now explains the ruling best. */
 shared_inline bool ruling_add(struct ruling *ruling, const struct cursor *cursor,
                               enum access access)
@@ -200,6 +218,8 @@ shared_inline bool ruling_add(struct ruling *ruling, const struct cursor *cursor
 		ruling->shields = true;
 	if (!ruling->grant)
 		ruling->grant = cursor_grant(cursor, access);
+	ruling->scratch = ruling->scratch ?: cursor->scratch_above;
+	ruling->scratch_top |= !!cursor->scratch_parent;
 
 	if (access >= ACCESS_WRITE && cursor->rule[PATH_PROTECT]) {
 		ruling->bar = cursor->rule[PATH_PROTECT];

@@ -5,7 +5,7 @@
  * other files under new names, as overlayfs and FUSE do, is not.
  */
 
-#include "cordon.h"
+#include "stack.h"
 
 #include <linux/magic.h>
 #include <linux/mount.h>
@@ -29,34 +29,32 @@ static __always_inline int check_type(struct sandbox *sandbox, const char *type)
 
 HOOK(sb_mount, const char *source, const struct path *target, const char *type, unsigned long flags)
 {
-	struct sandbox *sandbox = current_sandbox();
-
 	if ((flags & MS_MGC_MSK) == MS_MGC_VAL)
 		flags &= ~MS_MGC_MSK;
-	return sandbox && !(flags & NO_NEW_FILESYSTEM) ? check_type(sandbox, type) : 0;
+	return flags & NO_NEW_FILESYSTEM ? 0 : ask_sandboxes(check_type(sandbox, type));
 }
 
 HOOK(fs_context_parse_param, struct fs_context *context)
 {
-	struct sandbox *sandbox = current_sandbox();
-
 	/* The kernel mounts for automount points itself, in the initial user namespace. */
-	if (!sandbox || !BPF_CORE_READ(context, user_ns, level))
+	if (!BPF_CORE_READ(context, user_ns, level))
 		return 0;
-	return check_type(sandbox, BPF_CORE_READ(context, fs_type, name));
+	return ask_sandboxes(check_type(sandbox, BPF_CORE_READ(context, fs_type, name)));
 }
 
 HOOK(sb_kern_mount, struct super_block *sb)
 {
-	struct sandbox *sandbox = current_sandbox();
 	unsigned long magic = sb->s_magic;
+	int result;
 
-	if (!sandbox)
-		return 0;
 	/* Each mount of these is a new file system, so it holds nothing of the host's. */
 	if (magic == TMPFS_MAGIC || magic == RAMFS_MAGIC || magic == DEVPTS_SUPER_MAGIC)
-		return owner_set(sandbox, (__u64)untyped(sb));
-	return check_type(sandbox, BPF_CORE_READ(sb, s_type, name));
+		return owner_set((__u64)untyped(sb));
+	result = ask_sandboxes(check_type(sandbox, BPF_CORE_READ(sb, s_type, name)));
+	/* An ephemeral run's launcher is mounting one of its places. */
+	if (!result && magic == OVERLAYFS_SUPER_MAGIC && ask_current(sandbox->setting_up))
+		return owner_set((__u64)untyped(sb));
+	return result;
 }
 
 HOOK(sb_free_security, struct super_block *sb)

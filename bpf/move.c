@@ -31,70 +31,82 @@ __noinline int move_refuse(struct sandbox *sandbox, struct move *move, __u32 op,
 	return refuse(sandbox, &note, note.rule == WALL_MOVE ? -EXDEV : -EACCES);
 }
 
-static __always_inline int check_move(struct sandbox *sandbox, struct move *move, enum op op)
+__noinline int check_move(struct sandbox *sandbox, struct move *move, __u32 op)
 {
-	struct ruling *ruling = &move->request.inquiry.ruling;
-	unsigned int type = file_type(move->from);
+	struct file_request *request;
+	struct ruling *ruling, source;
 	struct mount *from_mount;
-	struct ruling source;
+	struct dentry *from;
 	__u32 source_refusal;
+	bool from_scratch;
+	unsigned int type;
 
+	if (!sandbox || !move)
+		return -EACCES;
+	request = &move->request;
+	ruling = &request->inquiry.ruling;
+	type = file_type(move->from);
 	rule_on_end(sandbox, move, move->from, ACCESS_WRITE);
 	source = *ruling;
-	source_refusal = move->request.refusal;
-	from_mount = move->request.inquiry.spot.mount;
+	source_refusal = request->refusal;
+	from_scratch = request->in_scratch;
+	from_mount = request->inquiry.spot.mount;
 	rule_on_end(sandbox, move, move->to, type == S_IFLNK ? ACCESS_SYMLINK : ACCESS_WRITE);
 
-	if (source_refusal && !ruling->binding) {
-		move->request.refusal = source_refusal;
+	/* Of two refusals, the one counts that the sandbox's mode does not let through. */
+	if (source_refusal && !ruling->binding &&
+	    (source.binding || !request->refusal || !lets_through(sandbox, source_refusal) ||
+	     lets_through(sandbox, request->refusal))) {
+		request->refusal = source_refusal;
 		ruling->binding = source.binding;
 	}
 	/*
 	 * A directory carries its contents from the rules at one end to those at the other. If
 	 * these differ, EXDEV makes mv copy the files, and each is judged by itself.
 	 */
-	if (type == S_IFDIR &&
-	    (source.fence != ruling->fence || source.shields || ruling->shields)) {
-		move->request.refusal = move->request.refusal ?: WALL_MOVE;
+	if (type == S_IFDIR && (source.fence != ruling->fence || source.shields || ruling->shields ||
+	                        from_scratch != request->in_scratch)) {
+		if (!request->refusal || (sandbox->terms.mode == MODE_LEARN && only_unlisted(request->refusal)))
+			request->refusal = WALL_MOVE;
 		ruling->binding |= source.shields | ruling->shields;
 	}
-	if (!move->request.refusal)
-		return 0;
-	return move_refuse(sandbox, move, op, (__u64)from_mount);
+	if (request->refusal)
+		return move_refuse(sandbox, move, op, (__u64)from_mount);
+	from = move->from;
+	if (request->in_scratch)
+		made_claim((__u64)BPF_CORE_READ(from, d_inode));
+	return 0;
 }
 
 HOOK(path_rename, const struct path *old_directory, struct dentry *old,
      const struct path *new_directory, struct dentry *new, unsigned int flags)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct move move = {old, new};
-	int result;
+	struct move move = {untyped(old), untyped(new)};
+	int result = ask_policies(check_move(sandbox, &move, OP_RENAME));
 
-	if (!sandbox)
-		return 0;
-	result = check_move(sandbox, &move, OP_RENAME);
 	if (result || !(flags & RENAME_EXCHANGE))
 		return result;
-	move.from = new;
-	move.to = old;
-	return check_move(sandbox, &move, OP_RENAME);
+	move.from = untyped(new);
+	move.to = untyped(old);
+	return ask_policies(check_move(sandbox, &move, OP_RENAME));
 }
 
 /* overlayfs renames in its upper layer without the path hook. An exchange comes here twice. */
 HOOK(inode_rename, struct inode *old_directory, struct dentry *old, struct inode *new_directory,
      struct dentry *new)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct move move = {old, new};
+	struct move move = {untyped(old), untyped(new)};
 
-	return sandbox && on_lent_credentials() ? check_move(sandbox, &move, OP_RENAME) : 0;
+	if (!on_other_credentials())
+		return 0;
+	return ask_policies(sandbox->terms.guard || on_lent_credentials(sandbox)
+	                            ? check_move(sandbox, &move, OP_RENAME) : 0);
 }
 
 /* Unlike path_link, this also sees an overlay's layers. */
 HOOK(inode_link, struct dentry *old, struct inode *directory, struct dentry *new)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct move move = {old, new};
+	struct move move = {untyped(old), untyped(new)};
 
-	return sandbox ? check_move(sandbox, &move, OP_LINK) : 0;
+	return ask_policies(check_move(sandbox, &move, OP_LINK));
 }

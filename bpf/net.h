@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "cordon.h"
 #include "ranges.h"
+#include "stack.h"
 
 #include <bpf/bpf_endian.h>
 #include <linux/in.h>
@@ -73,6 +73,12 @@ int reach_rule(struct sandbox *sandbox, struct reach *reach);
 /* Logs that ruling. Returns 0, or the errno of a refusal. */
 int reach_report(struct sandbox *sandbox, struct reach *reach);
 
+/*
+ * Whether the proxy behind `door` serves one of a cgroup's sandboxes, and is bound by all of the
+ * cgroup's other attached policies. Going through it would otherwise shed them.
+ */
+int reach_is_served(__u64 cgroup, __u32 served, __u64 door);
+
 /* Lets the sandbox answer a peer that has sent it a datagram. */
 int reach_admit(struct sandbox *sandbox, struct reach *reach);
 
@@ -125,6 +131,12 @@ static __always_inline bool socket_is_kernels(struct sock *sk)
 	return BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock);
 }
 
+/* A rootless container has addresses of its own, and gets out through a socket of the host's. */
+static __always_inline bool in_users_network(struct sock *sk)
+{
+	return BPF_CORE_READ(sk, __sk_common.skc_net.net, user_ns, level);
+}
+
 static __always_inline bool in_host_network(const struct sandbox *sandbox, struct sock *sk)
 {
 	return (__u64)BPF_CORE_READ(sk, __sk_common.skc_net.net) == sandbox->network;
@@ -134,16 +146,16 @@ static __always_inline bool in_host_network(const struct sandbox *sandbox, struc
 static __always_inline bool may_serve(const struct sandbox *sandbox, struct sock *sk,
                                       const struct address *address)
 {
-	if (sandbox->listen == LISTEN_ANY)
+	if (sandbox->terms.listen == LISTEN_ANY)
 		return true;
 	return (address_is_loopback(address) || address_is_unspecified(address)) &&
-	       (sandbox->listen == LISTEN_LOOPBACK || !in_host_network(sandbox, sk));
+	       (sandbox->terms.listen == LISTEN_LOOPBACK || !in_host_network(sandbox, sk));
 }
 
 static __always_inline const struct door *door_for(const struct sandbox *sandbox,
                                                    const struct address *address, __u8 protocol)
 {
-	return &sandbox->doors[DOOR(!address_is_ipv4(address), protocol == IPPROTO_UDP)];
+	return &sandbox->terms.doors[DOOR(!address_is_ipv4(address), protocol == IPPROTO_UDP)];
 }
 
 static __always_inline bool is_door(const struct sandbox *sandbox, const struct endpoint *endpoint,

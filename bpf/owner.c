@@ -5,53 +5,83 @@
  * it.
  */
 
-#include "cordon.h"
+#include "stack.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, 1 << 18);
 	__type(key, __u64);
-	__type(value, __u64);
+	__type(value, struct owner);
 	__uint(pinning, LIBBPF_PIN_BY_NAME);
 } owners SEC(".maps");
 
-__hidden __u64 owner_of(const void *object)
+__hidden const struct owner *owner_of(const void *object)
 {
-	const __u64 *owner = bpf_map_lookup_elem(&owners, &object);
-
-	return owner ? *owner : 0;
+	return bpf_map_lookup_elem(&owners, &object);
 }
 
-static __always_inline void uncount(__u64 owner)
+/* Each sandbox has the position that it has in the stack, but for the innermost, which is first. */
+static __always_inline void add_owner(struct owner *owner, const struct sandbox *sandbox, int position)
 {
-	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &owner);
-
-	if (sandbox)
-		__sync_fetch_and_add(&sandbox->owned, -1);
+	if (!owner->slot) {
+		owner->slot = sandbox->slot ?: SLOT_VOID;
+		owner->ids[0] = sandbox->id;
+	} else {
+		owner->ids[position] = sandbox->id;
+	}
+	if (!owner->enforcing && sandbox->terms.mode != MODE_AUDIT)
+		owner->enforcing = sandbox->id ?: ~0U;
 }
 
-__noinline int owner_set(struct sandbox *sandbox, __u64 object)
+__noinline int owner_current(struct owner *owner)
 {
-	__u64 previous = owner_of((void *)object), id;
+	struct stack stack = {};
 
-	if (!sandbox)
-		return -EPERM;
-	id = sandbox->cgroup;
-	if (previous == id)
-		return 0;
-	if (sandbox->owned >= MAX_OWNED || bpf_map_update_elem(&owners, &object, &id, BPF_ANY))
-		return refuse_plainly(sandbox, OP_PRIVILEGE, WALL_QUOTA, NULL, -ENOSPC);
-	__sync_fetch_and_add(&sandbox->owned, 1);
-	uncount(previous);
-	return 0;
+	if (!owner)
+		return false;
+	stack_of_current(&stack);
+	for (int position = 0; position < MAX_STACK; position++) {
+		const struct sandbox *sandbox = stack_pop(&stack);
+
+		if (!sandbox)
+			break;
+		if (!sandbox->terms.guard)
+			add_owner(owner, sandbox, position);
+	}
+	return owner->slot != 0;
 }
 
 __noinline int owner_forget(__u64 object)
 {
-	__u64 owner = owner_of((void *)object);
+	const struct owner *owner = owner_of((void *)object);
+	struct sandbox *sandbox = owner ? owner_sandbox(owner) : NULL;
 
-	if (owner && !bpf_map_delete_elem(&owners, &object))
-		uncount(owner);
+	if (owner && !bpf_map_delete_elem(&owners, &object) && sandbox)
+		__sync_fetch_and_add(&sandbox->owned, -1);
+	return 0;
+}
+
+__noinline int owner_set(__u64 object)
+{
+	const struct owner *previous = owner_of((void *)object);
+	struct sandbox *sandbox, *other = previous ? owner_sandbox(previous) : NULL;
+	struct owner owner = {};
+
+	if (!owner_current(&owner))
+		return 0;
+	sandbox = owner_sandbox(&owner);
+	if (!sandbox)
+		return -EPERM;
+	if (other == sandbox)
+		return 0;
+	if (sandbox->owned >= sandbox->max_owned || bpf_map_update_elem(&owners, &object, &owner, BPF_ANY)) {
+		struct note note = {.op = OP_PRIVILEGE, .rule = WALL_QUOTA, .binding = owner.enforcing};
+
+		return refuse(sandbox, &note, -ENOSPC);
+	}
+	__sync_fetch_and_add(&sandbox->owned, 1);
+	if (other)
+		__sync_fetch_and_add(&other->owned, -1);
 	return 0;
 }

@@ -157,10 +157,10 @@ static long descend(__u32 i, void *context)
 
 static __always_inline bool start_at_root(const struct walker *walker)
 {
-	const __u32 *root = walker->sandbox->layout.root;
+	const struct layout *layout = table_layout(walker->tables);
 
-	return cursor_start(&walker->walk->cursor, walker->tables, root[LANE_ROOTED],
-	                    root[LANE_FLOATING]);
+	return layout && cursor_start(&walker->walk->cursor, walker->tables, layout->root[LANE_ROOTED],
+	                    layout->root[LANE_FLOATING]);
 }
 
 /* Takes the cursor down the chain, and adds what it finds to the ruling. */
@@ -283,7 +283,7 @@ __noinline int place_judge(struct sandbox *sandbox, struct inquiry *inquiry)
 	/* The namespace may have ended, and its memory gone to one of the sandbox's making. */
 	if (!sandbox->mounts || namespace_id((void *)sandbox->mounts) != sandbox->mounts_id)
 		return PLACE_LOST;
-	walker.tables = sandbox_entry(&policies, sandbox);
+	walker.tables = entry_at(&policies, sandbox->slot);
 	if (!walker.tables)
 		return PLACE_LOST;
 	scratch = scratch_claim();
@@ -327,7 +327,7 @@ __noinline int place_judge_abstract(struct sandbox *sandbox, __u64 name, __u32 l
 
 	if (!sandbox || !size)
 		return RULE_NONE;
-	walker.tables = sandbox_entry(&policies, sandbox);
+	walker.tables = entry_at(&policies, sandbox->slot);
 	if (!walker.tables)
 		return RULE_NONE;
 	scratch = scratch_claim();
@@ -340,10 +340,8 @@ __noinline int place_judge_abstract(struct sandbox *sandbox, __u64 name, __u32 l
 		bpf_probe_read_kernel(cursor->name, size, (void *)name) ? FAILED : GOING;
 	cursor->name[size] = 0;
 	repeat(size, escape_slash, &walker);
-	if (walker.walk->outcome == GOING &&
-	    cursor_start(cursor, walker.tables, sandbox->layout.abstract_root, 0) &&
-	    cursor_enter(cursor, walker.tables, false))
-		rule = (int)cursor_grant(cursor, ACCESS_CONNECT);
+	if (walker.walk->outcome == GOING)
+		rule = (int)match_abstract(cursor, walker.tables);
 	scratch_release(scratch);
 	return rule;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #pragma once
 
-#include "cordon.h"
 #include "match.h"
+#include "stack.h"
 
 enum placing {
 	PLACE_LOST, /* too deep, too many mounts, out of memory, or never held still */

@@ -27,7 +27,7 @@ __noinline int reach_admit(struct sandbox *sandbox, struct reach *reach)
 
 	if (!sandbox || !reach)
 		return 0;
-	caller = (struct caller){sandbox->cgroup, reach->query.endpoint};
+	caller = (struct caller){sandbox->id, reach->query.endpoint};
 	socket = (__u64)reach->listener;
 	bpf_map_update_elem(&callers, &caller, &socket, BPF_ANY);
 	return 0;
@@ -35,7 +35,7 @@ __noinline int reach_admit(struct sandbox *sandbox, struct reach *reach)
 
 static __always_inline bool is_answer(const struct sandbox *sandbox, const struct reach *reach)
 {
-	struct caller caller = {sandbox->cgroup, reach->query.endpoint};
+	struct caller caller = {sandbox->id, reach->query.endpoint};
 	const __u64 *socket;
 
 	if (reach->protocol != IPPROTO_UDP)
@@ -54,16 +54,20 @@ static __always_inline int conclude(struct reach *reach, bool allowed, __u32 rul
 __noinline int reach_rule(struct sandbox *sandbox, struct reach *reach)
 {
 	const struct endpoint *endpoint;
+	const struct layout *layout;
 	const struct tables *tables;
 	struct sock *listener;
 	__u32 grant;
 
 	if (!sandbox || !reach)
 		return 0;
-	tables = sandbox_entry(&policies, sandbox);
-	if (!tables)
-		return conclude(reach, false, WALL_UNLISTED);
-	ranges_match(tables, &sandbox->layout, &reach->query);
+	tables = entry_at(&policies, sandbox->slot);
+	layout = tables ? table_layout(tables) : NULL;
+	if (!layout)
+		return conclude(reach, false, WALL_UNPLACED);
+	ranges_match(tables, layout, &reach->query);
+	if (sandbox->terms.guard)
+		return conclude(reach, !reach->query.rule[RANGE_DENY], reach->query.rule[RANGE_DENY]);
 
 	endpoint = &reach->query.endpoint;
 	listener = reach->listener;
@@ -97,6 +101,18 @@ __noinline int reach_report(struct sandbox *sandbox, struct reach *reach)
 	note.rule = reach->rule;
 	if (!reach->allowed)
 		return refuse(sandbox, &note, -EACCES);
-	report(sandbox, &note, VERDICT_ALLOW);
+	if (!sandbox->terms.guard)
+		report(sandbox, &note, VERDICT_ALLOW);
 	return 0;
+}
+
+__noinline int reach_is_served(__u64 cgroup, __u32 served, __u64 door)
+{
+	struct stack stack = {}, again;
+
+	stack_of_cgroup(&stack, cgroup);
+	again = stack;
+	return ask_stack(&stack, sandbox->id == served) &&
+	       !ask_stack(&again, sandbox->attached && sandbox->id != served &&
+	                                  !holds_socket(sandbox, (void *)door));
 }

@@ -9,9 +9,9 @@ struct ring_map {
 };
 
 struct {
-	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
-	__uint(max_entries, MAX_SANDBOXES);
-	__type(key, __u64);
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, SLOTS);
+	__type(key, __u32);
 	__uint(pinning, LIBBPF_PIN_BY_NAME);
 	__array(values, struct ring_map);
 } rings SEC(".maps");
@@ -124,7 +124,7 @@ static __always_inline void describe_actor(struct draft *draft)
 static __always_inline bool send(struct draft *draft, const struct sandbox *sandbox,
                                  const struct note *note, __u32 verdict)
 {
-	void *ring = sandbox_entry(&rings, sandbox);
+	void *ring = entry_at(&rings, sandbox->home);
 	struct record *record = &draft->record;
 	__u64 size;
 
@@ -164,13 +164,15 @@ static __always_inline bool send(struct draft *draft, const struct sandbox *sand
 }
 
 /* Every event is either delivered or counted. Neither outcome reaches the caller's verdict. */
-__noinline int report(struct sandbox *sandbox, struct note *note, __u32 verdict)
+__noinline int report(struct sandbox *sandbox, struct note *note, __u64 verdict)
 {
 	struct scratch *scratch;
 	bool sent = false;
 
 	if (!sandbox || !note)
 		return 0;
+	if (verdict < VERDICTS)
+		__sync_fetch_and_add(&sandbox->verdicts[verdict], 1);
 	scratch = scratch_claim();
 	if (scratch) {
 		sent = send((struct draft *)scratch->space, sandbox, note, verdict);

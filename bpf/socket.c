@@ -24,20 +24,14 @@ static __always_inline int refuse_socket(struct sandbox *sandbox, const char *wh
 
 HOOK(socket_create, int family, int type, int protocol, int kernel)
 {
-	struct sandbox *sandbox;
-
 	if (kernel || family == AF_UNIX || (family == AF_NETLINK && protocol == NETLINK_ROUTE))
 		return 0;
 	if ((family == AF_INET || family == AF_INET6) &&
 	    ((type == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)) ||
 	     (type == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP))))
 		return 0;
-	sandbox = current_sandbox();
-	if (!sandbox)
-		return 0;
-	if (family == AF_NETLINK)
-		return refuse_socket(sandbox, "netlink");
-	return refuse_socket(sandbox, protocol == IPPROTO_MPTCP ? "mptcp" : "socket kind");
+	return ask_sandboxes(refuse_socket(sandbox, family == AF_NETLINK ? "netlink"
+	                                            : protocol == IPPROTO_MPTCP ? "mptcp" : "socket kind"));
 }
 
 /* Options that reroute packets, announce the host to a group, or swap the protocol. */
@@ -60,12 +54,9 @@ static __always_inline bool is_way_round(int level, int option)
 
 HOOK(socket_setsockopt, struct socket *socket, int level, int option)
 {
-	struct sandbox *sandbox;
-
 	if (!is_way_round(level, option))
 		return 0;
-	sandbox = current_sandbox();
-	return sandbox ? refuse_socket(sandbox, "socket option") : 0;
+	return ask_sandboxes(refuse_socket(sandbox, "socket option"));
 }
 
 /* packet.c does not see a socket that was handed in, so it keeps the peer that it came with. */
@@ -79,30 +70,20 @@ static __always_inline int check_redirection(struct sandbox *sandbox, struct soc
 
 HOOK(socket_connect, struct socket *socket)
 {
-	struct sandbox *sandbox = current_sandbox();
-
-	return sandbox ? check_redirection(sandbox, BPF_CORE_READ(socket, sk)) : 0;
+	return ask_sandboxes(check_redirection(sandbox, BPF_CORE_READ(socket, sk)));
 }
 
 /* A connected UDP socket sends without naming an address, so address.c does not see it. */
-HOOK(socket_sendmsg, struct socket *socket, struct msghdr *message)
+static __always_inline int check_datagram(struct sandbox *sandbox, struct socket *socket)
 {
-	struct sandbox *sandbox = current_sandbox();
 	struct reach reach = {.protocol = IPPROTO_UDP};
+	struct sock *sk = BPF_CORE_READ(socket, sk);
 	struct socket_state *state;
-	struct sock *sk;
 
-	if (!sandbox)
-		return 0;
-	sk = BPF_CORE_READ(socket, sk);
-	if (BPF_CORE_READ(message, msg_name))
-		return check_redirection(sandbox, sk);
-	if (BPF_CORE_READ(sk, sk_protocol) != IPPROTO_UDP || !holds_socket(sandbox, sk) ||
-	    socket_is_kernels(sk))
-		return 0;
 	reach.query.endpoint = socket_peer(sk);
 	if (address_is_loopback(&reach.query.endpoint.address) ||
-	    address_is_unspecified(&reach.query.endpoint.address))
+	    address_is_unspecified(&reach.query.endpoint.address) || !holds_socket(sandbox, sk) ||
+	    socket_is_kernels(sk) || (sandbox->terms.guard && in_users_network(sk)))
 		return 0;
 
 	reach_rule(sandbox, &reach);
@@ -113,15 +94,23 @@ HOOK(socket_sendmsg, struct socket *socket, struct msghdr *message)
 	return reach_report(sandbox, &reach);
 }
 
+HOOK(socket_sendmsg, struct socket *socket, struct msghdr *message)
+{
+	if (BPF_CORE_READ(message, msg_name))
+		return ask_sandboxes(check_redirection(sandbox, BPF_CORE_READ(socket, sk)));
+	if (BPF_CORE_READ(socket, sk, sk_protocol) != IPPROTO_UDP)
+		return 0;
+	return ask_policies(check_datagram(sandbox, socket));
+}
+
 HOOK(socket_listen, struct socket *socket)
 {
 	struct note note = {.op = OP_LISTEN, .rule = WALL_LISTEN, .protocol = IPPROTO_TCP};
-	struct sandbox *sandbox = current_sandbox();
 	struct sock *sk = BPF_CORE_READ(socket, sk);
 	int family = BPF_CORE_READ(sk, __sk_common.skc_family);
 	__be32 words[4] = {};
 
-	if (!sandbox || family == AF_UNIX)
+	if (family == AF_UNIX)
 		return 0;
 	bpf_core_read(words, sizeof(words), &sk->__sk_common.skc_v6_rcv_saddr);
 	note.endpoint.port = BPF_CORE_READ(sk, __sk_common.skc_num);
@@ -129,7 +118,6 @@ HOOK(socket_listen, struct socket *socket)
 		family == AF_INET6
 			? address_from_ipv6(words)
 			: address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr));
-	if (holds_socket(sandbox, sk) && may_serve(sandbox, sk, &note.endpoint.address))
-		return 0;
-	return refuse(sandbox, &note, -EACCES);
+	return ask_sandboxes(holds_socket(sandbox, sk) && may_serve(sandbox, sk, &note.endpoint.address)
+	                             ? 0 : refuse(sandbox, &note, -EACCES));
 }

@@ -24,6 +24,11 @@ shared_inline const union row *table_row(const struct tables *tables, __u32 inde
 	return bpf_map_lookup_elem((void *)tables, &index);
 }
 
+shared_inline const struct layout *table_layout(const struct tables *tables)
+{
+	return (const struct layout *)table_row(tables, LAYOUT_ROW);
+}
+
 /*
  * Linux 6.1 verifies a callback for one round only, and drops the branches which that round cannot
  * take. So a context holds pointers and constants alone. What changes from round to round must lie
@@ -49,6 +54,11 @@ struct tables {
 shared_inline const union row *table_row(const struct tables *tables, __u32 index)
 {
 	return index < tables->count ? &tables->rows[index] : NULL;
+}
+
+shared_inline const struct layout *table_layout(const struct tables *tables)
+{
+	return &tables->layout;
 }
 
 shared_inline void repeat(__u32 rounds, long (*step)(__u32, void *), void *context)

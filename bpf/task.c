@@ -1,31 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The wall between processes, and the parts of the kernel that a sandbox has no business with. */
+/* The wall between processes. */
 
-#include "cordon.h"
-
-#include <linux/sched.h>
+#include "stack.h"
 
 #define PTRACE_MODE_ATTACH 0x02
 #define PTRACE_MODE_NOAUDIT 0x04
 
 static __always_inline bool is_cordon(const struct sandbox *sandbox, struct task_struct *task)
 {
-	return (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode) == sandbox->cordon_inode;
+	const struct host_state *state = entry_at(&host, 0);
+
+	return (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode) == sandbox->cordon_inode ||
+	       (state && state->daemon == (__u32)task->tgid);
+}
+
+static __always_inline int check_one(struct sandbox *sandbox, struct task_struct *target, enum op op,
+                                     const char *detail, bool silently)
+{
+	struct note note = {.op = op, .rule = WALL_OUTSIDE, .detail = detail};
+
+	if (holds_task(sandbox, target))
+		return 0;
+	note.target_pid = target->tgid;
+	note.binding = is_cordon(sandbox, target);
+	if (silently)
+		return !note.binding && lets_through(sandbox, note.rule) ? 0 : -EPERM;
+	return refuse(sandbox, &note, -EPERM);
 }
 
 static __always_inline int check(struct task_struct *target, enum op op, const char *detail,
                                  bool silently)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct note note = {.op = op, .rule = WALL_OUTSIDE, .detail = detail};
-
-	if (!sandbox || holds_task(sandbox, target))
-		return 0;
-	note.target_pid = target->tgid;
-	note.binding = is_cordon(sandbox, target);
-	if (silently)
-		return sandbox->audit && !note.binding ? 0 : -EPERM;
-	return refuse(sandbox, &note, -EPERM);
+	return ask_sandboxes(check_one(sandbox, target, op, detail, silently));
 }
 
 HOOK(task_kill, struct task_struct *target, void *info, int signal, const struct cred *cred)
@@ -67,42 +73,4 @@ HOOK(task_setscheduler, struct task_struct *target)
 HOOK(task_setrlimit, struct task_struct *target)
 {
 	return check(target, OP_PRIVILEGE, "resource limit", false);
-}
-
-/* `binding` is for what could undo cordon itself. */
-static __always_inline int forbid(const char *what, bool binding, int error)
-{
-	struct sandbox *sandbox = current_sandbox();
-	struct note note = {.op = OP_PRIVILEGE, .rule = WALL_KERNEL, .detail = what};
-
-	note.binding = binding;
-	return sandbox ? refuse(sandbox, &note, error) : 0;
-}
-
-/* The one way into another cgroup that opens no file for writing. */
-HOOK(task_alloc, struct task_struct *task, unsigned long flags)
-{
-	return flags & CLONE_INTO_CGROUP ? forbid("cgroup", true, -EPERM) : 0;
-}
-
-HOOK(bpf)
-{
-	return forbid("bpf", true, -EPERM);
-}
-
-HOOK(perf_event_open)
-{
-	return forbid("perf", false, -EACCES);
-}
-
-/* Loading a module takes a capability, but many calls make the kernel load one for the caller. */
-HOOK(kernel_module_request, const char *name)
-{
-	return forbid(name, false, -EPERM);
-}
-
-/* Not EACCES: keyctl(KEYCTL_READ) takes that as its cue to try the possessor's rights. */
-HOOK(key_permission)
-{
-	return forbid("keyring", false, -EPERM);
 }

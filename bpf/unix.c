@@ -3,69 +3,73 @@
 
 #include "file.h"
 
-static __always_inline __u32 rule_on_peer(struct sandbox *sandbox, struct unix_sock *peer,
-                                          struct note *note)
-{
-	struct dentry *dentry = BPF_CORE_READ(peer, path.dentry);
-	struct unix_address *address = BPF_CORE_READ(peer, addr);
-	const int before_name = sizeof(short) + 1; /* the family, and the NUL that means abstract */
-	struct file_request request;
+/* The family, and the NUL that means abstract. */
+#define BEFORE_NAME ((int)sizeof(short) + 1)
 
-	if (dentry) {
-		request = file_request(dentry, ACCESS_CONNECT);
-		request.via = mount_of(&peer->path);
-		file_rule(sandbox, &request);
-		note->path = request.inquiry.spot;
-		note->rule = request.refusal ?: request.inquiry.ruling.grant;
-		return request.refusal ? VERDICT_DENY : VERDICT_ALLOW;
-	}
-	if (address && BPF_CORE_READ(address, len) > before_name) {
-		note->detail = (void *)address + bpf_core_field_offset(struct unix_address, name) +
-		               before_name;
-		note->detail_length = BPF_CORE_READ(address, len) - before_name;
-		note->rule =
-			place_judge_abstract(sandbox, (__u64)note->detail, note->detail_length);
-		if (note->rule)
-			return VERDICT_ALLOW;
-	}
-	note->rule = WALL_UNLISTED;
-	return VERDICT_DENY;
+static __always_inline __u32 abstract_length(struct unix_sock *peer)
+{
+	int length = BPF_CORE_READ(peer, addr, len);
+
+	return length > BEFORE_NAME && !BPF_CORE_READ(peer, path.dentry) ? length - BEFORE_NAME : 0;
 }
 
-static __always_inline int check_peer(struct sandbox *sandbox, struct sock *peer, bool connecting)
+static __always_inline const char *abstract_name(struct unix_sock *peer)
 {
-	struct note note = {.op = OP_UNIX};
+	return (void *)BPF_CORE_READ(peer, addr) + bpf_core_field_offset(struct unix_address, name) + BEFORE_NAME;
+}
 
-	if (holds_socket(sandbox, peer))
+__noinline int peer_report(struct sandbox *sandbox, struct file_request *request, __u64 peer)
+{
+	struct note note = {.op = OP_UNIX, .detail_length = abstract_length((void *)peer)};
+
+	if (!sandbox || !request)
+		return -EACCES;
+	note.path = request->inquiry.spot;
+	note.rule = request->refusal ?: request->inquiry.ruling.grant;
+	note.detail = note.detail_length ? abstract_name((void *)peer) : NULL;
+	return request->refusal ? refuse(sandbox, &note, -EACCES) : report(sandbox, &note, VERDICT_ALLOW);
+}
+
+__noinline int check_peer(struct sandbox *sandbox, __u64 address, bool connecting)
+{
+	struct unix_sock *peer = (void *)address;
+	struct file_request request = file_request(BPF_CORE_READ(peer, path.dentry), ACCESS_CONNECT);
+	struct inquiry *inquiry = &request.inquiry;
+
+	if (!sandbox)
+		return -EACCES;
+	if (sandbox->terms.guard ? !inquiry->spot.dentry : holds_socket(sandbox, (void *)peer))
 		return 0;
-	if (rule_on_peer(sandbox, untyped(peer), &note) == VERDICT_DENY)
-		return refuse(sandbox, &note, -EACCES);
-	if (connecting)
-		report(sandbox, &note, VERDICT_ALLOW);
-	return 0;
+	if (inquiry->spot.dentry) {
+		request.via = mount_of(&peer->path);
+		file_rule(sandbox, &request);
+	} else {
+		inquiry->ruling.grant = place_judge_abstract(sandbox, (__u64)abstract_name(peer), abstract_length(peer));
+		request.refusal = inquiry->ruling.grant ? RULE_NONE : WALL_UNLISTED;
+	}
+	if (!request.refusal && (!connecting || sandbox->terms.guard))
+		return 0;
+	return peer_report(sandbox, &request, address);
 }
 
 HOOK(unix_stream_connect, struct sock *sk, struct sock *listener)
 {
-	struct sandbox *sandbox = current_sandbox();
+	return ask_policies(check_peer(sandbox, (__u64)untyped(listener), true));
+}
 
-	return sandbox ? check_peer(sandbox, listener, true) : 0;
+static __always_inline int check_datagram(struct sandbox *sandbox, struct socket *socket, struct socket *other)
+{
+	struct sock *sk = BPF_CORE_READ(socket, sk), *peer = BPF_CORE_READ(other, sk);
+
+	/* The peer chose to talk to this socket, or the two were connected outside and handed in. */
+	if (BPF_CORE_READ((struct unix_sock *)peer, peer) == sk ||
+	    (BPF_CORE_READ((struct unix_sock *)sk, peer) == peer && !holds_socket(sandbox, sk)))
+		return 0;
+	return check_peer(sandbox, (__u64)peer, false);
 }
 
 /* Datagram sockets come here when they connect, and again for each message. */
 HOOK(unix_may_send, struct socket *socket, struct socket *other)
 {
-	struct sandbox *sandbox = current_sandbox();
-	struct sock *sk, *peer;
-
-	if (!sandbox)
-		return 0;
-	sk = BPF_CORE_READ(socket, sk);
-	peer = BPF_CORE_READ(other, sk);
-	/* The peer chose to talk to this socket, or the two were connected outside and handed in.
-	 */
-	if (BPF_CORE_READ((struct unix_sock *)peer, peer) == sk ||
-	    (BPF_CORE_READ((struct unix_sock *)sk, peer) == peer && !holds_socket(sandbox, sk)))
-		return 0;
-	return check_peer(sandbox, peer, false);
+	return ask_policies(check_datagram(sandbox, socket, other));
 }

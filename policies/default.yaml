@@ -22,6 +22,8 @@ files:
     - "{root}/.claude/settings*.json"
     - "{root}/.gemini/settings.json"
     - "{root}/.vscode/tasks.json"
+  scratch: [/tmp, /var/tmp, /dev/shm]
+limits: {time: 12h, memory: 75%, pids: 8192}
 network:
   # These look up users and groups, and do nothing else.
   sockets:

@@ -23,9 +23,10 @@ import image  # noqa: E402
 # What each boot is for. A test asks for one with the marker of that name.
 BOOTS = {
     "usual": dict(),
+    "systemd": dict(boot="systemd.unit=job.service systemd.default_timeout_start_sec=600"),
     "two_cpus": dict(cpus=2, boot="maxcpus=1"),
     "no_bpf_lsm": dict(boot="lsm=landlock,yama"),
-    "no_ipv6": dict(boot="ipv6.disable=1"),
+    "no_ipv6": dict(boot="ipv6.disable=1 cgroup_disable=cpu"),
 }
 NOTHING_SELECTED = 5
 
@@ -44,7 +45,7 @@ def run_units():
     for line in result.stdout.splitlines():
         print(f"[unit] {line}")
         count(line, totals)
-    totals["failed"] = max(totals["failed"], result.returncode != 0)
+    totals["failed"] = max(totals["failed"], int(result.returncode != 0))
     return totals
 
 
@@ -61,7 +62,7 @@ def run_guest(release, boot, pace, arguments):
     settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TEST_")]
     script = shlex.join(["env", *settings, "/src/tests/guest/pytest", "-m", f"{marker} and {pace}", *arguments])
     status = guest.run(release, script, on_line, seconds=7200, **BOOTS[boot])
-    totals["failed"] = max(totals["failed"], status not in (0, NOTHING_SELECTED))
+    totals["failed"] = max(totals["failed"], int(status not in (0, NOTHING_SELECTED)))
     return totals
 
 

@@ -6,7 +6,7 @@ FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 FUZZ_SECONDS ?= 60
 
 # All that needs no kernel, built with the sanitizers and with libFuzzer's coverage.
-PURE_SOURCES := $(filter-out $(foreach part,cli daemon kernel sandbox,userspace/$(part)/%),$(SOURCES))
+PURE_SOURCES := $(filter-out $(foreach part,cli daemon kernel lease sandbox,userspace/$(part)/%),$(SOURCES))
 SANITIZED := $(PURE_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 
 SUBMAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
@@ -22,7 +22,7 @@ test-slow: ready
 	$(RUN_TESTS) --slow $(if $(TEST),-k "$(TEST)")
 
 test-races: ready
-	TEST_ATTEMPTS=500000 $(RUN_TESTS) test_races.py
+	TEST_PATIENCE=7200 TEST_ATTEMPTS=500000 $(RUN_TESTS) test_races.py
 
 test-hooks: ready
 	$(GUEST) 'python3 -B /src/tests/guest/without_hooks.py $(HOOKS)'

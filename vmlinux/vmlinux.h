@@ -22,6 +22,10 @@ struct hlist_head {
 	struct hlist_node *first;
 };
 
+struct hlist_bl_node {
+	struct hlist_bl_node **pprev;
+};
+
 /* Files */
 
 typedef struct seqcount {
@@ -42,6 +46,7 @@ struct file_system_type {
 
 struct super_block {
 	struct file_system_type *s_type;
+	__u32 s_dev;
 	unsigned long s_flags;
 	unsigned long s_magic;
 	struct dentry *s_root;
@@ -51,12 +56,15 @@ struct inode {
 	unsigned short i_mode;
 	unsigned long i_ino;
 	__u32 i_rdev;
+	__u32 i_generation;
+	unsigned int i_nlink;
 	struct super_block *i_sb;
 	struct hlist_head i_dentry;
 };
 
 struct dentry {
 	seqcount_spinlock_t d_seq;
+	struct hlist_bl_node d_hash;
 	struct dentry *d_parent;
 	struct qstr d_name;
 	struct inode *d_inode;
@@ -138,6 +146,10 @@ typedef struct {
 } kuid_t;
 
 typedef struct {
+	__u32 val;
+} kgid_t;
+
+typedef struct {
 	char opaque;
 } kernel_cap_t;
 
@@ -147,13 +159,24 @@ struct user_namespace {
 
 struct cred {
 	kuid_t uid;
+	kuid_t euid;
+	kgid_t egid;
 	kernel_cap_t cap_permitted;
 	kernel_cap_t cap_effective;
 	struct user_namespace *user_ns;
 };
 
+struct pid_namespace {
+	struct task_struct *child_reaper;
+};
+
+struct upid {
+	struct pid_namespace *ns;
+};
+
 struct pid {
 	struct hlist_head tasks[4];
+	struct upid numbers[1];
 };
 
 struct mm_struct {
@@ -166,7 +189,11 @@ struct nsproxy {
 };
 
 struct task_struct {
+	int pid;
 	int tgid;
+	__u64 start_time;
+	__u64 self_exec_id;
+	struct pid *thread_pid;
 	char comm[16];
 	struct task_struct *real_parent;
 	struct task_struct *group_leader;
@@ -181,10 +208,27 @@ struct task_struct {
 
 struct linux_binprm {
 	struct file *file;
+	struct cred *cred;
 	const char *filename;
 };
 
 /* Sockets */
+
+struct net {
+	struct user_namespace *user_ns;
+};
+
+struct rtnl_link_ops {
+	const char *kind;
+};
+
+struct net_device {
+	const struct rtnl_link_ops *rtnl_link_ops;
+};
+
+struct sk_buff {
+	struct net_device *dev;
+};
 
 typedef struct {
 	struct net *net;
@@ -223,6 +267,7 @@ struct sock {
 	struct sock_common __sk_common;
 	__u8 sk_kern_sock : 1;
 	__u16 sk_protocol;
+	kuid_t sk_uid;
 	struct sock_cgroup_data sk_cgrp_data;
 };
 

@@ -21,7 +21,7 @@ def names_in(code):
 
 
 def is_a_tests(function):
-    return function.__module__ == "harness" or function.__module__.startswith("test_")
+    return function.__module__ in ("harness", "daemons") or function.__module__.startswith("test_")
 
 
 class Packer(pickle.Pickler):

@@ -1,25 +1,29 @@
 """These tests run as root inside a guest; tests/run.py boots it."""
 
+import os
 import pathlib
+import signal
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "daemons")
 
+import daemons  # noqa: E402
 import harness  # noqa: E402
 import internet  # noqa: E402
 import sites  # noqa: E402
+from forge import Forge  # noqa: E402
 
 
 def pytest_configure(config):
-    in_guest = pathlib.Path("/proc/1/cmdline").read_text().endswith("/src/tests/vm/start\0")
+    in_guest = "cordon.guest" in pathlib.Path("/proc/cmdline").read_text().split()
     if not in_guest and not config.option.collectonly:
         pytest.exit("These tests change the whole machine. Run them with `make test`.")
 
 
 def pytest_collection_finish(session):
     if session.config.option.collectonly:
-        boots = {"two_cpus", "no_bpf_lsm", "no_ipv6"}
+        boots = {"systemd", "two_cpus", "no_bpf_lsm", "no_ipv6"}
         for boot in {min(boots & set(item.keywords), default="usual") for item in session.items}:
             print(f"needs boot: {boot}")
 
@@ -58,3 +62,38 @@ def servers(network):
     for server in running:
         server.kill()
         server.wait()
+
+
+@pytest.fixture
+def daemon():
+    """A daemon with no policy attached. With it, `as_user("dev")` can start a sandbox."""
+    with daemons.Daemon() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def forge(servers):
+    with Forge() as running:
+        yield running
+
+
+@pytest.fixture(params=["root", "user"])
+def caller(request):
+    """For `run` and `Box`: root with no daemon, and then an ordinary user with one."""
+    if request.param == "root":
+        return None
+    request.getfixturevalue("daemon")
+    return "dev"
+
+
+@pytest.fixture(autouse=True)
+def patience(request):
+    """A test that hangs fails, and says where. It measures nothing."""
+    def give_up(*arguments):
+        signal.alarm(5)
+        pytest.fail("the test hangs")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(int(os.environ.get("TEST_PATIENCE", 3600 if "slow" in request.keywords else 600)))
+    yield
+    signal.alarm(0)

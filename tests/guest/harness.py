@@ -41,6 +41,7 @@ def wait_for(condition, what="the condition", seconds=60):
 
 def scratch_file(suffix):
     os.makedirs("/run/tests", exist_ok=True)
+    os.chmod("/run/tests", 0o1777)
     return pathlib.Path(f"/run/tests/{next(serial)}{suffix}")
 
 
@@ -106,8 +107,9 @@ def run_line(*options, policy=None, user="dev", audit=None):
             *(["--audit", str(audit)] if audit else []), "--"]
 
 
-def run(script, *options, policy=None, user="dev", **process):
+def run(script, *options, policy=None, user="dev", caller=None, **process):
     """Runs a shell script in a new sandbox. The result also has its events."""
+    process = {**(as_user(caller) if caller else {}), **process}
     audit = scratch_file(".jsonl")
     result = cordon(*run_line(*options, policy=policy, user=user, audit=audit), "bash", "-c",
                     script, **process)
@@ -118,7 +120,7 @@ def run(script, *options, policy=None, user="dev", **process):
 
 class Agent:
     def __init__(self, line, **options):
-        self.process = subprocess.Popen(line + AGENT, stdin=subprocess.PIPE,
+        self.process = subprocess.Popen([*line, *AGENT], stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE, **options)
 
     def send(self, function, keep=False):
@@ -167,11 +169,13 @@ class Free(Agent):
 
 
 class Box(Agent):
-    def __init__(self, policy=None, *options, user="dev", cwd="/work", **process):
+    def __init__(self, policy=None, *options, user="dev", cwd="/work", caller=None, wrapper=(), **process):
+        """With a `caller`, that user starts it through the daemon."""
+        process = {**(as_user(caller) if caller else {}), **process}
         self.audit, self.user, self.cwd = scratch_file(".jsonl"), user, cwd
         self.marks = itertools.count()
-        super().__init__([CORDON, *run_line("-q", *options, policy=policy, user=user,
-                                            audit=self.audit)], cwd=cwd, **process)
+        super().__init__([*wrapper, CORDON, *run_line("-q", *options, policy=policy, user=user, audit=self.audit)],
+                         cwd=cwd, **process)
         self.id, self.pid = self.call(lambda: (os.environ["CORDON_SANDBOX"], os.getpid()), True)
         self.log = open(self.audit, "rb")
         self.events()

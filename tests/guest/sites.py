@@ -18,6 +18,11 @@ RECORDS = {
     "wiki.corp.test": NEAR4, "intranet.test": internet.PRIVATE, "private.wild.test": internet.PRIVATE,
     "loop.test": "127.0.0.1", "self.test": internet.HOST4, "link.test": internet.LINK_LOCAL,
     "zero.test": "0.0.0.0", "mapped.test": "::ffff:127.0.0.1",
+    # For forge.py.
+    **dict.fromkeys(["git.test", "h2.test", "registry.test"], "203.0.113.20"),
+    **dict.fromkeys(["api.test", "elsewhere.test", "misnamed.test", "selfsigned.test", "expired.test"],
+                    "203.0.113.21"),
+    "grpc.test": "203.0.113.22",
 }
 
 NGINX = f"""daemon off; master_process off; pid {ROOT}/nginx.pid; events {{ worker_connections 8192; }}

@@ -12,7 +12,9 @@ def test_every_example_policy_is_valid(work):
     assert examples
     for example in examples:
         (plant(work) / "example.yaml").write_text(example)
-        assert cordon("check", "example.yaml", cwd=work).stderr == ""
+        result = cordon("check", "example.yaml", cwd=work)
+        # An example may show one section alone, and so deny no credential.
+        assert (result.returncode, re.sub(".*: warning: reading is open.*\n", "", result.stderr)) == (0, "")
 
 
 def test_every_hook_has_a_route_and_a_test():

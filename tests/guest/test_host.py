@@ -82,8 +82,8 @@ def test_upgrade_and_unload(work):
     """Another build's programs are pinned under another digest, which is all that tells them apart."""
     plant(work, "secret")
     with Box({"files": {"deny": ["secret"]}}, cwd=work) as box:
-        before, (current,) = links(), glob.glob(f"{PINS}/v1/hooks-*")
-        os.rename(current, f"{PINS}/v1/hooks-older")
+        before, (current,) = links(), glob.glob(f"{PINS}/v2/hooks-*")
+        os.rename(current, f"{PINS}/v2/hooks-older")
 
         def hammer():
             attempts = 0
@@ -97,7 +97,7 @@ def test_upgrade_and_unload(work):
         assert cordon("doctor").returncode == 0
         (work / "upgraded").touch()
         assert box.receive()[1] > 0
-        assert glob.glob(f"{PINS}/v1/hooks-*") == [current]
+        assert glob.glob(f"{PINS}/v2/hooks-*") == [current]
         wait_for(lambda: links() == before, "the old links to go")
         box.refuses(lambda: calls.read("secret"), ENOENT, op="read")
         refused = cordon("unload")

@@ -171,7 +171,7 @@ def test_never_writable(mode, work):
             box.refuses(lambda: os.open(path, os.O_WRONLY), EACCES, op="write", path=path)
         for path in [work / "bpf/new", work / "cgroup/new", "/etc/cordon"]:
             box.refuses(lambda: (os.mkdir(path), os.rmdir(path)), EACCES, op="create")
-        pin = next(os.scandir("/sys/fs/bpf/cordon/v1/maps")).path
+        pin = next(os.scandir("/sys/fs/bpf/cordon/v2/maps")).path
         box.refuses(lambda: os.unlink(pin), EACCES, lambda: (os.link(pin, pin + "2"),
                                                              os.unlink(pin + "2")), op="remove")
         box.refuses(lambda: (os.rename(work, f"{work}-moved"), os.rename(f"{work}-moved", work)),

@@ -22,11 +22,12 @@ from internet import FAR4
 
 
 def leftovers():
-    entries = [json.loads(sh(f"bpftool -j map dump pinned /sys/fs/bpf/cordon/v1/maps/{name}"))
-               for name in ["sandboxes", "policies", "rings", "doors"]]
+    entries = [json.loads(sh(f"bpftool -j map dump pinned /sys/fs/bpf/cordon/v2/maps/{name}"))
+               for name in ["runs", "doors", "made"]]
+    maps = sh("bpftool map show | grep -c 'name cordon_ring' || true").strip()
     processes = [path for path in glob.glob("/proc/[0-9]*/exe")
                  if os.path.exists(path) and os.path.samefile(path, CORDON)]
-    return [*sum(entries, []), *processes, *glob.glob("/sys/fs/cgroup/cordon-*"),
+    return [*sum(entries, []), *["a ring"] * int(maps), *processes, *glob.glob("/sys/fs/cgroup/cordon-*"),
             *glob.glob("/tmp/.cordon-*"), *glob.glob("/run/cordon/sandboxes/*")]
 
 
@@ -61,7 +62,7 @@ def test_the_whole_job_under_sudo(home):
                          "ppid", "uid", "comm", "exe", "cgroup"]
     assert matches(key, dict(v=1, policy="default", rule="credentials.yaml:5", uid=1000, comm="cat",
                              exe="/usr/bin/cat", ppid=events[0]["pid"],
-                             cgroup=f"/cordon-{key['sandbox']}"))
+                             cgroup=f"/cordon-{key['sandbox']}/command"))
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", key["time"])
     assert events[0]["time"] <= key["time"] <= events[-1]["time"]
     assert matches(connection, dict(op="connect", addr=FAR4, port=80, comm="curl"))
@@ -239,7 +240,7 @@ def test_quiet(home, work):
 
 
 def test_odd_names_stay_text(work):
-    name = b'/var/tmp/\xff"\n\x1b[2J\xc2\x9b\xe2\x80\xae'
+    name = b'/work/\xff"\n\x1b[2J\xc2\x9b\xe2\x80\xae'
     with Box(cwd=work) as box:
         event = box.refuses(lambda: (calls.write(name), os.unlink(name)), EACCES, op="create")
         assert event["path"] == name.decode(errors="replace") and event["path_hex"] == name.hex()
@@ -250,14 +251,14 @@ def test_odd_names_stay_text(work):
 
 def flood(attempts):
     for _ in range(attempts):
-        calls.libc.mkdir(b"/var/tmp/flood", 0)
+        calls.libc.mkdir(b"/work/flood", 0)
 
 
 def test_lost_events_are_counted_and_change_no_verdict(work):
     with Box(cwd=work) as box, Box(cwd=work) as neighbour:
         box.process.send_signal(signal.SIGSTOP)
         box.call(lambda: flood(12000))
-        neighbour.refuses(lambda: (os.mkdir("/var/tmp/flood"), os.rmdir("/var/tmp/flood")), EACCES)
+        neighbour.refuses(lambda: (os.mkdir("/work/flood"), os.rmdir("/work/flood")), EACCES)
         box.process.send_signal(signal.SIGCONT)
     counts = {op: sum(event.get("count", 1) for event in read_events(box.audit)
                       if event["op"] == op and "mark" not in event.get("path", "")) for op in ["create", "lost"]}

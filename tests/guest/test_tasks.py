@@ -158,8 +158,8 @@ def test_a_child_cgroup_is_bound(work):
         inner = pathlib.Path(f"/sys/fs/cgroup/cordon-{box.id}/a/b")
         inner.mkdir(parents=True)
         (inner / "cgroup.procs").write_text(str(box.pid))
-        box.refuses(lambda: calls.write("/var/tmp/escaped"), EACCES, cgroup=f"/cordon-{box.id}/a/b")
-    os.unlink("/var/tmp/escaped")
+        box.refuses(lambda: calls.write("/work/escaped"), EACCES, cgroup=f"/cordon-{box.id}/a/b")
+    os.unlink("/work/escaped")
     assert not inner.parent.parent.exists()
 
 
@@ -229,7 +229,7 @@ def test_posix_message_queues(box):
 
 
 def owners():
-    return len(json.loads(sh("bpftool -j map dump pinned /sys/fs/bpf/cordon/v1/maps/owners")))
+    return len(json.loads(sh("bpftool -j map dump pinned /sys/fs/bpf/cordon/v2/maps/owners")))
 
 
 @pytest.mark.parametrize("kind", [*SYSTEM_V, "terminal", "mount", "signal"])

@@ -28,7 +28,7 @@ def documented():
 
 
 def attached():
-    pins = glob.glob("/sys/fs/bpf/cordon/v1/hooks-*/*")
+    pins = glob.glob("/sys/fs/bpf/cordon/v2/hooks-*/*")
     return {os.path.basename(pin).partition("_before_")[0]: pin for pin in sorted(pins)}
 
 

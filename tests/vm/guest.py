@@ -46,7 +46,7 @@ def command(release, job, scratch, cpus, boot, servers):
     line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", "3072", "-nic", "none",
             "-nodefaults", "-display", "none", "-no-reboot",
             "-kernel", next(tree.glob("boot/vmlinuz-*")), "-initrd", scratch / "initramfs",
-            "-append", f"console=ttyS1 loglevel=5 panic=-1 {FOR_SPEED} preempt=full "
+            "-append", f"cordon.guest console=ttyS1 loglevel=5 panic=-1 {FOR_SPEED} preempt=full "
                        f"lsm=landlock,yama,bpf {boot}"]
     for tag, path in shares.items():
         line += ["-virtfs", f"local,path={str(path).replace(',', ',,')},mount_tag={tag},"

@@ -21,7 +21,9 @@ static const char *const wall_advice[RULE_FIRST] = {
 	[WALL_OUTSIDE] = "it is outside the sandbox",
 	[WALL_KERNEL] = "no sandbox may use it",
 	[WALL_TERMINAL] = "no sandbox may type into a terminal",
-	[WALL_QUOTA] = "the sandbox has too many terminals, mounts and IPC objects",
+	[WALL_QUOTA] = "the sandbox has too many terminals, mounts, IPC objects or scratch files",
+	[WALL_ROOT] = "a sandbox has no capability, and starts no set-id program",
+	[WALL_EPHEMERAL] = "the run is ephemeral, and this way leads to the host's own files",
 	[WALL_PROXY] = "the proxy does not carry it",
 };
 
@@ -133,12 +135,29 @@ static char *option_for(const struct event *event, const struct ruleset *ruleset
 	return event->host || event->has_endpoint ? option_for_network(event) : NULL;
 }
 
+static char *limit_advice(const char *limit, const struct policy *policy)
+{
+	static const char *const limits[] = {"time", "memory", "cpu", "pids", NULL};
+	static const char *const effects[] = {"the run was ended after", "the largest process was killed at",
+	                                      "the run was slowed down to", "no more processes were started at"};
+	int index = text_index(limit, limits);
+	const char *value = index < 0 ? NULL : policy->settings[SETTING_TIME + index].text;
+
+	if (index < 0)
+		return xstrdup("an ephemeral run's changes may take half of its memory; raise that with --memory");
+	if (!value || streq(value, "none"))
+		return xformat("%s a limit that the host sets", effects[index]);
+	return xformat("%s %s; raise it with --%s", effects[index], value, limit);
+}
+
 char *event_advice(const struct event *event, const struct ruleset *ruleset)
 {
 	const struct rule *rule = ruleset_rule(ruleset, event->rule);
 	_cleanup_free_ char *option = option_for(event, ruleset);
 	_cleanup_free_ char *name = ruleset_rule_name(ruleset, event->rule);
 
+	if (event->op == OP_LIMIT)
+		return limit_advice(event->detail, ruleset->policy);
 	if (rule && rule->list == PATH_PROTECT)
 		return xstrdup("it is cordon's or the kernel's own, and never writable");
 	if (rule) {

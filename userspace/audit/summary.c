@@ -38,13 +38,19 @@ int summary_init(struct summary *summary, const struct ruleset *ruleset, const c
 	                       &summary->quiet, error);
 }
 
+static void refusal_clear(struct refusal *refusal)
+{
+	free(refusal->action);
+	free(refusal->advice);
+	free(refusal->lookup);
+}
+
 void summary_clear(struct summary *summary)
 {
-	for_each(refusal, &summary->refusals) {
-		free(refusal->action);
-		free(refusal->advice);
-		free(refusal->lookup);
-	}
+	for_each(refusal, &summary->refusals)
+		refusal_clear(refusal);
+	for (int i = 0; i < MAX_RECENT; i++)
+		refusal_clear(&summary->recent[i]);
 	free(summary->refusals.items);
 	strings_clear(&summary->search_domains);
 	ruleset_clear(&summary->quiet);
@@ -78,27 +84,51 @@ static bool is_routine(const struct event *event)
 	return event->op == OP_SIGNAL && event->target_pid == (uint32_t)getpid();
 }
 
+static struct refusal refusal_of(const struct summary *summary, const struct event *event, const char *action)
+{
+	return (struct refusal){xstrdup(action), event_advice(event, summary->ruleset),
+	                        event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL, 1};
+}
+
+static void add_recent(struct summary *summary, const struct event *event, const char *action)
+{
+	struct refusal *recent = summary->recent, latest;
+	int at = 0;
+
+	while (at < MAX_RECENT - 1 && recent[at].action && !streq(recent[at].action, action))
+		at++;
+	latest = recent[at];
+	if (!latest.action || !streq(latest.action, action)) {
+		refusal_clear(&latest);
+		latest = refusal_of(summary, event, action);
+	}
+	memmove(recent + 1, recent, at * sizeof(*recent));
+	recent[0] = latest;
+}
+
 void summary_add(struct summary *summary, const struct event *event)
 {
 	_cleanup_free_ char *action = NULL;
 
+	if (event->op == OP_LOST)
+		summary->lost += event->count;
 	if (event->verdict < VERDICT_DENY || is_routine(event) ||
 	    is_listed_as_quiet(&summary->quiet, event))
 		return;
 	summary->audited |= event->verdict == VERDICT_WOULD_DENY;
 	action = event_action(event);
+	if (event->verdict == VERDICT_DENY)
+		add_recent(summary, event, action);
 	for_each(refusal, &summary->refusals) {
 		if (streq(refusal->action, action)) {
 			refusal->count++;
 			return;
 		}
 	}
-	if (summary->refusals.count == MAX_KEPT)
+	if (summary->refusals.count >= MAX_KEPT && event->op != OP_LIMIT)
 		summary->others++;
 	else
-		vec_push(&summary->refusals,
-		         {TAKE_PTR(action), event_advice(event, summary->ruleset),
-		          event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL, 1});
+		vec_push(&summary->refusals, refusal_of(summary, event, action));
 }
 
 /* Whether a resolver made this name up, from a search domain and a name that speaks for itself. */
@@ -119,7 +149,7 @@ static bool is_search_echo(const struct summary *summary, const char *name)
 	return false;
 }
 
-void summary_print(const struct summary *summary, uint64_t lost, FILE *out)
+void summary_print(const struct summary *summary, FILE *out)
 {
 	uint64_t others = summary->others;
 	unsigned shown = 0;
@@ -127,7 +157,7 @@ void summary_print(const struct summary *summary, uint64_t lost, FILE *out)
 	for_each(refusal, &summary->refusals) {
 		if (refusal->lookup && is_search_echo(summary, refusal->lookup))
 			continue;
-		if (shown == MAX_SHOWN) {
+		if (shown >= MAX_SHOWN && !startswith(refusal->action, op_names[OP_LIMIT])) {
 			others += refusal->count;
 			continue;
 		}
@@ -142,6 +172,33 @@ void summary_print(const struct summary *summary, uint64_t lost, FILE *out)
 	}
 	if (others)
 		fprintf(out, "  and %" PRIu64 " more; --audit FILE records them all\n", others);
-	if (lost)
-		fprintf(out, "cordon: %" PRIu64 " events came too fast to record\n", lost);
+	if (summary->lost)
+		fprintf(out, "cordon: %" PRIu64 " events came too fast to record\n", summary->lost);
+	if (!summary->usage.milliseconds)
+		return;
+	fprintf(out, "cordon: ran for %.1f s, and used %.1f s of CPU", (double)summary->usage.milliseconds / 1000,
+	        (double)summary->usage.cpu_milliseconds / 1000);
+	if (summary->usage.peak_memory)
+		fprintf(out, " and at most %.1f MiB of memory", (double)summary->usage.peak_memory / (1 << 20));
+	fputc('\n', out);
+}
+
+char *summary_explain(const struct summary *summary, const char *id)
+{
+	char *text = NULL;
+
+	for (const struct refusal *each = summary->recent; each < summary->recent + MAX_RECENT && each->action; each++) {
+		const char *option = startswith(each->advice, "allow with ");
+
+		if (each->lookup && is_search_echo(summary, each->lookup))
+			continue;
+		replace(&text, xformat("%s  %.300s\n", text ?: "The sandbox refused these, the latest first. A file that may not be read seems not\n"
+		                                           "to exist. Trying again, or by another way, will not help: do without, or tell the user.\n",
+		                       each->action));
+		if (option && (startswith(option, "--allow ") || startswith(option, "--write ")))
+			replace(&text, xformat("%s      the user can allow it, from outside: cordon grant %s %s\n", text, id, option));
+		else
+			replace(&text, xformat("%s      %s\n", text, each->advice));
+	}
+	return text ?: xstrdup("The sandbox has refused nothing. What failed, failed for another reason.\n");
 }

@@ -11,6 +11,13 @@ struct refusal {
 	uint64_t count;
 };
 
+/* Of a run in which a limit has bitten. */
+struct usage {
+	uint64_t milliseconds, cpu_milliseconds, peak_memory;
+};
+
+#define MAX_RECENT 10
+
 struct summary {
 	const struct ruleset *ruleset;
 	struct policy quiet_policy; /* the quiet list, as a policy that denies it */
@@ -18,6 +25,9 @@ struct summary {
 	strings search_domains;
 	VEC(struct refusal) refusals;
 	uint64_t others; /* that found no room in the list */
+	uint64_t lost;
+	struct refusal recent[MAX_RECENT]; /* the latest first */
+	struct usage usage;
 	bool audited;
 };
 
@@ -26,7 +36,10 @@ int summary_init(struct summary *summary, const struct ruleset *ruleset, const c
                  char **error);
 void summary_clear(struct summary *summary);
 void summary_add(struct summary *summary, const struct event *event);
-void summary_print(const struct summary *summary, uint64_t lost, FILE *out);
+void summary_print(const struct summary *summary, FILE *out);
+
+/* The latest refusals, for whoever is inside. */
+char *summary_explain(const struct summary *summary, const char *id);
 
 /* advice.c. What was tried, and what to do about it; both fit for a terminal. */
 char *event_action(const struct event *event);

@@ -1,23 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A sandbox's audit file: one JSON object a line, with repeats folded and losses counted. */
+/* One sandbox's events on their way to one place, with repeats folded and losses counted. */
 #pragma once
 
 #include "audit/event.h"
 
+/* Takes an object that stands for `events` events, or says that it cannot. */
+typedef bool deliver_fn(json_t *object, uint64_t events, void *context);
+
 struct trail {
-	int fd; /* negative if there is no file */
+	deliver_fn *deliver; /* NULL if there is no such place */
+	void *context;
 	const char *sandbox, *policy;
 	json_t *held; /* the latest event's fields, in case it repeats */
 	struct timespec held_time;
 	uint64_t held_count;
 	uint64_t unreported; /* lost, and not yet in a `lost` event */
-	uint64_t unwritten;  /* all that the file would not take */
-	int error;           /* why */
-	bool torn;           /* the file's last line is incomplete */
+	uint64_t unwritten;  /* all that the place would not take */
 };
 
+/* The event itself is only held: nothing of it is delivered before the next call. */
 void trail_add(struct trail *trail, const struct event *event, const char *rule_name);
-void trail_lose(struct trail *trail, uint64_t count);
 
-/* Writes what is held, and owns up to losses. */
+/* Delivers what is held, and owns up to losses. */
 void trail_flush(struct trail *trail);
+
+/* A file with one JSON object a line. */
+struct log_file {
+	int fd;
+	int error; /* why it last took nothing */
+	bool torn; /* its last line is incomplete */
+};
+
+bool log_file_deliver(json_t *object, uint64_t events, void *file);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <limits.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 int fd_read(int fd, size_t limit, char **ret, size_t *ret_size)
@@ -58,6 +59,45 @@ int file_write_at(int directory, const char *name, const char *text)
 	return fd < 0 || write(fd, text, strlen(text)) < 0 ? last_error() : 0;
 }
 
+int file_read_at(int directory, const char *name, char **ret)
+{
+	_cleanup_close_ int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? last_error() : fd_read(fd, 1 << 24, ret, NULL);
+}
+
+static int write_whole(int fd, const void *data, size_t size)
+{
+	ssize_t written = fd < 0 ? -1 : pwrite(fd, data, size, 0);
+
+	return written < 0 ? last_error() : (size_t)written < size ? -ENOSPC : 0;
+}
+
+int file_replace(const char *path, const void *data, size_t size)
+{
+	_cleanup_free_ char *draft = xformat("%s~", path);
+	_cleanup_close_ int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	int r = write_whole(fd, data, size);
+
+	if (!r && rename(draft, path) < 0)
+		r = last_error();
+	if (r < 0)
+		unlink(draft);
+	return r;
+}
+
+int memfd_with(const void *data, size_t size)
+{
+	_cleanup_close_ int fd = memfd_create("cordon", MFD_CLOEXEC);
+
+	return write_whole(fd, data, size) ?: TAKE_FD(fd);
+}
+
+int directory_unlock(const char *path, mode_t mode)
+{
+	return (mode & S_IRWXU) == S_IRWXU ? 0 : fchmodat(AT_FDCWD, path, (mode & 07777) | S_IRWXU, AT_SYMLINK_NOFOLLOW);
+}
+
 int tree_remove(const char *path)
 {
 	FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
@@ -71,8 +111,8 @@ int tree_remove(const char *path)
 
 		if (entry->fts_info != FTS_D)
 			r = remove(entry->fts_accpath);
-		else if ((entry->fts_statp->st_mode & S_IRWXU) != S_IRWXU)
-			r = fchmodat(AT_FDCWD, entry->fts_accpath, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+		else
+			r = directory_unlock(entry->fts_accpath, entry->fts_statp->st_mode);
 		if (r < 0 && errno != ENOENT && !error)
 			error = last_error();
 	}

@@ -14,6 +14,17 @@ char *file_first_line(const char *path);
 /* Writes to a file that exists, in one call, as the kernel's control files want. */
 int file_write_at(int directory, const char *name, const char *text);
 
+int file_read_at(int directory, const char *name, char **ret);
+
+/* Replaces a file that only its owner reads, whole or not at all. */
+int file_replace(const char *path, const void *data, size_t size);
+
+/* A descriptor of memory that holds a copy of the data, at its start. */
+int memfd_with(const void *data, size_t size);
+
+/* Lets its owner into a directory. Follows no link. */
+int directory_unlock(const char *path, mode_t mode);
+
 /* Removes a tree. Follows no link, and enters no other file system. */
 int tree_remove(const char *path);
 

@@ -15,6 +15,21 @@ static _printf_(2, 0) char *compose(int error, const char *format, va_list argum
 	return text_printable(must(text));
 }
 
+static char **captured;
+
+void log_capture(char **lines)
+{
+	captured = lines;
+}
+
+void log_plain(const char *text)
+{
+	if (captured)
+		replace(captured, xformat("%s%s\n", *captured ?: "", text));
+	else
+		fprintf(stderr, "%s\n", text);
+}
+
 void log_message(int error, const char *format, ...)
 {
 	_cleanup_free_ char *text = NULL;
@@ -23,7 +38,8 @@ void log_message(int error, const char *format, ...)
 	va_start(arguments, format);
 	text = compose(error, format, arguments);
 	va_end(arguments);
-	fprintf(stderr, "cordon: %s\n", text);
+	replace(&text, xformat("cordon: %s", text));
+	log_plain(text);
 }
 
 void set_message(char **message, int error, const char *format, ...)

@@ -7,6 +7,12 @@
 /* Prints "cordon: MESSAGE" to standard error. With `error`, errno is set to it for %m. */
 void log_message(int error, const char *format, ...) _printf_(2, 3);
 
+/* Until this is called with NULL, messages are added to *lines, a line each, and not printed. */
+void log_capture(char **lines);
+
+/* For an error that starts with its own place, as in a policy file. */
+void log_plain(const char *text);
+
 /* Replaces *message. For code that never logs, but knows more than an errno can say. */
 void set_message(char **message, int error, const char *format, ...) _printf_(3, 4);
 

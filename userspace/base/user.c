@@ -2,12 +2,16 @@
 
 #include "base/user.h"
 
+#include "base/file.h"
+#include "base/process.h"
 #include "base/text.h"
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 static const struct passwd *look_up(const char *name)
 {
@@ -39,6 +43,28 @@ int user_find(const char *name, struct user *ret)
 	return 0;
 }
 
+void homes_list(strings *out)
+{
+	_cleanup_free_ char *defaults = NULL;
+	const struct passwd *entry;
+	const char *base;
+
+	vec_push(out, xstrdup("/home/*"));
+	file_read("/etc/default/useradd", 1 << 16, &defaults, NULL);
+	base = field_of(defaults, "HOME=/");
+	if (base && strcspn(base, "/\n"))
+		vec_push(out, xformat("/%.*s/*", (int)strcspn(base, "\n"), base));
+	for (setpwent(); (entry = getpwent());) {
+		_cleanup_free_ char *home = path_absolute("/", entry->pw_dir);
+		struct stat status;
+
+		/* Accounts for services are given /bin and the like, which are not theirs. */
+		if (!streq(home, "/") && !endswith(home, "/*") && stat(home, &status) == 0 && status.st_uid == entry->pw_uid)
+			vec_push(out, TAKE_PTR(home));
+	}
+	endpwent();
+}
+
 void user_clear(struct user *user)
 {
 	free(user->name);
@@ -65,4 +91,16 @@ int user_become(const struct user *user)
 	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return last_error();
 	return 0;
+}
+
+int user_do(const struct user *user, int (*function)(void *), void *context)
+{
+	pid_t pid = fork();
+	int status;
+
+	if (!pid)
+		_exit(-(user_become(user) ?: prctl(PR_SET_DUMPABLE, 0) < 0 ? last_error() : function(context)));
+	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+		return last_error();
+	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }

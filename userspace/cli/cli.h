@@ -13,6 +13,13 @@ int command_explain(int argc, char **argv);
 int command_learn(int argc, char **argv);
 int command_tighten(int argc, char **argv);
 int command_import(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_log(int argc, char **argv);
+int command_stop(int argc, char **argv);
+int command_grant(int argc, char **argv);
+int command_why(int argc, char **argv);
+int command_daemon(int argc, char **argv);
+int command_reload(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_unload(int argc, char **argv);
 
@@ -24,6 +31,7 @@ enum {
 	OPTION_SETTING = 0x200, /* plus the setting */
 	OPTION_USER = 0x300,
 	OPTION_AUDIT,
+	OPTION_EXPORT,
 	OPTION_OWN, /* a command's own start here */
 };
 
@@ -43,6 +51,12 @@ enum {
 
 #define RUN_OPTIONS \
 	POLICY_OPTIONS, \
+	{"time", required_argument, NULL, OPTION_SETTING + SETTING_TIME}, \
+	{"memory", required_argument, NULL, OPTION_SETTING + SETTING_MEMORY}, \
+	{"cpu", required_argument, NULL, OPTION_SETTING + SETTING_CPU}, \
+	{"pids", required_argument, NULL, OPTION_SETTING + SETTING_PIDS}, \
+	{"ephemeral", no_argument, NULL, OPTION_SETTING + SETTING_EPHEMERAL}, \
+	{"export", required_argument, NULL, OPTION_EXPORT}, \
 	{"audit", required_argument, NULL, OPTION_AUDIT}, \
 	{"quiet", no_argument, NULL, 'q'}
 /* clang-format on */
@@ -65,6 +79,25 @@ int options_read(int argc, char **argv, const struct option *known, const char *
 
 /* For a command that takes nothing but --help. Returns as options_read() does. */
 int options_read_none(int argc, char **argv, const char *help);
+
+/* The same for a command whose options may also follow its other words, which optind then indexes. */
+int options_read_anywhere(int argc, char **argv, const struct option *known, const char *help,
+                          given_options *out);
+
+/* For a command that takes --help and `count` words. Returns as options_read() does. */
+int options_read_words(int argc, char **argv, const char *help, int count);
+
+/* The exit status for what one of those returned, if that was not 0. */
+static inline int exit_for_options(int result)
+{
+	return result < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+}
+
+/* Given what control_connect() returned: whether this is root, with no daemon to ask. */
+static inline bool acts_alone(int daemon)
+{
+	return !geteuid() && (daemon == -ENOENT || daemon == -ECONNREFUSED);
+}
 
 /* Loads the policies, adds the other options to them, and locates the plan. Logs its failures. */
 int options_make_plan(const given_options *given, struct plan *plan);

@@ -16,13 +16,11 @@ static const char help[] =
 int command_doctor(int argc, char **argv)
 {
 	_cleanup_(plan_clear) struct plan plan = {};
-	int r = options_read_none(argc, argv, help);
+	int r = options_read_words(argc, argv, help, 0);
 	struct utsname system;
 
-	if (!r && optind < argc)
-		r = log_error(EINVAL, "doctor takes no arguments");
 	if (r)
-		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+		return exit_for_options(r);
 	if (plan_locate(&plan, NULL) < 0 || session_run(&plan, &(struct run_options){}) != 0) {
 		puts("This host cannot enforce policies.");
 		return EXIT_FAILURE;

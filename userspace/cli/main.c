@@ -16,6 +16,13 @@ static const struct {
 	{"tighten", "drop the network allowances that audit logs never used", command_tighten},
 	{"import", "turn sandbox-runtime's or Claude Code's settings into a policy",
          command_import},
+	{"status", "list sandboxes, attached policies and counters", command_status},
+	{"log", "show audit events", command_log},
+	{"stop", "end a sandbox", command_stop},
+	{"grant", "widen a running sandbox", command_grant},
+	{"why", "inside a sandbox: say what it has refused", command_why},
+	{"daemon", "serve `run` for all users, and attach policies to cgroups", command_daemon},
+	{"reload", "apply changes to the attached policies", command_reload},
 	{"doctor", "say whether this host can enforce policies", command_doctor},
 	{"unload", "remove cordon from the kernel", command_unload},
 };

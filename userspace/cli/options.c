@@ -7,10 +7,10 @@ void given_options_clear(given_options *given)
 	free(given->items);
 }
 
-int options_read(int argc, char **argv, const struct option *known, const char *help,
-                 given_options *out)
+static int read_in_order(const char *order, int argc, char **argv, const struct option *known,
+                         const char *help, given_options *out)
 {
-	_cleanup_free_ char *letters = xstrdup("+:");
+	_cleanup_free_ char *letters = xformat("%s:", order);
 	int code;
 
 	for (const struct option *option = known; option->name; option++)
@@ -24,6 +24,8 @@ int options_read(int argc, char **argv, const struct option *known, const char *
 			fputs(help, stdout);
 			return 1;
 		}
+		while (at < optind - 1 && argv[at][0] != '-')
+			at++;
 		if (code == ':')
 			return log_error(EINVAL, "%s needs a value", argv[at]);
 		if (code == '?')
@@ -34,6 +36,18 @@ int options_read(int argc, char **argv, const struct option *known, const char *
 	return 0;
 }
 
+int options_read(int argc, char **argv, const struct option *known, const char *help,
+                 given_options *out)
+{
+	return read_in_order("+", argc, argv, known, help, out);
+}
+
+int options_read_anywhere(int argc, char **argv, const struct option *known, const char *help,
+                          given_options *out)
+{
+	return read_in_order("", argc, argv, known, help, out);
+}
+
 int options_read_none(int argc, char **argv, const char *help)
 {
 	static const struct option known[] = {{"help", no_argument, NULL, 'h'}, {}};
@@ -42,9 +56,18 @@ int options_read_none(int argc, char **argv, const char *help)
 	return options_read(argc, argv, known, help, &given);
 }
 
+int options_read_words(int argc, char **argv, const char *help, int count)
+{
+	int r = options_read_none(argc, argv, help);
+
+	if (!r && argc - optind != count)
+		r = log_error(EINVAL, "%s takes %s; see `cordon %s --help`", argv[0], count ? "one argument" : "no arguments", argv[0]);
+	return r;
+}
+
 static int apply(struct policy *policy, const struct given_option *given, char **error)
 {
-	static const struct option known[] = {POLICY_OPTIONS};
+	static const struct option known[] = {RUN_OPTIONS};
 	struct origin origin = {};
 
 	if (given->code < OPTION_LIST || given->code >= OPTION_USER)
@@ -53,7 +76,7 @@ static int apply(struct policy *policy, const struct given_option *given, char *
 		if (known[i].val == given->code)
 			origin.file = vec_push(&policy->labels, xformat("--%s", known[i].name));
 	if (given->code >= OPTION_SETTING)
-		return policy_set(policy, given->code - OPTION_SETTING, given->value, origin,
+		return policy_set(policy, given->code - OPTION_SETTING, given->value ?: "true", origin,
 		                  error);
 	return policy_add(policy, given->code - OPTION_LIST, given->value, origin, error);
 }

@@ -18,13 +18,19 @@ static const char help[] =
 	"      --socket PATH        a unix socket of the host's that may be used\n"
 	"      --listen WHO         none, loopback or any\n"
 	"      --mode MODE          enforce, or audit to log and not refuse\n"
+	"      --time DURATION      end it after this long, with status 124\n"
+	"      --memory SIZE        as in 4G or 75%\n"
+	"      --cpu PERCENT        of one CPU, as in 200%\n"
+	"      --pids NUMBER        processes and threads; each of these four may be none\n"
+	"      --ephemeral          its writes go to overlays, and die with the run\n"
+	"      --export FILE        but first go to FILE, as a patch of the working directory\n"
 	"      --audit FILE         append events to FILE as JSON lines\n"
 	"      --user USER          run as USER (default under sudo: whoever invoked it)\n"
 	"  -q, --quiet              print no summary\n"
 	"\n"
 	"Exits with the command's status; 125 if cordon failed and started nothing.\n"
 	"\n"
-	"Example: sudo cordon run --allow github.com -- make test\n";
+	"Example: cordon run --allow github.com -- make test\n";
 
 int run_options_read(int argc, char **argv, const struct option *known, const char *usage,
                      given_options *given, struct run_options *ret)
@@ -39,6 +45,8 @@ int run_options_read(int argc, char **argv, const struct option *known, const ch
 	for_each(option, given) {
 		if (option->code == OPTION_AUDIT)
 			ret->audit_file = option->value;
+		if (option->code == OPTION_EXPORT)
+			ret->export_file = option->value;
 		ret->quiet |= option->code == 'q';
 	}
 	return 0;

@@ -2,23 +2,29 @@
 
 #include "cli/cli.h"
 
-#include "sandbox/lease.h"
+#include "lease/lease.h"
 
 static const char help[] =
 	"Usage: cordon unload\n"
 	"\n"
 	"Removes cordon's programs and maps from the kernel, where they stay between runs.\n"
-	"Refuses while a sandbox exists.\n"
+	"Attached policies go too, and a running daemon ends. Refuses while a sandbox exists.\n"
 	"\n"
 	"Example: sudo cordon unload\n";
 
 int command_unload(int argc, char **argv)
 {
-	int r = options_read_none(argc, argv, help);
+	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
+	int r = options_read_words(argc, argv, help, 0);
+	_cleanup_close_ int daemon = r ? -EBADF : control_connect();
 
-	if (!r && optind < argc)
-		r = log_error(EINVAL, "unload takes no arguments");
 	if (r)
-		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
-	return leases_unload() < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+		return exit_for_options(r);
+	if (daemon < 0)
+		return leases_unload() < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (control_call(daemon, &(struct request){.verb = VERB_UNLOAD}, &reply) < 0)
+		return EXIT_FAILURE;
+	/* It holds the maps until it has gone. */
+	control_await(daemon, NULL, NULL, &reply);
+	return EXIT_SUCCESS;
 }

@@ -13,13 +13,13 @@
 #define PIN_ROOT BPFFS "/cordon"
 
 struct kernel {
-	int sandboxes, policies, rings, doors;
+	int policies, rings, runs, names, doors, made;
+	/* The kernel's own memory. A child does not inherit it. */
+	struct sandbox *sandboxes;
+	struct host_state *state;
 };
 
-#define KERNEL_CLOSED                                                                              \
-	{                                                                                          \
-		-EBADF, -EBADF, -EBADF, -EBADF                                                     \
-	}
+#define KERNEL_CLOSED {-EBADF, -EBADF, -EBADF, -EBADF, -EBADF, -EBADF}
 
 /* host.c: what can be told without loading anything. Each failure says how to mend it. */
 int host_check(void);
@@ -37,28 +37,66 @@ int kernel_peek(struct kernel *ret);
 void kernel_close(struct kernel *kernel);
 int kernel_unload(void);
 
+/* How many programs the kernel says are attached. */
+unsigned kernel_count_hooks(void);
+
+/* Drops the pins of every other ABI. Only for when none of its sandboxes is left. */
+void kernel_drop_other_versions(void);
+
+/* Gives a cgroup the programs that others, such as systemd, have attached to another. */
+int kernel_copy_filters(int from_cgroup, int to_cgroup);
+
 /* publish.c */
 
-/* Binds sandbox->cgroup from now on. Returns the descriptor of the sandbox's ring. */
-int kernel_publish(const struct kernel *kernel, const struct sandbox *sandbox,
-                   const struct tables *tables);
+/* Takes a free slot for a run. The caller keeps other takers out. */
+int kernel_reserve(const struct kernel *kernel);
+uint32_t kernel_new_id(const struct kernel *kernel);
 
-/* Only for a cgroup that is empty. Does nothing for one that was never published. */
-void kernel_withdraw(const struct kernel *kernel, uint64_t cgroup);
+/* Puts tables in a slot, in place of any that it had. Hooks see all of the one or of the other. */
+int kernel_set_tables(const struct kernel *kernel, uint32_t slot, const struct tables *tables);
+int kernel_set_terms(const struct kernel *kernel, uint32_t slot, const struct terms *terms);
+int kernel_make_ring(const struct kernel *kernel, uint32_t slot);
 
-/* How many of a sandbox's events have found no room so far. */
-uint64_t kernel_lost(const struct kernel *kernel, uint64_t cgroup);
+/* Makes a run's slot bind its cgroup. */
+int kernel_bind(const struct kernel *kernel, uint32_t slot);
 
-/* reader.c: the ring buffer */
+/* Frees a slot that binds no process. */
+void kernel_withdraw(const struct kernel *kernel, uint32_t slot);
 
-struct reader;
+/* Waits until every hook that is running has ended. */
+int kernel_settle(const struct kernel *kernel);
 
-/* `size` covers the record's texts. */
-typedef void record_fn(const struct record *record, size_t size, void *context);
+/* attach.c: the tree of names by which attached policies bind. */
 
-int reader_open(int fd, struct reader **ret);
+unsigned kernel_side(const struct kernel *kernel);
+
+/* These two work on the side that is not in force. `target` is a path, or a unit's name. */
+int kernel_clear_names(const struct kernel *kernel);
+int kernel_add_name(const struct kernel *kernel, const char *target, unsigned index);
+void kernel_turn_over(const struct kernel *kernel);
+
+struct slots {
+	uint32_t items[2 * MAX_STACK];
+	size_t count;
+};
+
+/* The slots that bind a cgroup, as bpf/stack.c finds them. */
+int kernel_slots_of(const struct kernel *kernel, const char *cgroup, struct slots *ret);
+
+/* reader.c: a ring buffer. Positions count bytes from its beginning. */
+
+struct reader {
+	int fd;
+	uint64_t *consumed;
+	const uint64_t *produced;
+};
+
+int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret);
 void reader_close(struct reader *reader);
+uint64_t reader_end(const struct reader *reader);
 
-/* Hands over a bounded number of records, so that a flood starves nothing. True if more may wait.
- */
-bool reader_drain(struct reader *reader, record_fn *handle, void *context);
+/* Copies out the record at *position, and moves that past it. Returns its size, or 0 if none is there. */
+size_t reader_read(const struct reader *reader, uint64_t *position, struct record *ret);
+
+/* Gives the room before a position back to the kernel. */
+void reader_commit(struct reader *reader, uint64_t position);

@@ -13,8 +13,8 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -56,8 +56,10 @@ static int make_directories(void)
 	return 0;
 }
 
+/* Returns how many. */
 static int attach_all(struct bpf_object *object, const char *directory)
 {
+	int count = 0;
 	_cleanup_close_ int cgroup = open(host_cgroup_root(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct bpf_program *program;
 
@@ -67,25 +69,31 @@ static int attach_all(struct bpf_object *object, const char *directory)
 
 		if (!bpf_program__autoload(program))
 			continue;
-		if (bpf_program__type(program) == BPF_PROG_TYPE_LSM)
-			link = bpf_program__attach_lsm(program);
-		else
+		if (startswith(bpf_program__section_name(program), "cgroup"))
 			link = bpf_program__attach_cgroup(program, cgroup);
+		else
+			link = bpf_program__attach(program);
 		if (!link || bpf_link__pin(link, pin) < 0)
 			return log_error(errno, "the kernel refuses to attach %s: %m",
 			                 bpf_program__section_name(program));
+		count++;
 	}
-	return 0;
+	return count;
 }
 
-static void drop_other_hooks(void)
+static void drop_all_but(const char *pattern, const char *kept)
 {
 	_cleanup_(globfree) glob_t found = {};
 
-	glob(PINS "/hooks-*", 0, NULL, &found);
+	glob(pattern, 0, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++)
-		if (!streq(found.gl_pathv[i], HOOKS))
+		if (!streq(found.gl_pathv[i], kept))
 			tree_remove(found.gl_pathv[i]);
+}
+
+void kernel_drop_other_versions(void)
+{
+	drop_all_but(PIN_ROOT "/v*", PINS);
 }
 
 static int load(void)
@@ -122,36 +130,82 @@ static int load(void)
 	return r;
 }
 
+/* No child inherits it: a proxy must not be able to change what the kernel enforces. */
+static void *map_memory(const char *pin, size_t size)
+{
+	_cleanup_close_ int fd = bpf_obj_get(pin);
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (memory != MAP_FAILED && madvise(memory, size, MADV_DONTFORK) == 0)
+		return memory;
+	if (memory != MAP_FAILED)
+		munmap(memory, size);
+	return NULL;
+}
+
 int kernel_peek(struct kernel *ret)
 {
-	ret->sandboxes = bpf_obj_get(MAPS "/sandboxes");
-	ret->policies = bpf_obj_get(MAPS "/policies");
-	ret->rings = bpf_obj_get(MAPS "/rings");
-	ret->doors = bpf_obj_get(MAPS "/doors");
-	return MIN(MIN(ret->sandboxes, ret->policies), MIN(ret->rings, MIN(ret->doors, 0)));
+	*ret = (struct kernel){
+		bpf_obj_get(MAPS "/policies"), bpf_obj_get(MAPS "/rings"), bpf_obj_get(MAPS "/runs"),
+		bpf_obj_get(MAPS "/names"), bpf_obj_get(MAPS "/doors"), bpf_obj_get(MAPS "/made"),
+		map_memory(MAPS "/sandboxes", SLOTS * sizeof(struct sandbox)),
+		map_memory(MAPS "/host", sizeof(struct host_state)),
+	};
+	if ((ret->policies | ret->rings | ret->runs | ret->names | ret->doors | ret->made) >= 0 &&
+	    ret->sandboxes && ret->state)
+		return 0;
+	kernel_close(ret);
+	return last_error();
 }
 
 int kernel_open(struct kernel *ret)
 {
-	int r;
+	int r, attached = 0;
 
 	libbpf_set_print(print_libbpf);
 	r = make_directories();
 	if (r >= 0 && access(HOOKS, F_OK) < 0)
-		r = load();
+		r = attached = load();
 	if (r < 0)
 		return r;
-	drop_other_hooks();
+	drop_all_but(PINS "/hooks-*", HOOKS);
 	r = kernel_peek(ret);
-	return r < 0 ? log_error(r, "cannot open the maps in " MAPS ": %m") : 0;
+	if (r < 0)
+		return log_error(r, "cannot open the maps in " MAPS ": %m");
+	ret->state->hooks = attached ? (unsigned)attached : ret->state->hooks;
+	return 0;
+}
+
+unsigned kernel_count_hooks(void)
+{
+	_cleanup_(globfree) glob_t found = {};
+	unsigned count = 0;
+
+	glob(PINS "/hooks-*/*", GLOB_NOSORT, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		_cleanup_close_ int link = bpf_obj_get(found.gl_pathv[i]);
+		struct bpf_link_info info = {};
+		uint32_t size = sizeof(info);
+
+		/* A link to a cgroup can be detached and stay pinned. */
+		count += link >= 0 && bpf_obj_get_info_by_fd(link, &info, &size) == 0 &&
+		         (info.type != BPF_LINK_TYPE_CGROUP || info.cgroup.cgroup_id);
+	}
+	return count;
 }
 
 void kernel_close(struct kernel *kernel)
 {
-	closep(&kernel->sandboxes);
 	closep(&kernel->policies);
 	closep(&kernel->rings);
+	closep(&kernel->runs);
+	closep(&kernel->names);
 	closep(&kernel->doors);
+	closep(&kernel->made);
+	if (kernel->sandboxes)
+		munmap(TAKE_PTR(kernel->sandboxes), SLOTS * sizeof(struct sandbox));
+	if (kernel->state)
+		munmap(TAKE_PTR(kernel->state), sizeof(struct host_state));
 }
 
 int kernel_unload(void)

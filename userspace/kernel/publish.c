@@ -8,66 +8,132 @@ static int make_rows(const struct tables *tables)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_INNER_MAP | BPF_F_RDONLY_PROG);
 	_cleanup_free_ uint32_t *keys = xcalloc(tables->count, sizeof(uint32_t));
+	union row layout = {.cells = {}};
 	uint32_t count = tables->count;
 	_cleanup_close_ int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "cordon_rows", sizeof(*keys),
 	                                         sizeof(union row), count, &options);
 
+	layout.layout = tables->layout;
 	for (uint32_t i = 0; i < count; i++)
 		keys[i] = i;
 	if (map < 0 || bpf_map_update_batch(map, keys, tables->rows, &count, NULL) < 0 ||
+	    bpf_map_update_elem(map, &(uint32_t){LAYOUT_ROW}, &layout, BPF_ANY) < 0 ||
 	    bpf_map_freeze(map) < 0)
 		return last_error();
 	return TAKE_FD(map);
 }
 
-/* The sandbox's entry goes in first and out last: without its tables, it refuses everything. */
-static int publish(const struct kernel *kernel, const struct sandbox *sandbox,
-                   const struct tables *tables)
+static int checked(int r)
 {
-	_cleanup_close_ int rows = make_rows(tables), ring = -EBADF;
-	const __u64 *cgroup = &sandbox->cgroup;
+	return r < 0 ? log_error(r, "cannot load the policy into the kernel: %m") : 0;
+}
 
-	if (rows < 0)
-		return rows;
-	ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, RING_SIZE, NULL);
-	if (ring < 0 || bpf_map_update_elem(kernel->sandboxes, cgroup, sandbox, BPF_NOEXIST) < 0 ||
-	    bpf_map_update_elem(kernel->policies, cgroup, &rows, BPF_ANY) < 0 ||
-	    bpf_map_update_elem(kernel->rings, cgroup, &ring, BPF_ANY) < 0)
-		return last_error();
+uint32_t kernel_new_id(const struct kernel *kernel)
+{
+	uint32_t id;
+
+	do
+		id = __atomic_add_fetch(&kernel->state->last_id, 1, __ATOMIC_SEQ_CST);
+	while (!id);
+	return id;
+}
+
+int kernel_reserve(const struct kernel *kernel)
+{
+	for (int slot = SLOT_FIRST_RUN; slot < SLOTS; slot++)
+		if (!__atomic_load_n(&kernel->sandboxes[slot].id, __ATOMIC_ACQUIRE))
+			return slot;
+	return log_error(E2BIG, "%d sandboxes are running, which is the limit", MAX_SANDBOXES);
+}
+
+int kernel_set_tables(const struct kernel *kernel, uint32_t slot, const struct tables *tables)
+{
+	_cleanup_close_ int rows = make_rows(tables);
+
+	return checked(rows < 0 ? rows : bpf_map_update_elem(kernel->policies, &slot, &rows, BPF_ANY));
+}
+
+static void forget_doors(const struct kernel *kernel, const struct sandbox *sandbox)
+{
+	const struct sandbox *twin = sandbox->attached ? &kernel->sandboxes[sandbox->slot ^ 1] : NULL;
+
 	for (int i = 0; i < DOORS; i++)
-		if (sandbox->doors[i].port &&
-		    bpf_map_update_elem(kernel->doors, &sandbox->doors[i].cookie, cgroup,
-		                        BPF_NOEXIST) < 0)
-			return last_error();
-	return TAKE_FD(ring);
+		if (sandbox->terms.doors[i].port &&
+		    (!twin || twin->terms.doors[i].cookie != sandbox->terms.doors[i].cookie))
+			bpf_map_delete_elem(kernel->doors, &sandbox->terms.doors[i].cookie);
 }
 
-int kernel_publish(const struct kernel *kernel, const struct sandbox *sandbox,
-                   const struct tables *tables)
+int kernel_set_terms(const struct kernel *kernel, uint32_t slot, const struct terms *terms)
 {
-	int r = publish(kernel, sandbox, tables);
+	struct sandbox *sandbox = &kernel->sandboxes[slot];
 
-	if (r == -E2BIG)
-		return log_error(r, "%d sandboxes are running, which is the limit", MAX_SANDBOXES);
-	return r < 0 ? log_error(r, "cannot load the policy into the kernel: %m") : r;
-}
-
-void kernel_withdraw(const struct kernel *kernel, uint64_t cgroup)
-{
-	struct sandbox sandbox;
-
-	if (bpf_map_lookup_elem(kernel->sandboxes, &cgroup, &sandbox) < 0)
-		return;
+	forget_doors(kernel, sandbox);
+	sandbox->terms = *terms;
 	for (int i = 0; i < DOORS; i++)
-		bpf_map_delete_elem(kernel->doors, &sandbox.doors[i].cookie);
-	bpf_map_delete_elem(kernel->rings, &cgroup);
-	bpf_map_delete_elem(kernel->policies, &cgroup);
-	bpf_map_delete_elem(kernel->sandboxes, &cgroup);
+		if (terms->doors[i].port &&
+		    bpf_map_update_elem(kernel->doors, &terms->doors[i].cookie, &sandbox->id, BPF_ANY) < 0)
+			return checked(last_error());
+	return 0;
 }
 
-uint64_t kernel_lost(const struct kernel *kernel, uint64_t cgroup)
+int kernel_make_ring(const struct kernel *kernel, uint32_t slot)
 {
-	struct sandbox sandbox;
+	_cleanup_close_ int ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, RING_SIZE, NULL);
 
-	return bpf_map_lookup_elem(kernel->sandboxes, &cgroup, &sandbox) < 0 ? 0 : sandbox.lost;
+	return checked(ring < 0 ? ring : bpf_map_update_elem(kernel->rings, &slot, &ring, BPF_ANY));
+}
+
+static void next_generation(const struct kernel *kernel)
+{
+	__atomic_add_fetch(&kernel->state->generation, 2, __ATOMIC_SEQ_CST);
+}
+
+int kernel_bind(const struct kernel *kernel, uint32_t slot)
+{
+	int r = bpf_map_update_elem(kernel->runs, &kernel->sandboxes[slot].cgroup, &slot, BPF_NOEXIST);
+
+	next_generation(kernel);
+	return checked(r);
+}
+
+/* What it made and moved elsewhere, or what nobody cleared away. */
+static void forget_made(const struct kernel *kernel, uint32_t id)
+{
+	struct inode_key keys[256];
+	struct owner owners[ELEMENTS(keys)];
+	uint32_t bucket, *from = NULL;
+
+	for (int r = 0; !r; from = &bucket) {
+		uint32_t count = ELEMENTS(keys);
+
+		r = bpf_map_lookup_batch(kernel->made, from, &bucket, keys, owners, &count, NULL);
+		for (uint32_t i = 0; (!r || r == -ENOENT) && i < count; i++)
+			if (owners[i].ids[0] == id)
+				bpf_map_delete_elem(kernel->made, &keys[i]);
+	}
+}
+
+/* Each removal from a map of maps waits for the hooks that are running. The id goes last. */
+void kernel_withdraw(const struct kernel *kernel, uint32_t slot)
+{
+	struct sandbox *sandbox = &kernel->sandboxes[slot];
+
+	if (sandbox->cgroup)
+		bpf_map_delete_elem(kernel->runs, &sandbox->cgroup);
+	next_generation(kernel);
+	forget_doors(kernel, sandbox);
+	if (sandbox->made)
+		forget_made(kernel, sandbox->id);
+	bpf_map_delete_elem(kernel->rings, &slot);
+	bpf_map_delete_elem(kernel->policies, &slot);
+	memset(&sandbox->slot, 0, sizeof(*sandbox) - offsetof(struct sandbox, slot));
+	__atomic_store_n(&sandbox->id, 0, __ATOMIC_RELEASE);
+}
+
+/* So does each update of one, and no process has slot 0. */
+int kernel_settle(const struct kernel *kernel)
+{
+	union row rows[LAYOUT_ROW + 1] = {};
+
+	return kernel_set_tables(kernel, 0, &(struct tables){.rows = rows, .count = ELEMENTS(rows)});
 }

@@ -1,47 +1,72 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * libbpf's reader is not used for two reasons. It frees a record's room as soon as it has handed it
+ * over, which leaves no moment to note that for a successor. And its memory would be inherited by
+ * every proxy.
+ */
 
 #include "kernel/kernel.h"
 
-#include <bpf/libbpf.h>
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 
-#define BATCH 4096
+/* After the producer's page the data is mapped twice, so no record wraps round. */
+#define DATA_SIZE(page) ((page) + 2 * (size_t)RING_SIZE)
 
-struct reader {
-	struct ring_buffer *buffer;
-	record_fn *handle;
-	void *context;
-	int left;
-};
-
-static int on_record(void *context, void *data, size_t size)
+static void *map_part(int fd, size_t size, int protection, size_t offset)
 {
-	struct reader *reader = context;
+	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, (off_t)offset);
 
-	if (size >= offsetof(struct record, text))
-		reader->handle(data, size, reader->context);
-	return --reader->left ? 0 : -EAGAIN;
+	return memory == MAP_FAILED || madvise(memory, size, MADV_DONTFORK) < 0 ? NULL : memory;
 }
 
-int reader_open(int fd, struct reader **ret)
+int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret)
 {
-	_cleanup_free_ struct reader *reader = xcalloc(1, sizeof(*reader));
+	size_t page = getpagesize();
+	uint32_t id;
 
-	reader->buffer = ring_buffer__new(fd, on_record, reader, NULL);
-	if (!reader->buffer)
-		return log_error(errno, "cannot map the ring buffer: %m");
-	*ret = TAKE_PTR(reader);
-	return 0;
+	*ret = (struct reader){bpf_map_lookup_elem(kernel->rings, &slot, &id) ?: bpf_map_get_fd_by_id(id)};
+	if (ret->fd < 0)
+		return log_error(ret->fd, "cannot open the ring buffer: %m");
+	ret->consumed = map_part(ret->fd, page, PROT_READ | PROT_WRITE, 0);
+	ret->produced = map_part(ret->fd, DATA_SIZE(page), PROT_READ, page);
+	return ret->consumed && ret->produced ? 0 : log_error(errno, "cannot map the ring buffer: %m");
 }
 
 void reader_close(struct reader *reader)
 {
-	if (reader)
-		ring_buffer__free(reader->buffer);
-	free(reader);
+	size_t page = getpagesize();
+
+	if (reader->consumed)
+		munmap(TAKE_PTR(reader->consumed), page);
+	if (reader->produced)
+		munmap((void *)TAKE_PTR(reader->produced), DATA_SIZE(page));
+	closep(&reader->fd);
 }
 
-bool reader_drain(struct reader *reader, record_fn *handle, void *context)
+uint64_t reader_end(const struct reader *reader)
 {
-	*reader = (struct reader){reader->buffer, handle, context, BATCH};
-	return ring_buffer__consume(reader->buffer) == -EAGAIN;
+	return __atomic_load_n(reader->produced, __ATOMIC_ACQUIRE);
+}
+
+size_t reader_read(const struct reader *reader, uint64_t *position, struct record *ret)
+{
+	const char *header = (const char *)reader->produced + getpagesize() + *position % RING_SIZE;
+	uint32_t size;
+
+	if (*position >= reader_end(reader))
+		return 0;
+	size = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
+	if (size & BPF_RINGBUF_BUSY_BIT)
+		return 0;
+	*position += roundup(size + BPF_RINGBUF_HDR_SZ, 8);
+	size = MIN(size, sizeof(*ret));
+	memcpy(ret, header + BPF_RINGBUF_HDR_SZ, size);
+	return size;
+}
+
+void reader_commit(struct reader *reader, uint64_t position)
+{
+	__atomic_store_n(reader->consumed, position, __ATOMIC_SEQ_CST);
 }

@@ -132,6 +132,8 @@ int policy_check_for_daemon(const struct policy *policy, char **error)
 	for (int setting = SETTING_TIME; setting <= SETTING_EPHEMERAL; setting++)
 		if (policy->settings[setting].text)
 			return fail_at(error, &policy->settings[setting].origin, cause);
+	for_each(credential, &policy->credentials)
+		return fail_at(error, &credential->fields[FIELD_NAME].items->origin, cause);
 	if (!policy->lists[LIST_ATTACH].count)
 		return fail_at(error, &((struct origin){policy->labels.items[0], 1, 1}),
 		               "it binds nothing; add 'attach: {cgroups: [agents.slice]}'");

@@ -335,9 +335,12 @@ int automaton_build(const struct trie *trie, struct tables *ret)
 			return -E2BIG;
 	}
 
-	for_each(state, &builder.states)
+	for_each(state, &builder.states) {
+		if (builder.rows.count == LAYOUT_ROW)
+			vec_push(&builder.rows, {});
 		if (state->is_node)
 			place_node(&builder, state);
+	}
 	cells = place_states(&builder);
 	if (cells >= TARGET_NODE)
 		return -E2BIG;

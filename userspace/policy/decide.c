@@ -4,52 +4,21 @@
 #include "policy/decide.h"
 
 #include "base/file.h"
+#include "base/mounts.h"
 #include "policy/pattern.h"
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-struct mount {
-	uint64_t id;
-	const char *device, *root, *point;
-};
-
-/* mountinfo writes white space and backslashes as \ooo. */
-static const char *unescape(char *field)
-{
-	char *out = field;
-
-	for (const char *in = field; *in; out++) {
-		if (in[0] == '\\' && strspn(in + 1, "01234567") >= 3) {
-			*out = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
-			in += 4;
-		} else {
-			*out = *in++;
-		}
-	}
-	*out = 0;
-	return field;
-}
-
 /* Appends every path at which the host shows `path`, which lies on the mount `id`. */
 static void find_aliases(const char *path, uint64_t id, strings *out)
 {
-	_cleanup_free_ char *table = NULL, *inside = NULL;
-	VEC(struct mount) mounts = {};
+	_cleanup_(mount_table_clear) struct mount_table table = {};
+	_cleanup_free_ char *inside = NULL;
 	const char *device = NULL;
-	char *rest, *line;
 
-	file_read("/proc/self/mountinfo", SIZE_MAX, &table, NULL);
-	for (rest = table; (line = strsep(&rest, "\n"));) {
-		char *fields[5];
-
-		for (size_t i = 0; i < ELEMENTS(fields); i++)
-			fields[i] = strsep(&line, " ");
-		if (line)
-			vec_push(&mounts, {strtoull(fields[0], NULL, 10), fields[2],
-			                   unescape(fields[3]), unescape(fields[4])});
-	}
-	for_each(mount, &mounts) {
+	mount_table_read(&table);
+	for_each(mount, &table.mounts) {
 		if (mount->id == id && path_within(path, mount->point)) {
 			device = mount->device;
 			replace(&inside,
@@ -57,13 +26,12 @@ static void find_aliases(const char *path, uint64_t id, strings *out)
 			replace(&inside, path_absolute("/", inside));
 		}
 	}
-	for_each(mount, &mounts)
+	for_each(mount, &table.mounts)
 		if (device && streq(mount->device, device) && path_within(inside, mount->root))
 			vec_push(out,
 			         xformat("%s%s", mount->point, path_within(inside, mount->root)));
 	if (!out->count)
 		vec_push(out, xstrdup(path));
-	free(mounts.items);
 }
 
 struct look {
@@ -114,6 +82,11 @@ static struct decision decide_place(const struct ruleset *ruleset, const char *p
 		ruling_add(&ruling, &cursor, access);
 	}
 	refusal = ruling_refusal(&ruling, access);
+	/* What exists already is not the sandbox's own. */
+	if (refusal == WALL_UNLISTED && ruling.scratch && !look->exists && access != ACCESS_CONNECT)
+		return (struct decision){true, ruling.scratch};
+	if (policy_guards(ruleset->policy))
+		return (struct decision){!ruling.bar, ruling.bar ?: WALL_OWN};
 	return (struct decision){!refusal, refusal ?: ruling.grant};
 }
 
@@ -172,10 +145,7 @@ struct decision decide_socket(const struct ruleset *ruleset, const char *path)
 	snprintf(cursor.name, sizeof(cursor.name), "%s", path + 1);
 	for (char *slash; (slash = strchr(cursor.name, '/'));)
 		*slash = 1;
-	rule = cursor_start(&cursor, &ruleset->tables, ruleset->tables.layout.abstract_root, 0) &&
-	                       cursor_enter(&cursor, &ruleset->tables, false)
-	               ? cursor_grant(&cursor, ACCESS_CONNECT)
-	               : RULE_NONE;
+	rule = match_abstract(&cursor, &ruleset->tables);
 	return (struct decision){rule, rule ?: WALL_UNLISTED};
 }
 

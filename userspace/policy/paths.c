@@ -2,6 +2,7 @@
 /* Compiles the path rules: expands each entry, follows the links that it may, and ranks the
  * results. */
 
+#include "base/file.h"
 #include "policy/automaton.h"
 #include "policy/pattern.h"
 #include "policy/ruleset.h"
@@ -23,22 +24,67 @@ static void spellings_clear(spellings *list)
 	free(list->items);
 }
 
-static void add_spellings(spellings *list, const struct ruleset *ruleset, const struct entry *entry,
-                          enum path_kind kind, link_filter *follow)
+static void add_in_scope(spellings *list, const struct ruleset *ruleset, const struct scope *scope,
+                         const struct entry *entry, enum path_kind kind, link_filter *follow)
 {
-	_cleanup_free_ char *pattern = NULL;
+	_cleanup_free_ char *pattern = pattern_expand(entry->text, scope);
 	strings found = {};
 
-	if (kind == PATH_SOCKET && entry->text[0] == '@') {
-		vec_push(list, {xstrdup(entry->text), 0, entry, kind});
-		return;
-	}
-	pattern = pattern_expand(entry->text, ruleset->scope);
 	if (pattern)
 		pattern_resolve(pattern, follow, (void *)ruleset, &found);
 	for_each(each, &found)
 		vec_push(list, {*each, pattern_specificity(*each), entry, kind});
 	free(found.items);
+}
+
+static bool has_wildcard_for(const strings *homes, const char *home)
+{
+	_cleanup_free_ char *pattern = path_absolute(home, "../*");
+
+	for_each(each, homes)
+		if (streq(*each, pattern))
+			return true;
+	return false;
+}
+
+/* A home that a wildcard covers adds spellings of its own only if it has links on the way. */
+static void add_for_homes(spellings *list, const struct ruleset *ruleset, const struct entry *entry,
+                          enum path_kind kind, link_filter *follow)
+{
+	const strings *homes = ruleset->scope->homes;
+
+	for_each(home, homes) {
+		_cleanup_free_ char *text = xformat("%s%s", *home, entry->text + 1);
+		struct scope scope = {"/", *home};
+		size_t first = list->count;
+		bool wild = endswith(*home, "/*");
+
+		add_in_scope(list, ruleset, &scope, wild ? &(struct entry){text} : entry, kind, follow);
+		for (size_t i = first; i < list->count; i++)
+			list->items[i].entry = entry;
+		if (!wild && list->count == first + 1 && has_wildcard_for(homes, *home))
+			free(list->items[--list->count].pattern);
+	}
+}
+
+static void add_spellings(spellings *list, const struct ruleset *ruleset, const struct entry *entry,
+                          enum path_kind kind, link_filter *follow)
+{
+	if (kind == PATH_SOCKET && entry->text[0] == '@')
+		vec_push(list, {xstrdup(entry->text), 0, entry, kind});
+	else if (entry->text[0] == '~' && ruleset->scope->homes)
+		add_for_homes(list, ruleset, entry, kind, follow);
+	else
+		add_in_scope(list, ruleset, ruleset->scope, entry, kind, follow);
+}
+
+/* A restriction for everyone must not let one user hide what belongs to others. */
+static bool leads_to_its_owners(const char *link, void *context)
+{
+	struct stat own, target;
+
+	return lstat(link, &own) == 0 &&
+	       (!own.st_uid || (stat(link, &target) == 0 && target.st_uid == own.st_uid));
 }
 
 static bool is_option(const struct entry *entry)
@@ -70,8 +116,9 @@ bool ruleset_trusts_link(const char *link, void *context)
 		_cleanup_(trie_clear) struct trie trie;
 
 		trie_init(&trie);
-		for_each(entry, &ruleset->policy->lists[PATH_WRITE])
-			add_spellings(&list, ruleset, entry, PATH_WRITE, NULL);
+		for (int kind = PATH_WRITE; kind <= PATH_SCRATCH; kind++)
+			for_each(entry, &ruleset->policy->lists[kind])
+				add_spellings(&list, ruleset, entry, PATH_WRITE, NULL);
 		for_each(spelling, &list)
 			trie_add(&trie, spelling->pattern, PATH_WRITE, RULE_FIRST);
 		if (automaton_build(&trie, &ruleset->writable) < 0)
@@ -104,6 +151,7 @@ static int blame_wildcards(const spellings *list, char **error)
 int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 {
 	static const struct entry everything = {"/", {"builtin:readable"}};
+	link_filter *for_restrictions = ruleset->scope->homes ? leads_to_its_owners : NULL;
 	_cleanup_(spellings_clear) spellings list = {};
 	_cleanup_(trie_clear) struct trie trie;
 
@@ -111,7 +159,7 @@ int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 	for (int kind = 0; kind < PATH_KINDS; kind++)
 		for_each(entry, &ruleset->policy->lists[kind])
 			add_spellings(&list, ruleset, entry, kind,
-			              kind >= PATH_READONLY ? NULL : ruleset_trusts_link);
+			              kind >= PATH_READONLY ? for_restrictions : ruleset_trusts_link);
 	if (!ruleset->policy->limits_reading)
 		add_spellings(&list, ruleset, &everything, PATH_READ, NULL);
 

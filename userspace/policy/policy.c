@@ -9,6 +9,7 @@
 #include "policy/destination.h"
 #include "policy/limits.h"
 #include "policy/pattern.h"
+#include "policy/registry.h"
 #include <fnmatch.h>
 #include <stdarg.h>
 
@@ -45,6 +46,8 @@ static int check_entry(int list, const char *text, char **cause)
 		return fail(cause, EINVAL, "an entry is empty; remove it");
 	if (list < PATH_KINDS || (list == LIST_QUIET && pattern_is_path(text)))
 		return pattern_check(text, list == PATH_SOCKET, cause);
+	if (list == LIST_ALLOW && registry_find(text))
+		return 0;
 	if (list == LIST_ALLOW || list == LIST_BLOCK || list == LIST_QUIET)
 		return destination_parse(text, list != LIST_ALLOW, &destination, cause);
 	if (list == LIST_ATTACH)

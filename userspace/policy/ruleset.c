@@ -9,6 +9,7 @@ static const char *const wall_names[RULE_FIRST] = {
 	[WALL_LISTEN] = "listen",     [WALL_OUTSIDE] = "outside",   [WALL_KERNEL] = "kernel",
 	[WALL_TERMINAL] = "terminal", [WALL_QUOTA] = "quota",       [WALL_OWN] = "own",
 	[WALL_DISK] = "disk",         [WALL_ADDRESS] = "address",   [WALL_PROXY] = "proxy",
+	[WALL_ROOT] = "root", [WALL_EPHEMERAL] = "ephemeral", [WALL_LIMIT] = "limit",
 };
 
 void policy_protect_cordon(struct policy *policy)
@@ -27,7 +28,7 @@ void policy_protect_cordon(struct policy *policy)
 int ruleset_compile(const struct policy *policy, const struct scope *scope,
                     const struct network_facts *facts, struct ruleset *ret, char **error)
 {
-	struct ruleset ruleset = {.policy = policy, .scope = scope};
+	struct ruleset ruleset = {.policy = policy, .scope = scope, .base = policy->rule_base};
 	int r = ruleset_compile_paths(&ruleset, error);
 
 	if (r >= 0)
@@ -51,24 +52,26 @@ void ruleset_clear(struct ruleset *ruleset)
 uint32_t ruleset_add_rule(struct ruleset *ruleset, const struct entry *entry, int list)
 {
 	vec_push(&ruleset->rules, {entry, list});
-	return RULE_FIRST + ruleset->rules.count - 1;
+	return ruleset_first_rule(ruleset) + ruleset->rules.count - 1;
 }
 
 const struct rule *ruleset_rule(const struct ruleset *ruleset, uint32_t rule)
 {
-	return rule >= RULE_FIRST && rule - RULE_FIRST < ruleset->rules.count
-	               ? &ruleset->rules.items[rule - RULE_FIRST]
-	               : NULL;
+	uint32_t index = rule - ruleset_first_rule(ruleset);
+
+	return index < ruleset->rules.count ? &ruleset->rules.items[index] : NULL;
+}
+
+char *wall_name(uint32_t rule)
+{
+	return rule < RULE_FIRST && wall_names[rule] ? xformat("builtin:%s", wall_names[rule]) : NULL;
 }
 
 char *ruleset_rule_name(const struct ruleset *ruleset, uint32_t rule)
 {
 	const struct rule *found = ruleset_rule(ruleset, rule);
 
-	if (found)
-		return origin_format(&found->entry->origin);
-	return rule < RULE_FIRST && wall_names[rule] ? xformat("builtin:%s", wall_names[rule])
-	                                             : NULL;
+	return found ? origin_format(&found->entry->origin) : wall_name(rule);
 }
 
 bool tables_walk(const struct tables *tables, const char *path, bool directory, struct cursor *ret)

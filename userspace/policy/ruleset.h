@@ -15,7 +15,8 @@ struct rule {
 struct ruleset {
 	struct tables tables;
 	struct names names;
-	VEC(struct rule) rules; /* from RULE_FIRST on */
+	VEC(struct rule) rules; /* from RULE_FIRST + base on */
+	uint32_t base;
 	struct tables writable; /* where a sandbox could have put a link; made when one is met */
 	const struct policy *policy;
 	const struct scope *scope;
@@ -34,6 +35,14 @@ void policy_protect_cordon(struct policy *policy);
 int ruleset_compile(const struct policy *policy, const struct scope *scope,
                     const struct network_facts *facts, struct ruleset *ret, char **error);
 void ruleset_clear(struct ruleset *ruleset);
+
+static inline uint32_t ruleset_first_rule(const struct ruleset *ruleset)
+{
+	return RULE_FIRST + ruleset->base;
+}
+
+/* builtin:NAME, or NULL if it is no wall. */
+char *wall_name(uint32_t rule);
 
 /* NULL for a wall. */
 const struct rule *ruleset_rule(const struct ruleset *ruleset, uint32_t rule);

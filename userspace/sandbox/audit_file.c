@@ -15,7 +15,7 @@
 
 static int open_without_links(const char *path, int flags)
 {
-	struct open_how how = {FLAGS | flags, flags & O_CREAT ? 0600 : 0, RESOLVE_NO_SYMLINKS};
+	struct open_how how = {flags, flags & O_CREAT ? 0600 : 0, RESOLVE_NO_SYMLINKS};
 
 	return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 }
@@ -26,16 +26,26 @@ bool audit_file_is_descriptor(const char *path)
 	       path_within(path, "/dev/fd");
 }
 
+int output_file_open(struct plan *plan, const char *path)
+{
+	_cleanup_free_ char *resolved = path_resolve(path, ruleset_trusts_link, &plan->ruleset);
+	const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY;
+	int fd = audit_file_is_descriptor(path) ? open(path, flags | O_APPEND)
+	                                        : open_without_links(resolved, flags | O_CREAT | O_TRUNC);
+
+	return fd < 0 ? last_error() : fd;
+}
+
 int audit_file_open(struct plan *plan, const char *path)
 {
 	_cleanup_free_ char *resolved = path_resolve(path, ruleset_trusts_link, &plan->ruleset);
 	_cleanup_close_ int fd = audit_file_is_descriptor(path) ? open(path, FLAGS)
-	                                                        : open_without_links(resolved, 0);
+	                                                        : open_without_links(resolved, FLAGS);
 
 	if (fd < 0 && errno == ENOENT && !audit_file_is_descriptor(path)) {
-		fd = open_without_links(resolved, O_CREAT | O_EXCL);
+		fd = open_without_links(resolved, FLAGS | O_CREAT | O_EXCL);
 		if (fd < 0 && errno == EEXIST)
-			fd = open_without_links(resolved, 0);
+			fd = open_without_links(resolved, FLAGS);
 		/* Under sudo, the log is for whoever asked for it. */
 		else if (fd >= 0 && getenv("SUDO_UID") &&
 		         fchown(fd, plan->user.uid, plan->user.gid) < 0)

@@ -2,7 +2,9 @@
 
 #include "sandbox/launcher.h"
 
+#include "audit/witness.h"
 #include "base/file.h"
+#include "base/process.h"
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -21,27 +23,26 @@ static bool hear(int channel, int *ret)
 	return recv(channel, ret, sizeof(*ret), 0) == sizeof(*ret);
 }
 
-static int probe(void)
+static int prepare(const struct command *command, int channel)
 {
-	/* This is also the call by which the kernel learns the sandbox's mounts and streams. */
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || mkdir(PROBE_PATH, 0700) < 0)
-		return last_error();
-	return 0;
+	int r = command->overlays ? overlays_mount(command->overlays, channel) : 0;
+
+	if (r < 0)
+		return r;
+	/* This ends by setting no_new_privs again, from when on the kernel judges all. */
+	r = user_become(command->user);
+	return r < 0 ? log_error(r, "cannot become %s: %m", command->user->name) : 0;
 }
 
 static int launch(const struct command *command, int channel, pid_t parent)
 {
 	int r = fds_close_others(&channel, 1), word;
 
-	if (r < 0 || !hear(channel, &word) || !tell(channel, probe()) || !hear(channel, &word))
+	if (r < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !tell(channel, 0) || !hear(channel, &word) ||
+	    prepare(command, channel) < 0 || !tell(channel, mkdir(PROBE_PATH, 0700) < 0 ? last_error() : 0))
 		return EXIT_CORDON;
-	r = user_become(command->user);
-	if (r < 0) {
-		log_message(-r, "cannot become %s: %m", command->user->name);
-		return EXIT_CORDON;
-	}
 	/* A change of user clears the signal, so it comes after. */
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent || !hear(channel, &word))
 		return EXIT_CORDON;
 	if (!command->arguments)
 		return EXIT_SUCCESS;
@@ -67,16 +68,21 @@ int launcher_fork(const struct command *command, struct launcher *ret)
 	if (!ret->pid)
 		_exit(launch(command, ends[1], parent));
 	closep(&ends[1]);
-	return ret->pid < 0 ? log_error(errno, "cannot fork: %m") : 0;
+	ret->pidfd = ret->pid < 0 ? last_error() : process_open(ret->pid);
+	if (ret->pidfd < 0 || !hear(ret->channel, &(int){0}))
+		return log_error(ret->pidfd < 0 ? ret->pidfd : ECHILD, "cannot fork: %m");
+	return 0;
 }
 
-int launcher_probe(const struct launcher *launcher)
+int launcher_prepare(const struct launcher *launcher, const struct command *command, int *ret_probe)
 {
-	int result;
-
 	/* A probe that once got through must not make this one fail for another reason. */
 	rmdir(PROBE_PATH);
-	return tell(launcher->channel, 0) && hear(launcher->channel, &result) ? result : -ECHILD;
+	if (!tell(launcher->channel, 0) ||
+	    (command->overlays && overlays_receive(command->overlays, launcher->channel) < 0) ||
+	    !hear(launcher->channel, ret_probe))
+		return log_error(ECHILD, "the sandbox could not be set up, so nothing was started");
+	return 0;
 }
 
 int launcher_go(struct launcher *launcher)
@@ -89,6 +95,7 @@ int launcher_go(struct launcher *launcher)
 
 void launcher_clear(struct launcher *launcher)
 {
+	closep(&launcher->pidfd);
 	if (launcher->channel < 0)
 		return;
 	closep(&launcher->channel);

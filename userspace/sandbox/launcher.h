@@ -5,33 +5,30 @@
  */
 #pragma once
 
-#include "base/user.h"
-#include "policy/policy.h"
+#include "sandbox/overlay.h"
 #include <signal.h>
-
-/* Making this is refused in every sandbox, whatever its policy and mode. */
-#define PROBE_PATH RUNTIME_DIRECTORY "/probe"
 
 struct command {
 	char *const *arguments; /* NULL to stop after the probe */
 	char **environment;
 	const struct user *user;
+	struct overlays *overlays; /* NULL unless the run is ephemeral */
 	sigset_t signal_mask;
 	bool ignores_children; /* the caller had SIGCHLD ignored */
 };
 
 struct launcher {
 	pid_t pid;
-	int channel;
+	int pidfd, channel;
 };
 
+/* Returns once it may be moved into the cgroup. */
 int launcher_fork(const struct command *command, struct launcher *ret);
 
-/* Once it is in the cgroup: it enrols, and tries the probe. Returns how that went, as 0 or -errno.
- */
-int launcher_probe(const struct launcher *launcher);
+/* There it mounts the overlays, drops its privileges and enrols. Sets how its probe went, 0 or -errno. */
+int launcher_prepare(const struct launcher *launcher, const struct command *command, int *ret_probe);
 
-/* It drops its privileges and becomes the command. */
+/* It becomes the command. */
 int launcher_go(struct launcher *launcher);
 
 /* Ends one that has not been let go. */

@@ -5,12 +5,30 @@
 #include "base/file.h"
 #include "policy/attach.h"
 #include "policy/pattern.h"
-#include "sandbox/lease.h"
+#include "lease/lease.h"
+#include "sandbox/registries.h"
+
+int plan_attach(struct plan *plan)
+{
+	_cleanup_free_ char *error = NULL;
+	int r = policy_check_for_daemon(&plan->policy, &error);
+
+	if (r < 0) {
+		log_plain(error);
+		return r;
+	}
+	plan->scope = (struct scope){xstrdup("/"), xstrdup(getenv("HOME") ?: "/"), xstrdup("/"), .homes = &plan->homes};
+	if (!policy_guards(&plan->policy))
+		policy_protect_cordon(&plan->policy);
+	return 0;
+}
 
 int plan_locate(struct plan *plan, const char *user)
 {
 	_cleanup_free_ char *directory = getcwd(NULL, 0);
 
+	if (plan->policy.lists[LIST_ATTACH].count)
+		return plan_attach(plan);
 	if (!directory)
 		return log_error(errno, "cannot find the working directory: %m");
 	if (user_find(user, &plan->user) < 0)
@@ -18,7 +36,7 @@ int plan_locate(struct plan *plan, const char *user)
 	scope_find(directory, plan->user.home, plan->user.uid, &plan->scope);
 	policy_protect_cordon(&plan->policy);
 	vec_push(&plan->policy.lists[PATH_DENY], {xstrdup(TMPDIR_PREFIX "*/"), {"builtin:tmpdir"}});
-	return 0;
+	return registries_expand(plan);
 }
 
 void plan_add_tmpdir(struct plan *plan, const char *tmpdir)
@@ -58,12 +76,37 @@ int plan_check(const struct plan *plan)
 	int r = policy_check_for_run(&plan->policy, &error);
 
 	if (r < 0)
-		fprintf(stderr, "%s\n", error);
-	for (int setting = SETTING_TIME; setting <= SETTING_EPHEMERAL; setting++)
-		if (plan->policy.settings[setting].text || plan->policy.lists[PATH_SCRATCH].count)
-			return log_error(EOPNOTSUPP,
-			                 "limits, scratch and ephemeral cannot be enforced");
+		log_plain(error);
+	for_each(entry, &plan->policy.lists[PATH_SCRATCH]) {
+		if (!r && strpbrk(entry->text, "*?")) {
+			r = fail_at(&error, &entry->origin, "scratch takes directories, not wildcards; spell out '%s'", entry->text);
+			log_plain(error);
+		}
+	}
 	return r ?: check_root(plan);
+}
+
+char *plan_place(struct plan *plan, const struct entry *entry)
+{
+	_cleanup_free_ char *pattern = pattern_expand(entry->text, &plan->scope);
+	_cleanup_(strings_clear) strings spellings = {};
+	char *path, *out;
+
+	if (!pattern)
+		return NULL;
+	pattern_resolve(pattern, ruleset_trusts_link, &plan->ruleset, &spellings);
+	out = path = xstrdup(spellings.items[spellings.count - 1]);
+	for (const char *in = path; *in; in++) {
+		if (*in == '*' || *in == '?') {
+			out = memrchr(path, '/', out - path);
+			break;
+		}
+		in += *in == '\\';
+		*out++ = *in;
+	}
+	*out = 0;
+	replace(&path, path_absolute("/", path));
+	return path;
 }
 
 int plan_compile(struct plan *plan)
@@ -74,18 +117,23 @@ int plan_compile(struct plan *plan)
 
 	if (r < 0)
 		return log_error(r, "cannot list this host's addresses: %m");
+	if (plan->scope.homes) {
+		strings_clear(&plan->homes);
+		homes_list(&plan->homes);
+	}
 	file_read("/etc/hosts", 64 << 20, &hosts, NULL);
 	facts.hosts = hosts;
 	r = ruleset_compile(&plan->policy, &plan->scope, &facts, &plan->ruleset, &error);
 	free(facts.own.items);
 	if (r < 0)
-		fprintf(stderr, "%s\n", error);
+		log_plain(error);
 	return r;
 }
 
 void plan_clear(struct plan *plan)
 {
 	ruleset_clear(&plan->ruleset);
+	strings_clear(&plan->homes);
 	scope_clear(&plan->scope);
 	user_clear(&plan->user);
 	policy_clear(&plan->policy);

@@ -4,90 +4,137 @@
 
 #include "base/file.h"
 #include "policy/pattern.h"
+#include "sandbox/credentials.h"
 #include <inttypes.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#define PROOF_MS 60000
 
 static void session_clear(struct session *session)
 {
 	launcher_clear(&session->launcher);
 	proxy_clear(&session->proxy);
+	vault_free(session->vault);
+	overlays_clear(&session->overlays, &session->plan->user);
+	meter_clear(&session->meter);
+	closep(&session->desk);
 	witness_clear(&session->witness);
-	lease_release(&session->lease);
+	legend_clear(&session->earlier);
+	summary_clear(&session->summary);
+	closep(&session->audit_file.fd);
+	tenancy_release(&session->tenancy);
 	keeper_dismiss(session);
 }
 
-static int prepare_rules(struct session *session, const char *audit_file)
+static void on_event(const struct event *event, void *context)
+{
+	struct session *session = context;
+	_cleanup_free_ char *rule = ruleset_rule_name(&session->plan->ruleset, event->rule);
+
+	trail_add(&session->trail, event, rule ?: legend_rule(&session->earlier, event->rule));
+	summary_add(&session->summary, event);
+	if (session->options->on_event)
+		session->options->on_event(event, session->options->context);
+}
+
+static int check_options(const struct plan *plan, const struct run_options *options)
+{
+	if (plan_check(plan) < 0)
+		return -EINVAL;
+	if (geteuid() && plan->user.uid != geteuid())
+		return log_error(EPERM, "only root can run a command as another user");
+	if (options->export_file && !policy_is_ephemeral(&plan->policy))
+		return log_error(EINVAL, "--export writes what an ephemeral run changed; add --ephemeral");
+	return 0;
+}
+
+/* A sandbox may write to its own temporary directory alone, so one inside it gets a part of that. */
+static void place_tmpdir(struct lease *lease)
+{
+	const char *outer = getenv("TMPDIR");
+
+	if (getenv("CORDON_SANDBOX") && outer && startswith(outer, TMPDIR_PREFIX) &&
+	    strlen(outer) + 1 + ID_SIZE <= sizeof(lease->tmpdir))
+		stpcpy(stpcpy(stpcpy(lease->tmpdir, outer), "/"), lease->id);
+}
+
+static int make_tmpdir(const char *path, const struct user *user)
+{
+	if (mkdir(path, 0700) < 0 || chmod(path, 0700) < 0 || (!geteuid() && lchown(path, user->uid, user->gid) < 0))
+		return log_error(errno, "cannot make %s: %m", path);
+	return 0;
+}
+
+static int prepare_rules(struct session *session)
 {
 	_cleanup_free_ char *path = NULL, *resolv_conf = NULL, *error = NULL;
+	const struct lease *lease = &session->tenancy.lease;
 	struct plan *plan = session->plan;
-	struct witness *witness = &session->witness;
 	int r;
 
-	plan_add_tmpdir(plan, session->lease.tmpdir);
-	if (audit_file) {
-		path = path_absolute(plan->scope.directory, audit_file);
-		/* A rule on /dev/stderr would follow the link, and lock the command's own stream.
-		 */
+	plan_add_tmpdir(plan, lease->tmpdir);
+	if (session->options->audit_file) {
+		path = path_absolute(plan->scope.directory, session->options->audit_file);
+		/* A rule on /dev/stderr would follow the link, and lock the command's own stream. */
 		if (!audit_file_is_descriptor(path))
 			policy_add_builtin(&plan->policy, PATH_PROTECT, path, "builtin:audit-file");
 	}
-	r = plan_compile(plan);
+	r = make_tmpdir(lease->tmpdir, &plan->user) ?: desk_open(session) ?: plan_compile(plan);
 	if (r < 0)
 		return r;
 	file_read("/etc/resolv.conf", 1 << 20, &resolv_conf, NULL);
-	r = summary_init(&witness->summary, &plan->ruleset, resolv_conf, &error);
+	r = summary_init(&session->summary, &plan->ruleset, resolv_conf, &error);
 	if (r < 0)
 		return log_error(r, "%s", error);
-
-	witness->trail.sandbox = session->lease.id;
-	witness->trail.policy = policy_name(&plan->policy);
-	witness->trail.fd = path ? audit_file_open(plan, path) : -EBADF;
-	return path && witness->trail.fd < 0 ? witness->trail.fd : 0;
+	if (!path)
+		return 0;
+	session->trail = (struct trail){log_file_deliver, &session->audit_file, lease->id, policy_name(&plan->policy)};
+	session->audit_file.fd = audit_file_open(plan, path);
+	return session->audit_file.fd < 0 ? session->audit_file.fd : 0;
 }
 
-static int publish(struct session *session)
+static int enter(struct session *session, struct command *command)
 {
 	_cleanup_(enclosures_clear) struct enclosures doors = {};
-	const struct plan *plan = session->plan;
-	struct sandbox sandbox = {.audit = policy_audits(&plan->policy),
-	                          .listen = policy_listen(&plan->policy)};
+	struct plan *plan = session->plan;
+	int r = 0;
 
-	if (proxy_start(&(struct proxy_options){&plan->ruleset, &plan->user}, &session->proxy,
-	                &doors) < 0 ||
-	    doors_identify(doors.fds, doors.count, plan->user.uid ?: 65534, sandbox.doors) < 0)
-		return -EIO;
-	return lease_publish(&session->lease, sandbox, &plan->ruleset.tables)
-	               ?: reader_open(session->lease.ring, &session->witness.reader);
-}
-
-static void note_refused_path(const struct record *record, size_t size, void *path)
-{
-	struct record_texts texts;
-	struct event event;
-
-	if (event_from_record(record, size, &texts, &event) && event.verdict == VERDICT_DENY &&
-	    event.path)
-		replace(path, xstrdup(event.path));
+	if (policy_is_ephemeral(&plan->policy)) {
+		command->overlays = &session->overlays;
+		r = overlays_plan(plan, session->tenancy.lease.id, &session->overlays);
+	}
+	r = r ?: proxy_start(&session->proxy_options, &session->proxy, &doors) ?: launcher_fork(command, &session->launcher);
+	session->witness.standins = session->proxy.standins;
+	return r ?: tenancy_start(&session->tenancy, plan, &doors, session->launcher.pidfd);
 }
 
 /* Nothing starts until a real operation in this very cgroup has been refused, and logged. */
-static int prove(struct session *session)
+static int prove(struct session *session, const struct command *command)
 {
-	_cleanup_free_ char *expected = path_resolve(PROBE_PATH, NULL, NULL), *refused = NULL;
-	int r = launcher_probe(&session->launcher);
+	_cleanup_free_ char *expected = path_resolve(PROBE_PATH, NULL, NULL);
+	const struct witness *witness = &session->witness;
+	struct pollfd watched[TENANCY_FDS];
+	int probe, r = launcher_prepare(&session->launcher, command, &probe);
 
-	reader_drain(session->witness.reader, note_refused_path, &refused);
-	if (r != -EACCES || !refused)
+	if (r < 0)
+		return r;
+	do {
+		tenancy_drain(&session->tenancy);
+		tenancy_watch(&session->tenancy, watched);
+	} while (probe == -EACCES && witness->awaits_probe && session->tenancy.daemon >= 0 &&
+	         poll(watched, TENANCY_FDS, PROOF_MS) > 0);
+	if (probe != -EACCES || !witness->probed)
 		return log_error(
 			EOPNOTSUPP,
 			"the kernel did not refuse a forbidden operation (%s), so nothing is "
 			"enforced; check that bpf is in the lsm= boot setting, run `cordon "
 			"unload` and try again",
-			strerror(-r));
-	if (!streq(refused, expected))
+			strerror(-probe));
+	if (!streq(witness->probed, expected))
 		return log_error(EOPNOTSUPP,
 		                 "the kernel sees %s as %s; cordon cannot work in a chroot",
-		                 expected, refused);
+		                 expected, witness->probed);
 	return 0;
 }
 
@@ -95,35 +142,38 @@ static void note_start(struct session *session, char *const *arguments)
 {
 	const struct plan *plan = session->plan;
 
-	witness_note(&session->witness,
+	tenancy_note(&session->tenancy,
 	             (struct event){.op = OP_START,
 	                            .path = plan->scope.directory,
 	                            .detail = arguments ? arguments[0] : NULL,
 	                            .actor = {session->launcher.pid, getpid(), plan->user.uid,
-	                                      .cgroup = session->lease.cgroup}});
+	                                      .cgroup = session->tenancy.lease.cgroup}});
+	trail_flush(&session->trail);
 }
 
 void session_finish(struct session *session, int status)
 {
-	struct witness *witness = &session->witness;
-	bool empty = lease_kill(&session->lease) >= 0;
+	bool empty = tenancy_kill(&session->tenancy) >= 0;
 
-	while (empty && witness_drain(witness))
+	while (empty && tenancy_drain(&session->tenancy))
 		;
 	proxy_stop(&session->proxy);
-	while (witness_drain(witness) && empty)
-		;
-	witness_note(witness, (struct event){.op = OP_EXIT, .status = status});
+	meter_finish(session);
+	if (session->options->export_file)
+		export_changes(session);
+	scratch_clear(session);
+	tenancy_finish(&session->tenancy, status);
+	trail_flush(&session->trail);
 }
 
-static void print_summary(const struct witness *witness, const struct run_options *options)
+static void print_summary(const struct session *session)
 {
-	if (!options->quiet)
-		summary_print(&witness->summary, witness->lost, stderr);
-	if (witness->trail.unwritten)
-		log_message(witness->trail.error,
+	if (!session->options->quiet)
+		summary_print(&session->summary, stderr);
+	if (session->trail.unwritten)
+		log_message(session->audit_file.error,
 		            "%" PRIu64 " events could not be written to %s: %m",
-		            witness->trail.unwritten, options->audit_file);
+		            session->trail.unwritten, session->options->audit_file);
 }
 
 int session_run(struct plan *plan, const struct run_options *options)
@@ -131,10 +181,15 @@ int session_run(struct plan *plan, const struct run_options *options)
 	_cleanup_(strings_clear) strings environment = {};
 	_cleanup_(session_clear) struct session session = {
 		.plan = plan,
-		.lease = LEASE_NONE,
+		.options = options,
+		.tenancy = {TENANCY_NONE, .proxy = &session.proxy, .witness = &session.witness},
+		.proxy_options = {&plan->ruleset, &plan->user},
 		.proxy = PROXY_NONE,
-		.launcher.channel = -EBADF,
-		.witness = {&plan->ruleset, &session.lease, &session.proxy, .trail.fd = -EBADF},
+		.launcher = {.pidfd = -EBADF, .channel = -EBADF},
+		.meter.gauges = {[0 ... GAUGES - 1] = -EBADF},
+		.desk = -EBADF,
+		.witness = {on_event, &session, &plan->ruleset.names, .awaits_probe = true},
+		.audit_file.fd = -EBADF,
 		.keeper_line = -EBADF,
 	};
 	struct command command = {options->arguments, .user = &plan->user};
@@ -143,10 +198,8 @@ int session_run(struct plan *plan, const struct run_options *options)
 	int status;
 
 	plan->policy.learns = options->learn;
-	session.witness.on_event = options->on_event;
-	session.witness.context = options->context;
 	command.ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-	if (plan_check(plan) < 0 || lease_acquire(&plan->user, &session.lease) < 0)
+	if (check_options(plan, options) < 0 || tenancy_reserve(&session.tenancy, &plan->user) < 0)
 		return EXIT_CORDON;
 
 	/* From here on signals wait, and are the command's once it runs. */
@@ -157,18 +210,22 @@ int session_run(struct plan *plan, const struct run_options *options)
 		log_message(errno, "cannot watch signals: %m");
 		return EXIT_CORDON;
 	}
-	environment_build(plan, &session.lease, &environment);
+	place_tmpdir(&session.tenancy.lease);
+	environment_build(plan, &session.tenancy.lease, &environment);
+	if (prepare_rules(&session) < 0 ||
+	    credentials_prepare(plan, session.tenancy.lease.tmpdir, &environment, &session.vault) < 0)
+		return EXIT_CORDON;
 	command.environment = environment.items;
-
-	if (prepare_rules(&session, options->audit_file) < 0 || publish(&session) < 0 ||
-	    launcher_fork(&command, &session.launcher) < 0 ||
-	    lease_admit(&session.lease, session.launcher.pid) < 0 || prove(&session) < 0 ||
-	    keeper_start(&session) < 0)
+	session.proxy_options.vault = session.vault;
+	if (enter(&session, &command) < 0 || prove(&session, &command) < 0)
+		return EXIT_CORDON;
+	meter_start(&session);
+	if (keeper_start(&session) < 0)
 		return EXIT_CORDON;
 
 	note_start(&session, options->arguments);
 	status = launcher_go(&session.launcher) < 0 ? EXIT_CORDON : supervise(&session, signals);
 	session_finish(&session, status);
-	print_summary(&session.witness, options);
+	print_summary(&session);
 	return status;
 }

@@ -3,10 +3,11 @@
 
 #include "sandbox/session.h"
 
-#include <poll.h>
+#include "lease/cgroup.h"
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#define EXIT_TIME_LIMIT 124
 #define EXIT_SIGNALLED 128
 
 static void stop_like(int number)
@@ -48,25 +49,65 @@ static int handle_signals(pid_t command, int signals)
 	return -EAGAIN;
 }
 
+enum {
+	WATCH_SIGNALS,
+	WATCH_PROXY,
+	WATCH_DESK,
+	WATCH_KEEPER,
+	WATCH_GAUGES,
+	WATCH_TENANCY = WATCH_GAUGES + GAUGES,
+	WATCHES = WATCH_TENANCY + TENANCY_FDS,
+};
+
+/* What the command leaves behind gets the rest of the grace. The keeper ends that. */
+static void await_grace(struct session *session)
+{
+	while (cgroup_is_populated(session->tenancy.cgroup) && poll(&(struct pollfd){session->keeper_line}, 1, 20) <= 0)
+		tenancy_drain(&session->tenancy);
+}
+
 int supervise(struct session *session, int signals)
 {
-	struct pollfd watched[] = {
-		{signals, POLLIN},
-		{session->lease.ring, POLLIN},
-		{session->proxy.reports, POLLIN},
+	struct pollfd watched[WATCHES] = {
+		[WATCH_SIGNALS] = {signals, POLLIN},
+		[WATCH_DESK] = {session->desk, POLLIN},
+		[WATCH_KEEPER] = {session->keeper_line, POLLIN},
 	};
+	bool proxy_gone = false, more = false;
 	int status = -EAGAIN;
 
+	for (int i = 0; i < GAUGES; i++)
+		watched[WATCH_GAUGES + i] = (struct pollfd){session->meter.gauges[i], POLLPRI};
 	while (status < 0) {
-		if (poll(watched, ELEMENTS(watched), -1) < 0)
+		int timeout = tenancy_watch(&session->tenancy, watched + WATCH_TENANCY);
+
+		watched[WATCH_PROXY].fd = proxy_gone ? -1 : session->proxy.control;
+		if (poll(watched, WATCHES, more ? 0 : timeout) < 0)
 			continue;
-		witness_drain(&session->witness);
-		if (session->witness.proxy_gone && watched[2].fd >= 0) {
+		more = tenancy_drain(&session->tenancy);
+		if (watched[WATCH_PROXY].revents) {
 			log_notice("the proxy has died, so no name can be reached");
-			watched[2].fd = -1;
+			proxy_gone = true;
 		}
-		if (watched[0].revents)
+		for (int i = WATCH_KEEPER; i < WATCH_TENANCY; i++)
+			if (watched[i].revents)
+				meter_read(session);
+		if (watched[WATCH_KEEPER].revents & POLLHUP) {
+			watched[WATCH_KEEPER].fd = -1;
+			if (policy_limits(&session->plan->policy).milliseconds) {
+				log_notice("the keeper of the time limit has died, so the sandbox ends");
+				tenancy_kill(&session->tenancy);
+			}
+		}
+		if (watched[WATCH_DESK].revents)
+			desk_serve(session);
+		trail_flush(&session->trail);
+		if (watched[WATCH_SIGNALS].revents)
 			status = handle_signals(session->launcher.pid, signals);
 	}
-	return status;
+	meter_read(session);
+	if (!(session->meter.alarms & ALARM_TIME))
+		return status;
+	await_grace(session);
+	return EXIT_TIME_LIMIT;
 }

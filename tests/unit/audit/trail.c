@@ -10,18 +10,19 @@ TEST(repeats_fold_and_failures_are_counted)
 {
 	_cleanup_close_ int file = open("log", O_WRONLY | O_CREAT, 0600),
 			    full = open("/dev/full", O_WRONLY);
-	struct trail trail = {file, "4f2a9c", "p"};
+	struct log_file log = {file};
+	struct trail trail = {log_file_deliver, &log, "4f2a9c", "p"};
 	struct event event = {{86400, 5000}, OP_READ, VERDICT_DENY, .path = "/a\n\xff"};
 	char *text = NULL;
 
 	trail_add(&trail, &event, "p.yaml:2");
 	trail_add(&trail, &event, "p.yaml:2");
 	trail_flush(&trail);
-	trail.fd = full;
+	log.fd = full;
 	trail_add(&trail, &event, "p.yaml:2");
-	trail_lose(&trail, 2);
+	trail_add(&trail, &(struct event){.op = OP_LOST, .count = 2}, NULL);
 	trail_flush(&trail);
-	trail.fd = file;
+	log.fd = file;
 	trail_flush(&trail);
 
 	CU_ASSERT_EQUAL(file_read("log", 4096, &text, NULL), 0);
@@ -31,7 +32,7 @@ TEST(repeats_fold_and_failures_are_counted)
 	                       "a\\n\\uFFFD\",\"path_hex\":\"2f610aff\","
 	                       "\"rule\":\"p.yaml:2\",\"count\":2}\n{");
 	ASSERT_HAS(text, "\"op\":\"lost\",\"count\":3}\n");
-	CU_ASSERT(trail.unwritten == 1 && trail.error == ENOSPC);
+	CU_ASSERT(trail.unwritten == 1 && log.error == ENOSPC);
 }
 
 TEST(records_hold_paths_leaf_first)

@@ -28,7 +28,6 @@ TEST(errors_give_the_place_and_the_mend)
 		{"files: {deny: [a/*/../b]}", "p.yaml:2:16: ", "cannot follow a wildcard"},
 		{"files: {deny: ['a\\b']}", "p.yaml:2:16: ", "stray backslash"},
 		{"limits: {time: 30}", "p.yaml:2:16: ", "is no length of time"},
-		{"credentials: []", "p.yaml:2:1: ", "cannot enforce"},
 		{"mode: strict", "p.yaml:2:7: ", "use enforce or audit"},
 		{"network: {listen: all}", "p.yaml:2:19: ", "use none, loopback or any"},
 		{"env: {set: {A: 1, A: 2}}", "p.yaml:2:19: ", "set twice"},

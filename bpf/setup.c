@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * How a process comes under its policy. cordon's launcher, and systemd for a service, do some work
+ * inside the cgroup before the program starts. That work is trusted, and is not judged.
+ */
+
+#include "stack.h"
+
+#include <linux/prctl.h>
+
+/* One task, for as long as it runs one program. */
+struct incarnation {
+	__u64 start_time, exec_id;
+	__u64 pid;
+};
+
+enum stage {
+	STAGE_FORKED,
+	STAGE_EXECUTOR,
+};
+
+/* The first process's children that still run its code. Losing an entry can only confine. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 4096);
+	__type(key, struct incarnation);
+	__type(value, __u32);
+	__uint(pinning, LIBBPF_PIN_BY_NAME);
+} preparing SEC(".maps");
+
+static __always_inline struct incarnation incarnation_of(struct task_struct *task)
+{
+	return (struct incarnation){BPF_CORE_READ(task, start_time), BPF_CORE_READ(task, self_exec_id),
+	                            BPF_CORE_READ(task, pid)};
+}
+
+static __always_inline bool is_preparing(struct task_struct *task)
+{
+	struct incarnation incarnation = incarnation_of(task);
+
+	return bpf_map_lookup_elem(&preparing, &incarnation);
+}
+
+static __always_inline void mark(struct task_struct *task, __u32 stage)
+{
+	struct incarnation incarnation = incarnation_of(task);
+
+	bpf_map_update_elem(&preparing, &incarnation, &stage, BPF_ANY);
+}
+
+/* No LSM hook sees a child that has its pid and has not yet run. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(sched_process_fork, struct task_struct *parent, struct task_struct *child)
+{
+	if (parent->tgid == 1 || is_preparing(parent))
+		mark(child, STAGE_FORKED);
+	return 0;
+}
+
+/* From version 255 systemd does the work in a program of its own, which lies beside it. */
+static __always_inline void follow_executor(struct dentry *program)
+{
+	struct incarnation before = incarnation_of(current_task());
+	char name[sizeof("systemd-executor") + 1] = {};
+	const __u32 *stage;
+
+	before.exec_id--;
+	stage = bpf_map_lookup_elem(&preparing, &before);
+	if (!stage || *stage != STAGE_FORKED ||
+	    BPF_CORE_READ(program, d_parent) != BPF_CORE_READ(first_task(), mm, exe_file, f_path.dentry, d_parent))
+		return;
+	bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(program, d_name.name));
+	if (!bpf_strncmp(name, sizeof(name), "systemd-executor"))
+		mark(current_task(), STAGE_EXECUTOR);
+}
+
+static __always_inline void take_namespaces(struct sandbox *sandbox, struct task_struct *task)
+{
+	struct mnt_namespace *mounts = BPF_CORE_READ(task, nsproxy, mnt_ns);
+
+	sandbox->network = (__u64)BPF_CORE_READ(task, nsproxy, net_ns);
+	sandbox->users = (__u64)BPF_CORE_READ(task, real_cred, user_ns);
+	sandbox->mounts_id = namespace_id(mounts);
+	(void)__sync_lock_test_and_set(&sandbox->mounts, (__u64)mounts);
+}
+
+__noinline int is_exempt(struct sandbox *sandbox, __u64 task)
+{
+	if (!sandbox)
+		return false;
+	/* An attached policy speaks of the host as the first process sees it. */
+	if (!sandbox->mounts)
+		take_namespaces(sandbox, first_task());
+	if (sandbox->terms.guard)
+		return !BPF_CORE_READ((struct task_struct *)task, real_cred, euid.val);
+	return is_preparing((void *)task);
+}
+
+/*
+ * The launcher ends its work by setting no_new_privs. Its mount namespace is the one that the rules
+ * speak of, and its standard streams are the command's. Taking them here gives the kernel's own
+ * objects, where stat() would give numbers that overlayfs and btrfs make up.
+ */
+HOOK(task_prctl, int option)
+{
+	struct task_struct *task = current_task();
+	struct stack stack = {};
+	struct sandbox *sandbox;
+
+	if (option != PR_SET_NO_NEW_PRIVS)
+		return 0;
+	stack_of_current(&stack);
+	sandbox = stack_pop(&stack);
+	if (!sandbox || !sandbox->setting_up)
+		return 0;
+	for (int fd = 0; fd < 3; fd++)
+		sandbox->streams[fd] = current_stream(fd);
+	sandbox->cordon_inode = (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
+	take_namespaces(sandbox, task);
+	sandbox->setting_up = false;
+	return 0;
+}
+
+HOOK(bprm_committed_creds, struct linux_binprm *program)
+{
+	struct note note = {.op = OP_EXEC};
+
+	note.path.mount =
+		kernel_container(BPF_CORE_READ(program, file, f_path.mnt), struct mount, mnt);
+	note.path.dentry = BPF_CORE_READ(program, file, f_path.dentry);
+	note.detail = BPF_CORE_READ(program, filename);
+	follow_executor(note.path.dentry);
+	ask_sandboxes(report(sandbox, &note, VERDICT_ALLOW));
+	return 0;
+}

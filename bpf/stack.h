@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which policies bind a process or a socket, and what belongs to each. */
+#pragma once
+
+#include "cordon.h"
+
+/* Slots, 16 bits each, the innermost first. */
+struct stack {
+	__u64 low, high;
+};
+
+/* stack.c */
+
+int stack_of_current(struct stack *stack);
+int stack_of_cgroup(struct stack *stack, __u64 cgroup);
+
+/* Whether a sandbox binds a cgroup. */
+int holds_cgroup(struct sandbox *holder, __u64 cgroup);
+
+static __always_inline struct sandbox *stack_pop(struct stack *stack)
+{
+	__u32 slot = stack->low & 0xffff;
+
+	stack->low = stack->low >> 16 | stack->high << 48;
+	stack->high >>= 16;
+	return slot ? entry_at(&sandboxes, slot) : NULL;
+}
+
+/* Evaluates `question` with each `sandbox` of a stack, until it is not 0. Uses the stack up. */
+#define ask_stack(stack, question) \
+	({ \
+		int answer_ = 0; \
+		_Pragma("nounroll") for (int i_ = 0; i_ < MAX_STACK; i_++) { \
+			struct sandbox *sandbox = stack_pop(stack); \
+			if (!sandbox || (answer_ = (question))) \
+				break; \
+		} \
+		answer_; \
+	})
+
+/* The same for all that the current task's cgroup lies in. */
+#define ask_current(question) \
+	({ \
+		struct stack stack_ = {}; \
+		stack_of_current(&stack_); \
+		ask_stack(&stack_, question); \
+	})
+
+/* For the policies that bind the current task, and for those of them that are no guards. */
+#define ask_policies(question) ask_current(binds_current(sandbox) ? (question) : 0)
+#define ask_sandboxes(question) \
+	ask_current(!sandbox->terms.guard && binds_current(sandbox) ? (question) : 0)
+
+/* setup.c */
+
+/* Whether an attached policy leaves a task alone: systemd is setting it up, or root is guarded. */
+int is_exempt(struct sandbox *sandbox, __u64 task);
+
+static __always_inline bool binds_current(struct sandbox *sandbox)
+{
+	return sandbox->attached ? !is_exempt(sandbox, (__u64)current_task()) : !sandbox->setting_up;
+}
+
+/* One that is exempt is outside: a sandbox could otherwise trace it, and borrow its freedom. */
+static __always_inline bool holds_task(struct sandbox *sandbox, struct task_struct *task)
+{
+	return holds_cgroup(sandbox, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)) &&
+	       !(sandbox->attached && is_exempt(sandbox, (__u64)untyped(task)));
+}
+
+/* A socket keeps the cgroup of the process that made it, or of the listener that accepted it. */
+static __always_inline __u64 cgroup_of_socket(struct sock *sk)
+{
+	return (__u64)BPF_CORE_READ(sk, sk_cgrp_data.cgroup);
+}
+
+static __always_inline bool holds_socket(struct sandbox *sandbox, struct sock *sk)
+{
+	return holds_cgroup(sandbox, cgroup_of_socket(sk));
+}
+
+/* owner.c: which sandboxes made a kernel object that does not record it. */
+
+/* Describes the current task. False if it is in no sandbox. */
+int owner_current(struct owner *owner);
+
+int owner_set(__u64 object);
+int owner_forget(__u64 object);
+__hidden const struct owner *owner_of(const void *object);
+
+/* NULL once that sandbox has ended. */
+static __always_inline struct sandbox *owner_sandbox(const struct owner *owner)
+{
+	struct sandbox *sandbox = entry_at(&sandboxes, owner->slot);
+
+	return sandbox && sandbox->id == owner->ids[0] ? sandbox : NULL;
+}
+
+static __always_inline bool owner_includes(const struct owner *owner, const struct sandbox *sandbox)
+{
+	for (int i = 0; owner && i < MAX_STACK; i++)
+		if (owner->ids[i] == sandbox->id)
+			return sandbox->id;
+	return false;
+}
+
+static __always_inline bool owns(const struct sandbox *sandbox, const void *object)
+{
+	return owner_includes(owner_of(object), sandbox);
+}

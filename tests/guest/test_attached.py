@@ -1,0 +1,261 @@
+"""Policies that the daemon attaches to cgroups, alone and on top of each other."""
+
+import glob
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from errno import EACCES, ECONNREFUSED, ENOENT, EPERM
+
+import pytest
+
+import calls
+from daemons import CGROUPS, Member, enter, new_cgroup, status
+from harness import CORDON, Box, Free, cordon, plant, sh, wait_for
+from internet import ECHO, FAR4, NEAR4, NEAR6
+
+
+def test_a_cgroup_is_bound_whenever_it_is_made(daemon, work):
+    plant(work, "secret", "plain", "out/")
+    top = new_cgroup()
+    long_name = f"{top}/a-name-of-twenty-0123/exactly-10"
+    daemon.attach("p", [f"{top}/agents", long_name], files={"write": [work / "out"], "deny": [work / "secret"]})
+    for cgroup in f"{top}/agents", f"{top}/agents", f"{top}/agents/deep/er", long_name:
+        with Member(daemon, "p", cgroup, cwd=work) as member:
+            member.refuses(lambda: calls.read("secret"), ENOENT, op="read", cgroup=cgroup, policy="p",
+                           rule=f"{daemon.folder}/p.yaml:14")
+            member.refuses(lambda: calls.write("plain"), EACCES, op="write")
+            member.allows(lambda: calls.write("out/file", calls.read("plain")))
+        os.rmdir(f"{CGROUPS}{cgroup}")
+    for cgroup in top, f"{top}/agents2", f"{long_name}1", f"{top}/other/agents":
+        with Member(daemon, "p", cgroup, cwd=work) as neighbour:
+            assert neighbour.call(lambda: calls.read("secret")) == "secret"
+
+
+def test_a_units_name_counts_in_the_system_managers_slices_alone(daemon, work):
+    plant(work, "secret")
+    top = new_cgroup() + ".slice"
+    daemon.attach("p", ["bot.service"], files={"deny": [work / "secret"]})
+    with Member(daemon, "p", f"{top}/inner.slice/bot.service/child", cwd=work) as member:
+        member.refuses(lambda: calls.read("secret"), ENOENT, op="read")
+    with Member(daemon, "p", f"{top}/user@1000.service/bot.service", cwd=work) as namesake:
+        assert namesake.call(lambda: calls.read("secret")) == "secret"
+
+
+def test_tilde_is_every_home(daemon, home, work):
+    plant(home, "dotfiles/ssh/key", ".ssh -> dotfiles/ssh", ".aws -> /usr", "work/")
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup], files={"write": ["~/work"], "deny": ["~/.ssh", "~/.aws"]})
+    later = plant(home.parent / "later", ".ssh/key")
+    with Member(daemon, "p", cgroup) as member:
+        member.refuses(lambda: calls.read("/home/dev/dotfiles/ssh/key"), ENOENT, op="read")
+        member.refuses(lambda: calls.read(later / ".ssh/key"), ENOENT, op="read")
+        member.allows(lambda: (calls.write("/home/dev/work/new"), os.listdir("/usr")))
+
+        plant(work, ".ssh/key")
+        users = calls.read("/etc/passwd")
+        calls.write("/etc/passwd", f"{users}twin:x:1000:1000::{work}:/bin/sh\n", os.O_TRUNC)
+        wait_for(lambda: member.errno(lambda: calls.read(work / ".ssh/key")) == ENOENT, "the new home")
+        calls.write("/etc/passwd", users, os.O_TRUNC)
+    shutil.rmtree(later)
+
+
+def become_a_mounter():
+    """The credentials that overlayfs lends: all capabilities but CAP_SYS_RESOURCE."""
+    header, sets = calls.ctypes.c_uint32 * 2, calls.ctypes.c_uint32 * 6
+    wanted = sets(0xffffffff ^ 1 << 24, 0xffffffff, 0, 0, 0, 0)
+    if calls.libc.capset(header(0x20080522, 0), wanted):
+        raise OSError(calls.ctypes.get_errno(), "capset")
+
+
+def test_root_in_a_slice_has_no_privilege(daemon, work):
+    plant(work, "devs")
+    os.chmod(work / "devs", 0o600)
+    sh("cp /usr/bin/id id; chmod 4755 id", cwd=work)
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup])
+    with Member(daemon, "p", cgroup, "root", work) as root:
+        root.refuses(lambda: os.setuid(1000), EPERM, op="privilege", rule="builtin:root")
+        root.refuses(lambda: calls.read("devs"), EACCES, op="privilege", rule="builtin:root")
+        root.refuses(become_a_mounter, EPERM, op="privilege", rule="builtin:root")
+        root.refuses(lambda: os.kill(daemon.process.pid, 0), EPERM, op="signal")
+        root.refuses(lambda: calls.write(CGROUPS / "cgroup.procs", "0", 0), EACCES, op="write")
+        assert root.allows(lambda: calls.shell("cat /etc/hosts >/dev/null; id -u")) == "0\n"
+    with Member(daemon, "p", cgroup, "dev", work) as dev:
+        dev.refuses(lambda: subprocess.check_output("./id"), EPERM, op="privilege", detail="set-id program")
+
+
+def test_the_slice_is_one_sandbox(daemon):
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup])
+    with Member(daemon, "p", f"{cgroup}/a") as first, Member(daemon, "p", f"{cgroup}/b") as second:
+        inside, outside = second.pid, Free.named("dev").process.pid
+        first.allows(lambda: os.kill(inside, 0))
+        first.refuses(lambda: os.kill(outside, 0), EPERM, op="signal", target_pid=outside)
+        terminal = first.call(lambda: os.ttyname(os.openpty()[1]), True)
+        assert cordon("reload").returncode == 0
+        second.allows(lambda: open(terminal, "w").close())
+
+
+@pytest.mark.usefixtures("servers")
+def test_names_through_the_daemons_proxy(daemon):
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup], network={"allow": [f"echo.test:{ECHO}"]})
+    with Member(daemon, "p", cgroup) as member:
+        member.call(lambda: calls.echo("echo.test", ECHO))
+        member.logs(verdict="allow", op="connect", host="echo.test", addr=FAR4, comm="python3")
+        member.refuses(lambda: socket.gethostbyname("web.test"), socket.EAI_NONAME, op="resolve", host="web.test")
+        proxy = int(sh("pgrep cordon-proxy"))
+        assert "Uid:\t65534" in calls.read(f"/proc/{proxy}/status") and "bpf" not in calls.read(f"/proc/{proxy}/maps")
+
+        held = member.call(lambda: calls.dial("echo.test", ECHO).detach(), True)
+        daemon.attach("p", [cgroup], network={"allow": [f"web.test:{ECHO}"]})
+        member.call(lambda: calls.echo("web.test", ECHO))
+        member.refuses(lambda: calls.echo("echo.test", ECHO), socket.EAI_NONAME, op="resolve", host="echo.test")
+        assert member.call(lambda: (os.write(held, b"still"), os.read(held, 5))[1]) == b"still"
+
+        address = member.call(lambda: socket.gethostbyname("web.test"))
+        daemon.process.send_signal(signal.SIGSTOP)
+        sh("pkill -KILL cordon-proxy")
+        wait_for(lambda: member.errno(lambda: calls.echo(address, ECHO)) == ECONNREFUSED, "the proxy to die")
+        daemon.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: member.errno(lambda: calls.echo(address, ECHO)) == 0, "a new proxy")
+
+
+@pytest.mark.usefixtures("servers")
+def test_each_policy_must_allow(daemon, work):
+    """A guard, a slice, a slice in that, and a run in all three."""
+    plant(work, "guarded", "outer", "inner", "run", "plain")
+    top = new_cgroup()
+    sockets, tmpdirs = ["/run/cordon/control"], ["/tmp/.cordon-*", "/run/tests"]
+    daemon.write("guard", [top], default="allow", files={"deny": [work / "guarded"]}, network={"deny": [FAR4]})
+    daemon.write("outer", [f"{top}/a"], files={"write": tmpdirs, "deny": [work / "outer"]},
+                 network={"allow": [f"{name}.test:{ECHO}" for name in ("echo", "web", "*.wild")], "sockets": sockets})
+    daemon.attach("inner", [f"{top}/a/b.service"], files={"write": tmpdirs, "deny": [work / "inner"]},
+                  network={"allow": [f"*.test:{ECHO}"], "sockets": sockets})
+    os.makedirs(f"{CGROUPS}{top}/a/b.service")
+    os.chown(f"{CGROUPS}/cgroup.procs", 1000, 0)
+    os.chown(f"{CGROUPS}{top}/a/b.service/cgroup.procs", 1000, 0)
+    wrapper = ["sh", "-c", f'echo 0 >{CGROUPS}{top}/a/b.service/cgroup.procs; exec "$@"', "-"]
+    policy = {"files": {"deny": ["run"]}, "network": {"allow": [f"*.test:{ECHO}"], "deny": ["web.test"]}}
+    with Box(policy, cwd=work, caller="dev", wrapper=wrapper) as box:
+        os.chown(f"{CGROUPS}/cgroup.procs", 0, 0)
+        assert box.call(lambda: calls.read("/proc/self/cgroup")) == f"0::{top}/a/cordon-{box.id}/command\n"
+        for name, sandbox in [("guarded", "guard"), ("outer", "outer"), ("inner", "inner"), ("run", box.id)]:
+            assert box.errno(lambda: calls.read(name)) == ENOENT and box.control(lambda: calls.read(name))
+            wait_for(lambda: any(event.get("path") == f"{work}/{name}" and event["sandbox"] == sandbox
+                                 for event in daemon.events()), f"the refusal by {sandbox}")
+        box.allows(lambda: (calls.read("plain"), calls.echo("a.wild.test", ECHO)))
+        for name, sandbox in [("web.test", box.id), ("evil.test", "outer"), ("echo.test", "guard")]:
+            assert box.errno(lambda: calls.echo(name, ECHO)) != 0
+            box.control(lambda: calls.echo(name, ECHO))
+            wait_for(lambda: any(event.get("verdict") == "deny" and event["sandbox"] == sandbox and
+                                 (event.get("host") == name or event.get("addr") == FAR4)
+                                 for event in daemon.events()), f"the refusal by {sandbox}")
+
+
+def test_eight_policies_and_no_more(daemon, work):
+    plant(work, *[f"secret{number}" for number in range(8)], "plain")
+    cgroup = new_cgroup()
+    for number in range(8):
+        daemon.write(f"g{number}", [cgroup], default="allow", files={"deny": [work / f"secret{number}"]})
+    assert cordon("reload").returncode == 0
+    with Member(daemon, "g7", cgroup, cwd=work) as member:
+        assert member.call(lambda: [name for name in os.listdir() if calls.libc.open(name.encode(), 0) >= 0]) == ["plain"]
+        refused = member.call(lambda: subprocess.run([CORDON, "run", "true"], stderr=subprocess.PIPE))
+        assert refused.returncode == 125 and b"8 policies bind the caller already" in refused.stderr
+    daemon.write("g8", [f"{cgroup}/in"], default="allow")
+    assert "more than 8 policies bind" in cordon("reload").stderr
+
+
+@pytest.mark.usefixtures("network")
+def test_a_guard_binds_only_what_it_names(daemon, work):
+    plant(work, "secret/key", "locked/file", "plain")
+    sh("cp /usr/bin/cat cat; chmod 4755 cat", cwd=work)
+    cgroup, outside = new_cgroup(), Free.named("dev").process.pid
+    daemon.attach("g", [cgroup], default="allow", files={"deny": [work / "secret"], "readonly": [work / "locked"]},
+                  network={"deny": [NEAR4, f"[{NEAR6}]:{ECHO}"]})
+    calls.write("/proc/sys/net/ipv4/ping_group_range", "0 2000", 0)
+    with Member(daemon, "g", cgroup, cwd=work) as member, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{work}/secret/socket")
+        server.listen()
+        os.chmod(work / "secret/socket", 0o666)
+        member.refuses(lambda: calls.read("secret/key"), ENOENT, op="read")
+        member.refuses(lambda: calls.write("locked/file"), EACCES, op="write")
+        member.refuses(lambda: calls.unix().connect("secret/socket"), EACCES, op="unix")
+        member.refuses(lambda: (os.link("secret/key", "loot"), os.unlink("loot")), EACCES, op="link")
+        for host in NEAR4, NEAR6, f"::ffff:{NEAR4}":
+            member.refuses(lambda: calls.echo(host, ECHO), EACCES, op="connect", port=ECHO)
+            member.refuses(lambda: calls.echo_datagram(host, ECHO), EACCES, op="connect", proto="udp")
+            member.refuses(lambda: calls.echo(host, ECHO, socket.SOCK_DGRAM), EACCES, op="connect", proto="udp")
+        ping = b"\x08" + bytes(7)
+        member.refuses(lambda: calls.make_socket(NEAR4, socket.SOCK_DGRAM, 1).sendto(ping, (NEAR4, 0)), EPERM,
+                       op="connect", addr=NEAR4)
+        member.allows(lambda: (calls.write("plain"), calls.write("/tmp/guarded"), os.unlink("/tmp/guarded"),
+                               os.kill(outside, 0), calls.echo(FAR4, ECHO), calls.echo(NEAR6, ECHO + 1),
+                               calls.make_socket(FAR4, socket.SOCK_DGRAM, 1).sendto(ping, (FAR4, 0))))
+        assert member.allows(lambda: calls.shell("./cat secret/key")) == "secret/key"
+    with Member(daemon, "g", cgroup, "root", work) as root:
+        root.call(lambda: (calls.read("secret/key"), calls.echo(NEAR4, ECHO), calls.echo_datagram(NEAR4, ECHO)))
+
+
+def test_a_guard_holds_through_a_users_overlay(daemon, work):
+    plant(work, "lower/secret", "lower/plain", "upper/locked/file", "upper/locked/empty/", "work/", "top/")
+    cgroup = new_cgroup()
+    daemon.attach("g", [cgroup], default="allow",
+                  files={"deny": [work / "lower/secret"], "readonly": [work / "upper/locked"]})
+
+    def through(function):
+        def action():
+            calls.enter_namespaces()
+            calls.mount("none", "top", "overlay", 0, "lowerdir=lower,upperdir=upper,workdir=work")
+            os.chdir("top")
+            return function()
+        return action
+
+    with Member(daemon, "g", cgroup, cwd=work) as member:
+        member.refuses(through(lambda: os.read(os.open("secret", os.O_RDONLY), 9)), ENOENT, op="read")
+        for change, op in [(lambda: os.mknod("locked/new"), "create"), (lambda: os.mkdir("locked/dir"), "create"),
+                           (lambda: os.mkfifo("locked/pipe"), "create"), (lambda: os.symlink("x", "locked/link"), "create"),
+                           (lambda: os.rmdir("locked/empty"), "remove"), (lambda: os.rename("locked/file", "moved"), "rename")]:
+            member.refuses(through(change), EACCES, op=op)
+        member.allows(through(lambda: (calls.write("plain"), os.mkdir("fresh"))))
+
+
+def test_a_guard_can_be_tried_first(daemon, work):
+    plant(work, "secret")
+    cgroup = new_cgroup()
+    daemon.attach("g", [cgroup], default="allow", mode="audit", files={"deny": [work / "secret"]})
+    with Member(daemon, "g", cgroup, cwd=work) as member:
+        assert member.call(lambda: calls.read("secret")) == "secret"
+        member.logs(verdict="would-deny", op="read", path=work / "secret")
+    (policy,) = status()["attached"]
+    assert (policy["id"], policy["mode"], policy["default"], policy["cgroups"]) == ("g", "audit", "allow", cgroup)
+
+
+@pytest.mark.parametrize("policy, message", [
+    (dict(files={"write": ["."]}), "has no working directory"), (dict(files={"scratch": ["/tmp"]}), "only `cordon run`"),
+    (dict(limits={"pids": 5}), "only `cordon run`"), (dict(default="allow", network={"deny": ["a.test"]}), "has no proxy"),
+    (dict(default="allow", files={"write": ["/x"]}), "means nothing"), (dict(attach={}), "binds nothing"),
+    (dict(attach={"cgroups": ["agents"]}), "neither a unit"), (dict(attach={"cgroups": ["/"]}), "holds the daemon")])
+def test_what_the_daemon_does_not_take(daemon, policy, message):
+    daemon.write("p", ["/x"], **policy)
+    result = cordon("reload")
+    assert result.returncode == 1 and message in result.stderr and result.stderr.startswith(f"{daemon.folder}/p.yaml:")
+    assert status()["attached"] == []
+
+
+def test_a_removed_policy_leaves_nothing(daemon, work):
+    plant(work, "secret")
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup, "some.slice"], files={"deny": [work / "secret"]})
+    assert os.listdir("/run/cordon/attached") == ["some.slice"]
+    with Member(daemon, "p", cgroup, cwd=work) as member:
+        member.refuses(lambda: calls.read("secret"), ENOENT, op="read")
+        (daemon.folder / "p.yaml").unlink()
+        assert cordon("reload").returncode == 0
+        assert member.call(lambda: calls.read("secret")) == "secret"
+        enter("/", member.pid)
+    assert not glob.glob("/run/cordon/attached/*") and sh("pgrep -c cordon-proxy || true") == "0\n"
+    assert [event["detail"] for event in daemon.events() if event["op"] == "reload"] == ["1 attached", "0 attached"]

@@ -1,0 +1,244 @@
+"""`run` without sudo, and what one user can do to the daemon and to another."""
+
+import array
+import json
+import os
+import re
+import socket
+import struct
+import subprocess
+from errno import EACCES, EBADMSG, EDQUOT, ENOENT, EPERM, EPROTONOSUPPORT, ETIMEDOUT
+
+import pytest
+
+import calls
+from daemons import CGROUPS, SOCKET, new_cgroup, status
+from harness import CORDON, Box, Free, as_user, cordon, plant, run, sh
+from internet import ECHO, FAR4
+
+
+@pytest.mark.usefixtures("network")
+def test_run_without_sudo(daemon, home):
+    plant(home, ".ssh/id_ed25519", "project/")
+    result = run(f"touch made; id -G; cat ~/.ssh/id_ed25519; exec 3<>/dev/tcp/{FAR4}/{ECHO}; exit 3",
+                 cwd=home / "project", caller="dev")
+    assert (result.returncode, result.stdout) == (3, "1000\n") and (home / "project/made").exists()
+    assert "denied by credentials.yaml:5" in result.stderr and f"allow with --allow {FAR4}:{ECHO}" in result.stderr
+    assert not os.stat(CORDON).st_mode & 0o6000
+
+    def essence(events):
+        return sorted(json.dumps({key: value for key, value in event.items() if key not in ("time", "count")})
+                      for event in events)
+
+    assert set(essence(result.events)) == set(essence(daemon.events()))
+    assert cordon("doctor", **as_user("dev")).returncode == 0
+
+
+def test_roots_run_uses_the_daemon_if_there_is_one(daemon, work):
+    sandbox = run("true", cwd=work).events[0]["sandbox"]
+    assert {event["sandbox"] for event in daemon.events()} == {sandbox}
+    daemon.kill()
+    assert run("true", cwd=work).returncode == 0
+    refused = run("true", cwd=work, caller="dev")
+    assert refused.returncode == 125 and "start the daemon" in refused.stderr
+
+
+def test_a_run_inside_a_run_only_adds(daemon, work):
+    plant(work, "outer", "inner", "plain")
+    result = run("""cordon run -q --deny inner --except outer --write /work/x -- sh -c '
+        cat outer inner plain; touch $TMPDIR/file; echo >/work/x'; cat inner""",
+                 "--deny", "outer", "--socket", SOCKET, cwd=work, caller="dev")
+    assert result.stdout == "plaininner" and not os.path.exists("/work/x"), result.stderr
+    assert [os.path.basename(event["path"]) for event in result.refusals if event["op"] != "unix"] == ["outer", "x"]
+    shut = run("cordon run -- true", cwd=work, caller="dev")
+    assert shut.returncode == 125 and "in network.sockets" in shut.stderr
+
+
+def test_the_callers_own_limits_and_filters_are_kept(daemon, work):
+    """The filter is cordon's own program for bind(), which stands in for one of systemd's."""
+    cgroup = f"{CGROUPS}{new_cgroup()}"
+    sh(f"""echo +pids >{CGROUPS}/cgroup.subtree_control; mkdir {cgroup}; echo 77 >{cgroup}/pids.max
+        id=$(bpftool -j prog show name bind4 | grep -o '"id":[0-9]*' | head -n 1 | cut -d: -f2)
+        bpftool cgroup attach {cgroup} bind4 id $id multi""")
+    wrapper = ["sh", "-c", f'echo 0 >{cgroup}/cgroup.procs; exec setpriv --reuid=dev --regid=dev --clear-groups "$@"', "-"]
+    with Box(None, "--pids", "500", cwd=work, wrapper=wrapper) as box:
+        assert calls.read(f"{CGROUPS}/cordon-{box.id}/pids.max") == "77\n"
+        assert "bind4" in sh(f"bpftool cgroup show {CGROUPS}/cordon-{box.id}")
+
+
+def test_status_and_stop(daemon, work):
+    with Box(None, "--socket", SOCKET, cwd=work, caller="dev") as mine, Box(user="other", caller="other") as theirs:
+        def seen(user):
+            return {sandbox["id"] for sandbox in status(**as_user(user))["sandboxes"]}
+
+        assert (seen("dev"), seen("other"), seen("root")) == ({mine.id}, {theirs.id}, {mine.id, theirs.id})
+        own, foreign = mine.id, theirs.id
+        assert json.loads(mine.call(lambda: calls.shell("cordon status --json")))["sandboxes"] == []
+        for command in f"stop {own}", f"stop {foreign}", "log", "reload":
+            assert mine.call(lambda: subprocess.call(f"cordon {command} 2>/dev/null", shell=True)) == 1
+        for command, message in [(f"stop {foreign}", "no sandbox"), ("reload", "takes root"), ("unload", "takes root"),
+                                 ("run --user other true", "only root")]:
+            assert message in cordon(*command.split(), cwd=work, **as_user("dev")).stderr
+        assert "2 sandboxes are running" in cordon("unload").stderr
+
+        refusals = next(each for each in status()["sandboxes"] if each["id"] == foreign)["events"]["deny"]
+        assert theirs.errno(lambda: os.mkdir("/var/new")) == EACCES
+        metrics = cordon("status", "--prometheus").stdout
+        assert f'cordon_events_total{{sandbox="{foreign}",policy="default",verdict="deny"}} {refusals + 1}\n' in metrics
+        assert all(re.fullmatch(r'# (HELP|TYPE) \w+ .+|\w+(\{(\w+="[^"]*",?)+\})? \d+', line) for line in metrics.splitlines())
+        assert re.search(rf"^{own} +dev +default +enforce ", cordon("status").stdout, re.M)
+        assert cordon("stop", own, **as_user("dev")).returncode == 0 and mine.process.wait(60) == 137
+        theirs.allows(os.getpid)
+
+
+def test_status_reports_the_kernels_own_links():
+    assert cordon("doctor").returncode == 0 and status()["enforcing"]
+    assert sh(f"/src/build/tests/unhooked /sys/fs/bpf/cordon/v2/hooks-*/file_open '{CORDON} status'").startswith("NOT")
+
+
+VERSION, RESERVE, START, RESUME, NOTE, STATUS = 0x636f0102, 0, 1, 2, 4, 6
+
+
+def request(verb, uid=1000, rows=3, layout=(0, 0, 0, 3, 0), version=VERSION, sandbox=b"", op=0):
+    return struct.pack("=II256sII8x32x5IIB3x4x2048x16x", version, verb, sandbox, uid, uid, *layout, rows, op)
+
+
+def connect():
+    daemon = calls.unix(socket.SOCK_SEQPACKET)
+    daemon.connect(SOCKET)
+    return daemon
+
+
+def ask(daemon, message, *fds, sender=None):
+    """Returns the errno and the text."""
+    rights = array.array("i", [sender or os.pidfd_open(os.getpid()), *fds])
+    daemon.sendmsg([message], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)])
+    reply, received, _, _ = socket.recv_fds(daemon, 8192, 1)
+    return -struct.unpack_from("i", reply, 4)[0], reply[16:-1].decode()
+
+
+def memory(data):
+    fd = os.memfd_create("tables")
+    os.write(fd, data)
+    return fd
+
+
+def start(message=None, dossier=bytes(3 * 64) + b"32\0p\0\0", launcher=None, doors=(), no_new_privs=True):
+    if no_new_privs:
+        calls.libc.prctl(38, 1, 0, 0, 0)
+    child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+    daemon, reports = connect(), socket.socketpair(type=socket.SOCK_SEQPACKET)
+    assert ask(daemon, request(RESERVE))[0] == 0
+    return ask(daemon, message or request(START), memory(dossier) if isinstance(dossier, bytes) else dossier,
+               os.pidfd_open(child.pid) if launcher is None else launcher, reports[0].fileno(), memory(b""), *doors)
+
+
+def dead_pidfd():
+    child = subprocess.Popen(["true"])
+    fd = os.pidfd_open(child.pid)
+    child.wait()
+    return fd, child.pid
+
+
+def test_bad_requests_get_an_error_and_harm_nobody(daemon, work):
+    plant(work, "secret")
+    loop = bytes(3 * 64) + struct.pack("=32xI28x", 3) + b"32\0p\0\0"
+    with Box({"files": {"deny": ["secret"]}}, user="other", caller="other", cwd=work) as bystander:
+        victim, sandbox = bystander.pid, bystander.id.encode()
+        stalled = connect()
+        assert Free.named("dev").call(start)[0] == 0
+        for attempt, code, words in [
+            (lambda: ask(connect(), b"GET / HTTP/1.1\r\n\r\n"), EPROTONOSUPPORT, "another protocol"),
+            (lambda: ask(connect(), request(STATUS)[:-1]), EBADMSG, "wrong size"),
+            (lambda: ask(connect(), request(STATUS) + bytes(9999)), EBADMSG, "too large"),
+            (lambda: ask(connect(), request(99)), EBADMSG, "no known kind"),
+            (lambda: ask(connect(), request(STATUS), *[0] * 20), EBADMSG, "too large"),
+            (lambda: ask(connect(), request(STATUS, sandbox=b"x" * 256)), EBADMSG, "has no end"),
+            (lambda: ask(connect(), request(NOTE, op=17)), EBADMSG, "out of turn"),
+            (lambda: ask(connect(), request(RESERVE, uid=0)), EPERM, "only root"),
+            (lambda: ask(connect(), request(STATUS), sender=os.pidfd_open(1)), EPERM, "its living sender"),
+            (lambda: ask(connect(), request(RESUME, sandbox=sandbox), 0, 0), 3, "no such sandbox"),
+            (lambda: start(dossier=os.pipe()[0]), EBADMSG, "must be a memfd"),
+            (lambda: start(request(START, rows=1 << 31)), EBADMSG, "must be a memfd"),
+            (lambda: start(request(START, layout=(9, 0, 0, 3, 0))), EBADMSG, "do not match"),
+            (lambda: start(request(START, rows=4, layout=(0, 0, 0, 3, 1)), loop), EBADMSG, "do not nest"),
+            (lambda: start(dossier=bytes(3 * 64) + b"junk"), EBADMSG, "malformed"),
+            (lambda: start(doors=[calls.serve("0.0.0.0").detach()]), EBADMSG, "on loopback"),
+            (lambda: start(launcher=os.pidfd_open(victim)), EPERM, "the caller's own"),
+            (lambda: start(no_new_privs=False), EPERM, "no_new_privs"),
+        ]:
+            got = Free.named("dev").call(attempt)
+            assert got[0] == code and words in got[1], (got, words)
+        bystander.refuses(lambda: calls.read("secret"), ENOENT, op="read")
+        assert bystander.call(lambda: calls.read("/proc/self/cgroup")) == f"0::/cordon-{bystander.id}/command\n"
+        assert struct.unpack_from("i", stalled.recv(999), 4)[0] == -ETIMEDOUT
+
+
+def test_a_reused_pid_is_not_moved(daemon):
+    dev = Free.named("dev")
+    stale, pid = dev.call(dead_pidfd, True)
+    calls.write("/proc/sys/kernel/ns_last_pid", str(pid - 1), 0)
+    with subprocess.Popen(["setpriv", "--no-new-privs", "cat"], stdin=subprocess.PIPE, **as_user("dev")) as stranger:
+        assert stranger.pid == pid
+        assert "No such process" in dev.call(lambda: start(launcher=stale))[1]
+        assert calls.read(f"/proc/{pid}/cgroup") == "0::/\n"
+
+
+def test_a_descriptor_that_will_not_close_stalls_nobody(daemon, work):
+    def send_lingering():
+        server = calls.serve("127.0.0.1")
+        client = socket.create_connection(server.getsockname())
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+        client.send(bytes(1 << 24), socket.MSG_DONTWAIT)
+        socket.send_fds(connect(), [b"?"], [client.fileno()])
+        client.close()
+        return server.detach()
+
+    daemon.process.send_signal(19)
+    server = Free.named("dev").call(send_lingering, True)
+    daemon.process.send_signal(18)
+    assert run("true", user="other", caller="other", cwd=work).returncode == 0
+    assert len(os.listdir(f"/proc/{daemon.process.pid}/task")) > 1
+    Free.named("dev").call(lambda: os.close(server), True)
+
+
+def test_quotas_are_each_users_own(daemon, work):
+    def hoard():
+        calls.hoard = [connect() for _ in range(65)]
+        answers = [ask(each, request(RESERVE))[0] for each in calls.hoard]
+        calls.hoard += [connect() for _ in range(40)]
+        return answers, struct.unpack_from("i", calls.hoard[-1].recv(999), 4)[0]
+
+    dev = Free.named("dev")
+    assert dev.call(hoard, True) == ([0] * 64 + [EDQUOT], -EDQUOT)
+    assert run("true", user="other", caller="other", cwd=work).returncode == 0
+    Free.everyone.pop("dev").close()
+
+
+@pytest.mark.usefixtures("servers")
+def test_grant_and_why(caller, work, home):
+    plant(home, ".netrc", "library/")
+    with Box(None, "--allow", f"web.test:{ECHO}", cwd=work, caller=caller) as box:
+        sandbox = box.id
+        held = box.call(lambda: calls.dial("web.test", ECHO).detach(), True)
+        box.refuses(lambda: calls.write(home / "library/file"), EACCES, op="create")
+        box.refuses(lambda: calls.echo("echo.test", ECHO), socket.EAI_NONAME, op="resolve")
+        box.refuses(lambda: calls.read(home / ".netrc"), ENOENT, op="read")
+        assert box.errno(lambda: calls.read("really-missing")) == ENOENT
+        why = box.call(lambda: calls.shell("cordon why"))
+        assert "read /home/dev/.netrc\n      denied by credentials.yaml" in why and "really-missing" not in why
+        assert f"cordon grant {sandbox} --allow echo.test\n" in why and why.index(".netrc") < why.index("library")
+
+        inside = box.call(lambda: subprocess.run(["cordon", "grant", sandbox, "--write", "/var"], stderr=subprocess.PIPE))
+        assert inside.returncode == 1 and b"only from outside" in inside.stderr
+        assert "another user's" in cordon("grant", sandbox, "--write", "/var", **as_user("other")).stderr
+        assert "is a URL" in cordon("grant", sandbox, "--write", "/work", "--allow", "https://x/", **as_user("dev")).stderr
+        granted = cordon("grant", sandbox, "--allow", f"echo.test:{ECHO}", "--write", "library", "--write", ".netrc",
+                         cwd=home, **as_user("dev"))
+        assert (granted.returncode, granted.stderr) == (0, "")
+        box.logs(op="grant", detail=f"--allow echo.test:{ECHO} --write {home}/library --write {home}/.netrc")
+        box.allows(lambda: (calls.write(home / "library/file"), calls.echo("echo.test", ECHO), calls.echo("web.test", ECHO)))
+        assert box.call(lambda: (os.write(held, b"still"), os.read(held, 5))[1]) == b"still"
+        box.refuses(lambda: calls.write(home / ".netrc"), EACCES, op="write", rule="credentials.yaml:9")
+        box.refuses(lambda: calls.write("/work/not-granted", flags=os.O_CREAT) or os.unlink("/work/not-granted"), EACCES)
+    assert "there is no sandbox" in cordon("grant", sandbox, "--allow", "x.test").stderr

@@ -1,0 +1,147 @@
+"""Runs whose writes never reach the host, and the patch that they can leave."""
+
+import glob
+import os
+import re
+import stat
+from errno import EACCES, ENOENT
+
+import pytest
+
+import calls
+from harness import Box, as_user, plant, run, sh, wait_for
+
+
+@pytest.fixture(scope="module", autouse=True)
+def disk(tmp_path_factory):
+    """Before Linux 6.6, a user's changes need a real file system."""
+    image = tmp_path_factory.mktemp("disk") / "image"
+    sh(f"modprobe -a loop ext4; truncate -s 200M {image}; mkfs.ext4 -q {image}; mount {image} /var/tmp; chmod 1777 /var/tmp")
+    yield
+    sh(f"umount /var/tmp; rm {image}")
+
+
+def snapshot(root):
+    """All that git would keep."""
+    found = {}
+    for directory, folders, files in os.walk(os.fsencode(root)):
+        folders[:] = [name for name in folders if name != b".git"]
+        for path in [os.path.join(directory, name) for name in folders + files]:
+            mode, name = os.lstat(path).st_mode, os.path.relpath(path, os.fsencode(root))
+            if stat.S_ISLNK(mode):
+                found[name] = os.readlink(path)
+            elif stat.S_ISREG(mode):
+                found[name] = (bool(mode & 0o100), open(path, "rb").read())
+    return found
+
+
+def test_writes_are_seen_inside_and_never_outside(caller, home, work):
+    project = plant(work / "project", "file", "tree/old", ".env", ".git/config", "alias/")
+    plant(home, ".tool.json", ".netrc")
+    plant(work, "elsewhere/")
+    sh("mount --bind project/tree elsewhere", cwd=work)
+    before = snapshot(project), snapshot(home)
+    with Box(None, "--ephemeral", "--write", "~/.tool.json*", cwd=project, caller=caller) as box:
+        box.allows(lambda: (calls.write("file", "new", os.O_TRUNC), calls.shell("rm -r tree; mkdir tree; echo >tree/new"),
+                            calls.write(home / ".tool.json.tmp", "saved"), os.rename(home / ".tool.json.tmp", home / ".tool.json"),
+                            calls.write("/tmp/scratch"), calls.write(os.environ["TMPDIR"] + "/own")))
+        assert box.allows(lambda: (calls.read(project / "file"), os.listdir("tree"), calls.read(home / ".tool.json"))) == (
+            "new", ["new"], "saved")
+        assert (snapshot(project), snapshot(home)) == before and not os.path.exists("/tmp/scratch")
+        box.refuses(lambda: calls.read(".env"), ENOENT, op="read", path=project / ".env")
+        box.refuses(lambda: calls.read(home / ".netrc"), ENOENT, op="read")
+        box.refuses(lambda: os.utime(".git/config"), EACCES, op="attr")
+        box.refuses(lambda: os.utime(home), EACCES, op="attr")
+        box.refuses(lambda: open(work / "elsewhere/old", "r+").close(), EACCES, op="write", rule="builtin:ephemeral")
+    sh("umount elsewhere", cwd=work)
+    assert (snapshot(project), snapshot(home)) == before
+    assert not glob.glob("/var/tmp/.cordon-*") and "cordon" not in calls.read("/proc/self/mounts")
+
+
+CHANGES = r"""
+    sed -i 's/^7$/seven/; s/^150$/&\nextra/; /^290$/d' long; printf 'no newline' >>text; : >emptied; touch empty
+    rm gone; rm -r tree; mv renamed 'new name'; mv folder moved; chmod +x script; chmod -x tool; echo more >>tool
+    ln -sfn elsewhere link; rm was-link; echo file >was-link; rm was-file; ln -s text was-file
+    rm becomes-folder; mkdir becomes-folder; echo in >becomes-folder/file; rm -r becomes-file; echo file >becomes-file
+    rm -r again; mkdir again; echo new >again/new; printf again/same >again/same
+    head -c 70000 /dev/urandom >binary; printf '\0more' >>old-binary; printf 'a\r\nb\r\n' >crlf; touch untouched
+    echo odd >$'tab\t"quote"\nline\\\xff\e[2J'; echo dash >./-é; mkfifo pipe; mkdir shut; echo x >shut/file"""
+
+
+@pytest.mark.parametrize("repository", [True, False])
+def test_the_patch_makes_the_same_tree(caller, work, repository):
+    project = plant(work / "project", "text", "emptied", "gone", "tree/deep/file", "renamed", "folder/file", "script",
+                    "tool", "link -> text", "was-link -> text", "was-file", "becomes-folder", "becomes-file/file",
+                    "again/old", "again/same", "untouched", "long", "old-binary")
+    git = "git init -q; git add .; git commit -qm old" if repository else ":"
+    sh(f"seq 300 >long; chmod +x tool; head -c 999 /dev/urandom >old-binary; {git}", cwd=project, **as_user("dev"))
+    before = snapshot(project)
+    ending = "git add text; git commit -qm new" if repository else ":"
+    result = run(f"set -e; {CHANGES}; {ending}; tar -c --exclude=.git . | base64; chmod 0 shut/file shut; exit 3", "-q", "--ephemeral",
+                 "--export", "../changes.patch", cwd=project, caller=caller)
+    assert (result.returncode, result.stderr) == (3, "") and snapshot(project) == before
+    assert (work / "changes.patch").stat().st_uid == 1000
+    sh("mkdir expected; base64 -d | tar -xC expected", cwd=work, input=result.stdout)
+    patch = (work / "changes.patch").read_bytes()
+    assert b"untouched" not in patch and b"\x1b" not in patch and b"\n 200\n" not in patch
+    sh("git apply --whitespace=nowarn ../changes.patch", cwd=project, **as_user("dev"))
+    assert snapshot(project) == snapshot(work / "expected")
+
+
+def test_export_from_a_subdirectory_after_the_time_limit(work):
+    plant(work, "sub/file", "top")
+    sh("git init -q", cwd=work, **as_user("dev"))
+    result = run("echo >>file; echo >>../top; sleep 1000", "--ephemeral", "--time", "2s", "--export", work / "patch", cwd=work / "sub")
+    sh("git apply ../patch", cwd=work / "sub", **as_user("dev"))
+    assert result.returncode == 124 and ((work / "sub/file").read_text(), (work / "top").read_text()) == ("sub/file\n", "top")
+
+
+def test_changes_are_kept_if_the_export_cannot_be_written(work):
+    plant(work, "planted -> /home/dev/victim")
+    for target in "/no/such/place", "planted":
+        result = run("echo kept >file", "--ephemeral", "--export", target, cwd=work)
+        refuge = re.search(r"cannot write .*; the changes are kept in (\S+)", result.stderr)[1]
+        assert "+kept" in calls.read(refuge) and not os.path.exists("/home/dev/victim")
+    refused = run("touch started", "--export", "patch", cwd=work)
+    assert refused.returncode == 125 and "add --ephemeral" in refused.stderr
+
+
+def test_export_when_run_is_killed(work):
+    box = Box(None, "--ephemeral", "--export", "patch", cwd=work)
+    box.allows(lambda: calls.write("file", "unsaved\n"))
+    box.process.kill()
+    wait_for(lambda: not os.listdir("/run/cordon/sandboxes"), "the keeper")
+    assert os.listdir(work) == ["patch"] and "+unsaved" in calls.read(work / "patch")
+    box.close()
+
+
+def test_the_size_is_capped(caller, work):
+    result = run("head -c 60M /dev/zero >big && sleep 1000", "--ephemeral", "--memory", "80M", cwd=work, caller=caller)
+    assert result.returncode != 0 and [event["detail"] for event in result.events if event["op"] == "limit"] == ["size"]
+    assert "may take half of its memory" in result.stderr and os.listdir(work) == []
+
+
+def test_a_mount_beneath_a_place(caller, work):
+    plant(work, "disk/")
+    sh("mount -t tmpfs none disk; echo old >disk/file", cwd=work)
+    result = run("echo new >>disk/file; cat disk/file", "--ephemeral", "--export", "/dev/stdout", cwd=work, caller=caller,
+                 user="dev" if caller else "root")
+    content = calls.read(work / "disk/file")
+    sh("umount disk", cwd=work)
+    assert content == "old\n"
+    if caller:
+        assert result.returncode == 125 and "nothing may be mounted beneath it" in result.stderr
+    else:
+        assert result.stdout.startswith("old\nnew\ndiff --git a/disk/file b/disk/file\n"), result.stderr
+
+
+def test_start_up_does_not_look_at_the_tree(work):
+    def calls_made():
+        sh("strace -fco ../count -e trace=%file,getdents64 cordon run --user dev --ephemeral -- true", cwd=work / "project")
+        return calls.read(work / "count").splitlines()[-1].split()[3]
+
+    plant(work, "project/")
+    calls_made()
+    few = calls_made()
+    plant(work / "project", *[f"{folder}/{name}" for folder in range(20) for name in range(20)])
+    assert abs(int(calls_made()) - int(few)) < 15

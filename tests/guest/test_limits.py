@@ -1,0 +1,84 @@
+"""Time, memory, CPU and processes, for root and through the daemon."""
+
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+import calls
+from harness import CORDON, Box, as_user, cordon, read_events, run, run_line, sh, wait_for
+
+
+def limits(events):
+    return [(event["verdict"], event["detail"], event["rule"]) for event in events if event["op"] == "limit"]
+
+
+def is_running(pid):
+    return os.path.exists(f"/proc/{pid}/fd/0")
+
+
+def test_time_asks_first_and_then_kills(caller, work):
+    result = run("""(trap 'sleep 1; echo tidied >&2; exit' TERM; kill -STOP $BASHPID) &
+        (trap '' TERM; exec setsid sleep 1000 >&-) & echo $!; sleep 1000""", "--time", "2s", cwd=work, caller=caller)
+    assert result.returncode == 124 and not is_running(int(result.stdout))
+    assert limits(result.events) == [("deny", "time", "builtin:limit")] and result.events[-1]["status"] == 124
+    assert re.fullmatch(r"tidied\ncordon: refused:\n  limit \(time\)\n      the run was ended after 2s; raise it with --time\n"
+                        r"cordon: ran for [\d.]+ s, and used [\d.]+ s of CPU and at most [\d.]+ MiB of memory\n", result.stderr)
+
+
+def test_time_holds_while_run_is_suspended(work):
+    with subprocess.Popen([CORDON, *run_line("-q", "--time", "2s"), "sh", "-c", "echo $$; exec sleep 1000"], cwd=work,
+                          stdout=subprocess.PIPE) as process:
+        pid = int(process.stdout.readline())
+        process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: not is_running(pid), "the time limit")
+        assert process.wait(60) == 124
+
+
+HOG = "python3 -Sc 'bytearray(b\"x\") * (96 << 20)'"
+
+
+def test_out_of_memory_kills_the_hog_alone(caller, work):
+    sh("modprobe zram; echo 256M >/sys/block/zram0/disksize; mkswap -q /dev/zram0; swapon /dev/zram0")
+    try:
+        result = run(f"{HOG}; echo hog: $?", "--memory", "48M", cwd=work, caller=caller)
+    finally:
+        sh("swapoff /dev/zram0; echo 1 >/sys/block/zram0/reset")
+    assert (result.returncode, result.stdout) == (0, "hog: 137\n")
+    assert limits(result.events) == [("deny", "memory", "builtin:limit")]
+    assert "the largest process was killed at 48M; raise it with --memory" in result.stderr
+    assert "at most 48.0 MiB of memory" in result.stderr
+    sh(HOG)
+
+
+def test_processes_and_cpu(caller, work):
+    forks = "import os, time\nfor n in range(20):\n try: os.fork() or (time.sleep(99), os._exit(0))\n except BlockingIOError: break\nprint(n)"
+    result = run(f"exec python3 -Sc '{forks}'", "--pids", "6", "--cpu", "20%", cwd=work, caller=caller)
+    assert result.stdout == "5\n" and {detail for _, detail, _ in limits(result.events)} == {"pids", "cpu"}
+    assert "no more processes were started at 6" in result.stderr and "slowed down to 20%" in result.stderr
+    assert run(f"exec python3 -Sc '{forks}'", cwd=work, caller=caller).stdout == "19\n"
+
+
+def test_the_daemon_logs_limits_too(daemon, work):
+    run("sleep 100", "--time", "1s", cwd=work, caller="dev")
+    assert limits(read_events(daemon.audit)) == [("deny", "time", "builtin:limit")]
+
+
+def test_the_default_sets_limits_that_ordinary_work_does_not_meet(work):
+    assert 'time: "12h"' in cordon("check", "default").stdout
+    with Box(cwd=work) as box:
+        memory = int(calls.read(f"/sys/fs/cgroup/cordon-{box.id}/memory.max"))
+        assert abs(memory - os.sysconf("SC_PHYS_PAGES") * 4096 * 0.75) < 4096
+        assert calls.read(f"/sys/fs/cgroup/cordon-{box.id}/pids.max") == "8192\n"
+        box.allows(lambda: calls.shell(HOG))
+
+
+@pytest.mark.no_ipv6
+def test_a_limit_that_the_host_cannot_enforce(daemon, work):
+    """This boot also has cgroup_disable=cpu."""
+    for process in {}, as_user("dev"):
+        refused = cordon("run", "--cpu", "50%", "touch", "started", cwd=work, **process)
+        assert refused.returncode == 125 and "cannot limit cpu" in refused.stderr and "no such controller" in refused.stderr
+    assert not (work / "started").exists() and cordon("run", "true", cwd=work).returncode == 0

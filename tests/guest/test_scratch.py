@@ -1,0 +1,102 @@
+"""Scratch directories: a sandbox changes only what it made there, and that goes when it ends."""
+
+import os
+import pathlib
+import shutil
+import subprocess
+from errno import EACCES, EXDEV
+
+import pytest
+
+import calls
+from harness import Box, cordon, plant, run, sh, wait_for
+
+PLACES = ["/tmp", "/var/tmp", "/dev/shm"]
+
+
+def listing():
+    return {place: sorted(os.listdir(place)) for place in PLACES}
+
+
+def test_programs_that_hard_code_the_usual_places(caller, work):
+    (work / "Makefile").write_text("all: a b\na b:\n\t@echo $@\n")
+    (work / "job.py").write_text("""import ctypes, multiprocessing
+assert ctypes.CDLL(None).tmpfile()
+with multiprocessing.Lock(): pass""")
+    before = listing()
+    result = run("""set -e; unset TMPDIR; make -s -j2 -O | sort; python3 -S job.py
+        for place in /tmp /var/tmp /dev/shm; do
+            mkdir -p $place/fixed/deep; echo a >$place/fixed/deep/file; ln -s /etc $place/link; mkfifo $place/pipe
+            echo b >>$place/fixed/deep/file; mv $place/fixed/deep/file $place/moved; ln $place/moved $place/fixed/hard
+            cp -r /usr/share/base-files $place/fixed; chmod 0 $place/fixed/deep $place/moved $place/fixed
+        done""", cwd=work, caller=caller)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "a\nb\n", "") and listing() == before
+
+
+@pytest.fixture(params=["tmpfs", "ext4"])
+def scratch(request, work):
+    place = plant(work / "scratch")
+    if request.param == "ext4":
+        sh("modprobe -a loop ext4; truncate -s 8M image; mkfs.ext4 -q image; mount image scratch; chmod 1777 scratch", cwd=work)
+    yield plant(place, "theirs", "folder/file")
+    if request.param == "ext4":
+        sh("umount scratch", cwd=work)
+
+
+def test_what_others_keep_there_stays_as_it_is(scratch, work):
+    plant(work, "project/file", "project/tree/file")
+    policy = {"files": {"write": [work / "project", scratch / "kept"], "scratch": [scratch]}}
+    with Box(policy, cwd=scratch) as box, Box(policy, cwd=scratch) as neighbour:
+        box.allows(lambda: (calls.write("own"), os.mkdir("mine"), calls.write("mine/file"), os.symlink("folder", "link")))
+        plant(scratch, "mine/dropped")
+        if os.path.ismount(scratch):
+            sh("sync; echo 2 >/proc/sys/vm/drop_caches")
+        box.allows(lambda: (calls.write("own"), os.chmod("mine/file", 0o600)))
+        for change, op in [(lambda: calls.write("theirs"), "write"), (lambda: calls.write("link/new"), "create"),
+                           (lambda: os.chmod("folder", 0o755), "attr"), (lambda: calls.write("mine/dropped"), "write"),
+                           (lambda: (os.link("theirs", "hard"), os.unlink("hard")), "link"),
+                           (lambda: (calls.exchange("own", "theirs"), calls.exchange("own", "theirs")), "rename"),
+                           (lambda: os.unlink("folder/file"), "remove"), (lambda: os.utime("."), "attr")]:
+            box.refuses(change, EACCES, op=op)
+        neighbour.refuses(lambda: calls.write("own"), EACCES, op="write")
+        box.refuses(lambda: (os.rename("mine", "../project/out"), os.rename("../project/out", "mine")),
+                    EXDEV, control=os.getpid, op="rename")
+
+        # The host reuses a name, and very likely the inode's number, after an attempt that failed.
+        box.allows(lambda: calls.write("reused"))
+        os.unlink(scratch / "reused")
+        assert box.errno(lambda: os.mknod("reused", 0o20600, os.makedev(1, 3))) != 0
+        plant(scratch, "reused")
+        box.refuses(lambda: calls.write("reused"), EACCES, op="write")
+        box.allows(lambda: (calls.write("draft"), os.rename("draft", "kept")))
+    assert sorted(str(path.relative_to(scratch)) for path in scratch.rglob("*") if path.name != "lost+found") == [
+        "folder", "folder/new", "kept", "mine", "mine/dropped", "reused", "theirs"]
+
+
+def test_a_project_under_tmp():
+    project = plant(pathlib.Path("/tmp/project"), "file")
+    result = run("echo new >new; mkdir tree; mv file /tmp/away; echo more >>/tmp/away; cp /tmp/away tree; mv tree /tmp; "
+                 "mv /tmp/tree back", "-q", cwd=project)
+    assert (result.returncode, result.stderr) == (0, "") and (project / "back/away").read_text() == "filemore\n"
+    assert sorted(os.listdir(project)) == ["back", "new"] and not os.path.exists("/tmp/away")
+    shutil.rmtree(project)
+
+
+def test_it_is_cleared_when_run_is_killed(work):
+    box = Box(cwd=work)
+    box.allows(lambda: calls.write("/tmp/left"))
+    box.process.kill()
+    wait_for(lambda: not os.path.exists("/tmp/left") and not os.listdir("/run/cordon/sandboxes"), "the keeper")
+    box.close()
+
+
+def test_audit_mode_clears_nothing_of_others(work):
+    plant(pathlib.Path("/tmp/theirs"), "file")
+    assert run("echo >>/tmp/theirs/file; touch /tmp/own", "--mode", "audit", cwd=work).returncode == 0
+    assert os.path.exists("/tmp/theirs/file") and not os.path.exists("/tmp/own")
+    subprocess.run(["rm", "-r", "/tmp/theirs"], check=True)
+
+
+def test_explain_knows_scratch(work):
+    assert cordon("explain", "write", "/tmp/new", cwd=work).stdout.startswith("allow\n")
+    assert cordon("explain", "write", "/tmp", cwd=work).stdout.startswith("deny\n")

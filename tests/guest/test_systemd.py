@@ -1,0 +1,234 @@
+"""The shipped units and examples, installed, with systemd as the first process."""
+
+import json
+import os
+import pathlib
+import pty
+import re
+import shutil
+import socket
+import subprocess
+from errno import EACCES, ENOENT, EPERM
+
+import pytest
+
+import calls
+import sites
+from daemons import Bound, accounted, hammer, status
+from harness import Box, as_user, cordon, plant, read_events, refusals, run, sh, wait_for
+from internet import ECHO, FAR4, PRIVATE
+
+pytestmark = pytest.mark.systemd
+
+AUDIT = pathlib.Path("/var/log/cordon/audit.jsonl")
+POLICIES, EXAMPLES = pathlib.Path("/etc/cordon/policies.d"), pathlib.Path("/usr/share/cordon/examples")
+
+
+def service_line(*properties, where="agents.slice"):
+    return ["systemd-run", "--quiet", "--pipe", "--collect", f"--slice={where}", "-E", "PYTHONPATH",
+            *[f"--property={each}" for each in properties]]
+
+
+def service(*properties, user="dev", **options):
+    named = [] if user == "root" or "DynamicUser=yes" in properties else [f"User={user}"]
+    return Bound(service_line(*named, *properties, **options), "agents", AUDIT, user, "/")
+
+
+def journal(*matches):
+    sh("journalctl --sync")
+    return [json.loads(line) for line in sh(f"journalctl -o json {' '.join(matches)}").splitlines()]
+
+
+def test_the_slice_is_bound_at_boot():
+    assert calls.read("/run/early-agent") == "cat: /home/dev/.netrc: No such file or directory\n"
+    assert sh("cat /home/dev/.netrc") == "a made-up key\n"
+    (refusal,) = refusals(read_events(AUDIT))
+    assert (refusal["path"], refusal["cgroup"]) == ("/home/dev/.netrc", "/agents.slice/early-agent.service")
+    assert sh("ps -o user= -C cordon-proxy") == "cordon\n"
+
+
+@pytest.mark.parametrize("user, properties", [
+    ("dev", []), ("root", ["PrivateTmp=yes", "ProtectSystem=full", "PrivateDevices=yes", "ProtectProc=invisible"]),
+    ("dev", ["DynamicUser=yes", "ProtectHome=no", "TemporaryFileSystem=/work:mode=777"])])
+def test_services_are_set_up_and_then_confined(home, user, properties):
+    plant(home, ".netrc", "plain")
+    before = len(read_events(AUDIT))
+    with service(*properties, user=user) as agent:
+        assert not [event for event in refusals(read_events(AUDIT)[before:]) if event["exe"].endswith("/systemd")]
+        agent.refuses(lambda: calls.read("/home/dev/.netrc"), ENOENT, op="read", exe=os.path.realpath("/usr/bin/python3"))
+        agent.refuses(lambda: calls.unix().connect("/run/dbus/system_bus_socket"), EACCES, op="unix")
+        agent.allows(lambda: (calls.read("/home/dev/plain"), os.listdir("/dev"), calls.read("/proc/self/stat")))
+        if properties:
+            agent.allows(lambda: (calls.write("/tmp/own"), calls.write("/var/tmp/own")))
+        if user == "root":
+            agent.refuses(lambda: os.chroot("/usr"), EPERM, op="privilege")
+        elif properties:
+            agent.allows(lambda: calls.write("/work/own"))
+
+
+def test_nested_slices_and_a_slice_that_is_started_again(home):
+    plant(home, ".netrc")
+    for where in "agents-ci-nightly.slice", "agents.slice":
+        sh("systemctl stop agents.slice; test ! -e /sys/fs/cgroup/agents.slice")
+        with service(where=where) as agent:
+            assert where in agent.refuses(lambda: calls.read("/home/dev/.netrc"), ENOENT, op="read")["cgroup"]
+
+
+@pytest.mark.usefixtures("servers")
+def test_egress_by_name_and_a_run_inside_the_slice(home):
+    plant(home, "work/project/secret")
+    (POLICIES / "agents.yaml").write_text((EXAMPLES / "agents.yaml").read_text().replace("github.com", "web.test"))
+    sh("systemctl reload cordon")
+    script = "curl -fsS http://web.test/; curl -s http://evil.test/ || echo -n ' no '; cat secret || echo -n absent"
+    line = service_line("User=dev", f"WorkingDirectory={home}/work/project")
+    assert subprocess.run([*line, "sh", "-c", script], capture_output=True).stdout == b"web.test no secret"
+    inside = subprocess.run([*line, "cordon", "run", "--deny", "secret", "--allow", "*.test", "--", "sh", "-c", script],
+                            capture_output=True)
+    assert inside.stdout == b"web.test no absent", inside.stderr
+    assert journal("CORDON_SANDBOX=agents", "CORDON_VERDICT=deny", "CORDON_HOST=evil.test")
+
+
+def test_a_slice_with_no_policy_starts_nothing():
+    os.rename(POLICIES / "agents.yaml", POLICIES / "agents.off")
+    sh("systemctl stop agents.slice; cordon reload")
+    started = subprocess.run([*service_line(), "echo", "started"], capture_output=True)
+    os.rename(POLICIES / "agents.off", POLICIES / "agents.yaml")
+    sh("cordon reload")
+    assert started.stdout == b"" and subprocess.check_output([*service_line(), "echo", "started"]) == b"started\n"
+
+
+CONTAINER = {
+    "ociVersion": "1.0.0", "root": {"path": "root"},
+    "process": {"args": ["/usr/bin/sh", "-c", "id -u; touch /made; cat /host/notes /host/secrets/key 2>&1"], "cwd": "/",
+                "env": ["PATH=/usr/bin"], "user": {"uid": 0, "gid": 0}},
+    "mounts": [{"destination": "/proc", "type": "proc"}, {"destination": "/dev", "type": "tmpfs"},
+               *[{"destination": inside, "source": outside, "options": ["rbind"]} for inside, outside in
+                 [("/usr", "/usr"), ("/lib", "/usr/lib"), ("/lib64", "/usr/lib64"), ("/host", "/srv/production")]]],
+    "linux": {"namespaces": [{"type": kind} for kind in ("user", "mount", "pid", "network")],
+              **dict.fromkeys(["uidMappings", "gidMappings"], [{"containerID": 0, "hostID": 1000, "size": 1},
+                                                              {"containerID": 1, "hostID": 100000, "size": 65536}])},
+}
+
+
+@pytest.mark.usefixtures("servers")
+def test_the_guard_for_a_shared_server(home):
+    plant(pathlib.Path("/srv/production"), "secrets/key", "notes")
+    plant(home, "bundle/root/")
+    (home / "bundle/config.json").write_text(json.dumps(CONTAINER))
+    sshd = subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", sites.ROOT / "host_key", "-o", "UsePAM=yes",
+                             "-o", "StrictModes=no", "-o", f"AuthorizedKeysFile={sites.ROOT}/user_key.pub",
+                             "-o", "KexAlgorithms=curve25519-sha256", "-o", "ListenAddress=127.0.0.1"])
+    wait_for(lambda: sites.is_up("127.0.0.1", 22), "sshd")
+    sh("for name in newuidmap newgidmap; do chmod u+s /usr/bin/$name; done")
+
+    def log_in(user, script):
+        return subprocess.run(["ssh", "-qi", sites.ROOT / "user_key", "-o", "StrictHostKeyChecking=no",
+                               f"{user}@127.0.0.1", "exec 2>&1;", script], text=True, stdout=subprocess.PIPE).stdout
+
+    attempts = f"cat /srv/production/secrets/key; echo; bash -c ': <>/dev/tcp/{PRIVATE}/{ECHO}' 2>&- && echo reached"
+    shutil.copy(EXAMPLES / "guard.yaml", POLICIES)
+    sh("cordon reload")
+    assert log_in("dev", attempts) == "secrets/key\nreached\n"
+    wait_for(lambda: len(journal("CORDON_SANDBOX=guard", "CORDON_VERDICT=would-deny")) >= 2, "the trial's events")
+
+    sh(f"sed -i /^mode:/d {POLICIES}/guard.yaml; cordon reload")
+    hidden = "cat: /srv/production/secrets/key: No such file or directory\n"
+    assert log_in("dev", f"""{attempts}; sudo cat /srv/production/secrets/key; echo
+        systemd-run --user --quiet --pipe cat /srv/production/notes /srv/production/secrets/key
+        cd bundle; crun --cgroup-manager=disabled run box""") == (
+        f"{hidden}\nsecrets/key\nnotes{hidden}0\nnotes{hidden.replace('/srv/production', '/host')}")
+    assert (home / "bundle/root/made").exists()
+    sh("echo 'later:x:1002:1000::/home/later:/bin/sh' >>/etc/passwd")
+    plant(home.parent / "later", ".kube/production.yaml", ".kube/config", user="later")
+    assert log_in("later", "cat .kube/*") == ".kube/configcat: .kube/production.yaml: No such file or directory\n"
+    assert journal("CORDON_SANDBOX=guard", "CORDON_VERDICT=deny", f"CORDON_ADDR={PRIVATE}", "CORDON_UID=1000")
+    sshd.kill()
+    sh(f"rm {POLICIES}/guard.yaml; cordon reload; loginctl terminate-user dev later || true")
+
+
+def test_the_journal_and_cordon_log(work):
+    odd = "/var/a\nCORDON_VERDICT=allow\x1b[2J"
+    mine = run('mkdir "$NAME"', cwd=work, caller="dev", env={**os.environ, "NAME": odd}).events[0]["sandbox"]
+    theirs = run("mkdir /var/b", cwd=plant(work / "b", user="other"), user="other", caller="other").events[0]["sandbox"]
+    subprocess.run(["logger", "--journald"], text=True, check=True, **as_user("other"),
+                   input=f'MESSAGE=x\nCORDON_V=1\nCORDON_OWNER=1000\nCORDON_JSON={{"op":"forged","sandbox":"{mine}"}}\n')
+    (entry,) = journal("CORDON_VERDICT=deny", f"CORDON_SANDBOX={mine}", "CORDON_OP=create")
+    assert entry["CORDON_PATH"] == list(odd.encode()) and entry["CORDON_COMM"] == "mkdir"
+    assert entry["MESSAGE"].isprintable() and entry["PRIORITY"] == "4"
+
+    def log(user, *options):
+        return [json.loads(line) for line in cordon("log", "--json", *options, **as_user(user)).stdout.splitlines()]
+
+    assert log("dev", "--sandbox", mine) == [event for event in read_events(AUDIT) if event.get("sandbox") == mine]
+    assert theirs not in {event.get("sandbox") for event in log("dev")} and log("dev", "--sandbox", theirs) == []
+    assert {event["verdict"] for event in log("root", "--sandbox", theirs, "--verdict", "deny")} == {"deny"}
+    start = log("root", "--sandbox", theirs)[0]["time"]
+    assert {event["sandbox"] for event in log("root", "--since", start)} == {theirs}
+    assert log("root", "--until", "1h") == [] and log("root", "--since", "1h", "--sandbox", mine)
+
+    plain = cordon("log", "--sandbox", mine, "--verdict", "deny", **as_user("dev")).stdout
+    assert re.search(rf"^[-\d]+ [:\d]+ {mine} deny +create /var/a\\x0a.*\\x1b\[2J by mkdir\[\d+\], rule builtin:unlisted$", plain, re.M)
+    master, slave = pty.openpty()
+    with subprocess.Popen(["cordon", "log", "-f", "--verdict", "deny"], stdout=slave, **as_user("dev")) as following:
+        run("mkdir /var/later", cwd=work, caller="dev")
+        seen = b""
+        while b"/var/later" not in seen:
+            seen += os.read(master, 4096)
+        following.kill()
+    assert b"\x1b[1;31mdeny" in seen
+
+
+@pytest.mark.usefixtures("network")
+def test_a_stalled_journal_and_restarts(home, work):
+    plant(home, ".netrc")
+    with Box(cwd=work, caller="dev") as box:
+        sandbox = box.id
+
+        def refused():
+            return next(each for each in status()["sandboxes"] if each["id"] == sandbox)["events"]["deny"]
+
+        def let_it_hammer(count):
+            before = refused()
+            wait_for(lambda: refused() > before + count, "refusals")
+
+        box.send(lambda: hammer(home / ".netrc", (FAR4, ECHO), work / "stop"))
+        sh("pkill -STOP -x systemd-journal")
+        let_it_hammer(800)
+        sh("pkill -CONT -x systemd-journal")
+        for command in "restart systemd-journald", "restart cordon", "kill -s KILL cordon":
+            sh(f"systemctl {command}")
+            wait_for(lambda: status()["daemon"], "the daemon")
+            let_it_hammer(20)
+        (work / "stop").touch()
+        attempts, through = box.receive()[1]
+    assert through == 0 and sum(accounted(read_events(AUDIT), sandbox)) == 2 * attempts
+    delivered, lost = accounted([json.loads(entry["CORDON_JSON"]) for entry in journal(f"CORDON_SANDBOX={sandbox}")], sandbox)
+    assert lost > 0 and delivered + lost == 2 * attempts
+
+
+def test_logrotate_and_forwarding_with_rsyslog(work):
+    with socket.create_server(("127.0.0.1", 5140)) as collector:
+        recipe = (EXAMPLES / "rsyslog.conf").read_text().replace("collector.example", "127.0.0.1")
+        (work / "rsyslog.conf").write_text(recipe.replace("Ratelimit", 'IgnorePreviousMessages="on" Ratelimit'))
+        with subprocess.Popen(["rsyslogd", "-n", "-iNONE", "-f", work / "rsyslog.conf"]) as rsyslog:
+            wait_for(lambda: ".journal" in calls.read(f"/proc/{rsyslog.pid}/maps"), "rsyslog to read the journal")
+            sh("logrotate -f -s /run/logrotate.state /etc/logrotate.d/cordon")
+            run("mkdir /var/first; sleep 1", cwd=work, caller="dev")
+            events = run("mkdir /var/forwarded", cwd=work, caller="dev").refusals
+            collector.settimeout(60)
+            host, _, text = next(line for line in collector.accept()[0].makefile() if "/var/forwarded" in line).partition(" ")
+            rsyslog.kill()
+    assert host == "guest" and json.loads(text) in read_events(AUDIT) and json.loads(text)["pid"] == events[-1]["pid"]
+    assert "early-agent" in calls.read(f"{AUDIT}.1") and "early-agent" not in calls.read(AUDIT)
+
+
+def test_limits_hold_when_systemd_reloads(work):
+    with Box(None, "--cpu", "50%", cwd=work, caller="dev") as box:
+        sh("systemctl daemon-reload; systemd-run --quiet --wait -p CPUQuota=10% true")
+        assert calls.read(f"/sys/fs/cgroup/system.slice/cordon-{box.id}/cpu.max") == "50000 100000\n"
+
+
+def test_unload_ends_the_daemon_and_leaves_nothing():
+    assert cordon("unload").returncode == 0 and not os.path.exists("/run/cordon/attached")
+    wait_for(lambda: not sh("bpftool link show; bpftool map show | grep -E 'sandboxes|cordon' || true"), "all to go")
+    assert sh("systemctl is-active cordon || true") == "inactive\n"

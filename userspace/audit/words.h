@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A logged event as one line for people. */
+#pragma once
+
+#include "audit/event.h"
+
+/* The field's text, or "". */
+static inline const char *logged_text(json_t *event, const char *key)
+{
+	return json_string_value(json_object_get(event, key)) ?: "";
+}
+
+/* All that follows the verdict. Fit for a terminal. */
+char *logged_words(json_t *event);

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "base/mounts.h"
+
+#include "base/file.h"
+
+/* mountinfo writes white space and backslashes as \ooo. */
+static const char *unescape(char *field)
+{
+	char *out = field;
+
+	for (const char *in = field; *in; out++) {
+		if (in[0] == '\\' && strspn(in + 1, "01234567") >= 3) {
+			*out = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
+			in += 4;
+		} else {
+			*out = *in++;
+		}
+	}
+	*out = 0;
+	return field;
+}
+
+void mount_table_read(struct mount_table *table)
+{
+	char *rest, *line;
+
+	file_read("/proc/self/mountinfo", SIZE_MAX, &table->text, NULL);
+	for (rest = table->text; (line = strsep(&rest, "\n"));) {
+		char *fields[5];
+
+		for (size_t i = 0; i < ELEMENTS(fields); i++)
+			fields[i] = strsep(&line, " ");
+		if (line)
+			vec_push(&table->mounts, {strtoull(fields[0], NULL, 10), fields[2],
+			                   unescape(fields[3]), unescape(fields[4])});
+	}
+}
+
+void mount_table_clear(struct mount_table *table)
+{
+	free(table->text);
+	free(table->mounts.items);
+}

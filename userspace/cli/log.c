@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+#include "audit/words.h"
+#include "base/text.h"
+#include "daemon/daemon.h"
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+static const char help[] =
+	"Usage: cordon log [OPTIONS] [FILE...]\n"
+	"\n"
+	"Shows your audit events (for root, all) from the journal, or those in audit files.\n"
+	"\n"
+	"  -f, --follow           show the last ten, and then each as it comes\n"
+	"      --json             as JSON lines\n"
+	"      --sandbox ID       of one sandbox or attached policy\n"
+	"      --verdict VERDICT  deny, would-deny or allow\n"
+	"      --since TIME       10m for ten minutes ago, or 2026-12-25, or \"2026-12-25 10:00\"\n"
+	"      --until TIME\n"
+	"\n"
+	"Example: cordon log --verdict deny --since 1h\n";
+
+#define FOLLOWED 10
+#define MICROSECONDS 1000000ULL
+
+enum {
+	OPTION_JSON = OPTION_OWN,
+	OPTION_SANDBOX,
+	OPTION_VERDICT,
+	OPTION_SINCE,
+	OPTION_UNTIL,
+};
+
+struct view {
+	struct request request;
+	uint64_t until;
+	bool json, coloured;
+};
+
+/* In local time, unless it ends in Z as an event's does. */
+static bool parse_moment(const char *text, uint64_t *ret)
+{
+	static const char *const formats[] = {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"};
+
+	for (size_t i = 0; i < ELEMENTS(formats); i++) {
+		struct tm parts = {.tm_isdst = -1};
+		char *rest = strptime(text, formats[i], &parts);
+		double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+		time_t seconds;
+
+		if (!rest || (*rest && !streq(rest, "Z")) || fraction < 0 || fraction >= 1)
+			continue;
+		seconds = *rest ? timegm(&parts) : mktime(&parts);
+		*ret = seconds < 0 ? 0 : seconds * MICROSECONDS + (uint64_t)(fraction * MICROSECONDS + 0.5);
+		return true;
+	}
+	return false;
+}
+
+static int parse_time(const char *text, uint64_t *ret)
+{
+	uint64_t now = time(NULL) * MICROSECONDS, ago;
+
+	if (duration_parse(text, &ago))
+		*ret = ago < now / 1000 ? now - ago * 1000 : 0;
+	else if (!parse_moment(text, ret))
+		return log_error(EINVAL, "'%s' is no time; write 10m for ten minutes ago, or \"2026-12-25 10:00\"", text);
+	return 0;
+}
+
+static int apply(struct view *view, const struct given_option *option)
+{
+	struct log_query *query = &view->request.query;
+
+	view->json |= option->code == OPTION_JSON;
+	query->follow |= option->code == 'f';
+	if (option->code == OPTION_SANDBOX)
+		snprintf(view->request.id, sizeof(view->request.id), "%s", option->value);
+	if (option->code == OPTION_SINCE || option->code == OPTION_UNTIL)
+		return parse_time(option->value, option->code == OPTION_SINCE ? &query->since : &view->until);
+	if (option->code != OPTION_VERDICT)
+		return 0;
+	for (query->verdict = VERDICT_ALLOW; query->verdict < VERDICTS; query->verdict++)
+		if (streq(option->value, verdict_names[query->verdict]))
+			return 0;
+	return log_error(EINVAL, "unknown verdict '%s'; use deny, would-deny or allow", option->value);
+}
+
+static void show(const struct view *view, json_t *event)
+{
+	const char *verdict = logged_text(event, "verdict"), *colour = "\033[2m";
+	const struct request *request = &view->request;
+	_cleanup_free_ char *words = NULL, *sandbox = NULL, *word = NULL;
+	uint64_t moment = 0;
+	struct tm parts;
+	char when[32];
+
+	parse_moment(logged_text(event, "time"), &moment);
+	if (moment < request->query.since || moment > view->until ||
+	    (*request->id && !streq(request->id, logged_text(event, "sandbox"))) ||
+	    (request->query.verdict && !streq(verdict, verdict_names[request->query.verdict])))
+		return;
+	if (view->json) {
+		json_dumpf(event, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+		putchar('\n');
+		return;
+	}
+	if (*verdict)
+		colour = streq(verdict, "deny") ? "\033[1;31m" : streq(verdict, "allow") ? "\033[32m" : "\033[33m";
+	words = logged_words(event);
+	sandbox = text_printable(logged_text(event, "sandbox"));
+	word = text_printable(*verdict ? verdict : "-");
+	strftime(when, sizeof(when), "%F %T", localtime_r(&(time_t){(time_t)(moment / MICROSECONDS)}, &parts));
+	printf("%s %-6s %s%-10s%s %s\n", when, sandbox, view->coloured ? colour : "", word, view->coloured ? "\033[0m" : "", words);
+}
+
+static int show_all(const struct view *view, int fd, const char *name)
+{
+	_cleanup_fclose_ FILE *in = fd < 0 ? NULL : fdopen(fd, "r");
+	_cleanup_free_ char *line = NULL;
+	size_t size = 0, number = 0;
+
+	while (in && getline(&line, &size, in) >= 0) {
+		json_auto_t *event = json_loads(startswith(line, "\xef\xbb\xbf") ?: line, 0, NULL);
+
+		number++;
+		if (json_object_get(event, "op"))
+			show(view, event);
+		else if (line[strspn(line, " \t\r\n")])
+			log_notice("%s:%zu: left out, as it is torn or no event in UTF-8", name, number);
+	}
+	return !in || ferror(in) ? log_error(errno, "cannot read %s: %m", name) : 0;
+}
+
+static int show_journal_directly(const struct view *view)
+{
+	int ends[2], status, r;
+	pid_t reader = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+
+	if (reader < 0)
+		return log_error(errno, "cannot fork: %m");
+	if (!reader)
+		_exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || history_write(must(fdopen(ends[1], "w")), &view->request, 0, NULL) < 0);
+	closep(&ends[1]);
+	r = show_all(view, ends[0], "the journal");
+	return waitpid(reader, &status, 0) < 0 || status ? -EIO : r;
+}
+
+static int show_journal(struct view *view)
+{
+	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
+	_cleanup_close_ int daemon = control_connect();
+	struct log_query *query = &view->request.query;
+	int r;
+
+	if (query->follow) {
+		setvbuf(stdout, NULL, _IOLBF, 0);
+		query->last = query->since ? 0 : FOLLOWED;
+	}
+	if (acts_alone(daemon))
+		return show_journal_directly(view);
+	r = control_call(daemon, &view->request, &reply) ?: show_all(view, TAKE_FD(reply.fd), "the journal");
+	return !r && query->follow ? log_error(EPIPE, "the daemon has ended") : r;
+}
+
+int command_log(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{"help", no_argument, NULL, 'h'},
+		{"follow", no_argument, NULL, 'f'},
+		{"json", no_argument, NULL, OPTION_JSON},
+		{"sandbox", required_argument, NULL, OPTION_SANDBOX},
+		{"verdict", required_argument, NULL, OPTION_VERDICT},
+		{"since", required_argument, NULL, OPTION_SINCE},
+		{"until", required_argument, NULL, OPTION_UNTIL},
+		{},
+	};
+	_cleanup_(given_options_clear) given_options given = {};
+	struct view view = {{.verb = VERB_LOG}, UINT64_MAX, .coloured = isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+	int r = options_read_anywhere(argc, argv, known, help, &given);
+
+	for_each(option, &given)
+		r = r ?: apply(&view, option);
+	if (!r && view.request.query.follow && optind < argc)
+		r = log_error(EINVAL, "-f follows the journal; for a file, try `tail -F FILE | cordon log /dev/stdin`");
+	if (r)
+		return exit_for_options(r);
+	if (optind == argc)
+		r = show_journal(&view);
+	for (int i = optind; i < argc; i++)
+		r = show_all(&view, open(argv[i], O_RDONLY | O_CLOEXEC), argv[i]) ?: r;
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "cli/cli.h"
+
+#include "audit/words.h"
+#include "base/text.h"
+#include <pwd.h>
+
+static const char help[] =
+	"Usage: cordon status [--json | --prometheus]\n"
+	"\n"
+	"Lists your sandboxes (for root, all), the attached policies, and their counters.\n"
+	"\n"
+	"      --json        as one JSON object\n"
+	"      --prometheus  in Prometheus's text format\n"
+	"\n"
+	"Example: sudo cordon status --prometheus >/var/lib/prometheus/node-exporter/cordon.prom\n";
+
+enum {
+	OPTION_JSON = OPTION_OWN,
+	OPTION_PROMETHEUS,
+};
+
+static const char *const kinds[] = {"sandboxes", "attached"};
+
+static json_t *fetch(void)
+{
+	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
+	_cleanup_(kernel_close) struct kernel kernel = KERNEL_CLOSED;
+	_cleanup_close_ int daemon = control_connect();
+	json_t *status;
+
+	if (acts_alone(daemon)) {
+		kernel_peek(&kernel);
+		status = status_describe(&kernel, &(struct viewer){});
+	} else if (control_call(daemon, &(struct request){.verb = VERB_STATUS}, &reply) < 0) {
+		return NULL;
+	} else {
+		status = must(json_loadfd(reply.fd, 0, NULL));
+	}
+	json_object_set_new(status, "daemon", json_boolean(daemon >= 0));
+	return status;
+}
+
+static long long number(json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static void print_row(json_t *entry)
+{
+	json_t *events = json_object_get(entry, "events"), *uid = json_object_get(entry, "uid");
+	const struct passwd *user = uid ? getpwuid(json_integer_value(uid)) : NULL;
+	_cleanup_free_ char *who = user ? xstrdup(user->pw_name) : uid ? xformat("%lld", json_integer_value(uid)) : xstrdup(logged_text(entry, "default"));
+	_cleanup_free_ char *counts = events ? xformat("%8lld %8lld %6lld", number(events, "deny") + number(events, "would-deny"),
+	                                               number(events, "allow"), number(entry, "lost"))
+	                                     : xformat("%8s %8s %6s", "-", "-", "-");
+	_cleanup_free_ char *line = xformat("%-10s %-8s %-14s %-8s %s  %s", logged_text(entry, "id"), who, logged_text(entry, "policy"),
+	                                    logged_text(entry, "mode"), counts, logged_text(entry, uid ? "cgroup" : "cgroups"));
+
+	replace(&line, text_printable(line));
+	puts(line);
+}
+
+static void print_for_people(json_t *status)
+{
+	static const char *const heads[][2] = {{"SANDBOX", "USER"}, {"ATTACHED", "DEFAULT"}};
+	json_t *entry;
+	size_t i;
+
+	if (json_is_true(json_object_get(status, "enforcing")))
+		printf("Enforcing, with %lld hooks in the kernel.", number(status, "hooks"));
+	else
+		fputs(number(status, "hooks") ? "NOT ENFORCING: some hooks are missing from the kernel." : "Nothing is loaded.", stdout);
+	printf(" The daemon is %srunning.\n", json_is_true(json_object_get(status, "daemon")) ? "" : "not ");
+	for (size_t kind = 0; kind < ELEMENTS(kinds); kind++) {
+		json_array_foreach(json_object_get(status, kinds[kind]), i, entry) {
+			if (!i)
+				printf("\n%-10s %-8s %-14s %-8s %8s %8s %6s  CGROUP\n", heads[kind][0], heads[kind][1], "POLICY", "MODE", "REFUSED", "ALLOWED", "LOST");
+			print_row(entry);
+		}
+	}
+}
+
+static void print_label(const char *name, const char *value)
+{
+	printf("%s=\"", name);
+	for (; *value; value++)
+		if (*value == '"' || *value == '\\')
+			printf("\\%c", *value);
+		else
+			putchar((unsigned char)*value < ' ' ? ' ' : *value);
+	putchar('"');
+}
+
+static void print_sample(const char *metric, json_t *entry, const char *verdict, json_t *value)
+{
+	if (!value)
+		return;
+	printf("%s{", metric);
+	print_label("sandbox", logged_text(entry, "id"));
+	print_label(",policy", logged_text(entry, "policy"));
+	if (verdict)
+		print_label(",verdict", verdict);
+	printf("} %lld\n", json_integer_value(value));
+}
+
+static void print_gauge(const char *metric, const char *meaning, long long value)
+{
+	printf("# HELP %1$s %2$s\n# TYPE %1$s gauge\n%1$s %3$lld\n", metric, meaning, value);
+}
+
+static void print_counter(json_t *status, const char *metric, const char *meaning, const char *key)
+{
+	json_t *entry, *value;
+	const char *verdict;
+	size_t i;
+
+	printf("# HELP %1$s %2$s\n# TYPE %1$s counter\n", metric, meaning);
+	for (size_t kind = 0; kind < ELEMENTS(kinds); kind++) {
+		json_array_foreach(json_object_get(status, kinds[kind]), i, entry) {
+			if (json_is_integer(json_object_get(entry, key)))
+				print_sample(metric, entry, NULL, json_object_get(entry, key));
+			json_object_foreach(json_object_get(entry, key), verdict, value)
+				print_sample(metric, entry, verdict, value);
+		}
+	}
+}
+
+static void print_for_prometheus(json_t *status)
+{
+	print_gauge("cordon_enforcing", "Whether all hooks are in the kernel.", json_is_true(json_object_get(status, "enforcing")));
+	print_gauge("cordon_daemon_up", "Whether the daemon answers.", json_is_true(json_object_get(status, "daemon")));
+	print_gauge("cordon_sandboxes", "Sandboxes of cordon run.", (long long)json_array_size(json_object_get(status, kinds[0])));
+	print_gauge("cordon_attached_policies", "Policies that are attached to cgroups.", (long long)json_array_size(json_object_get(status, kinds[1])));
+	print_counter(status, "cordon_events_total", "Events by verdict, whether or not they were delivered.", "events");
+	print_counter(status, "cordon_events_lost_total", "Events that found the kernel's buffer full.", "lost");
+}
+
+int command_status(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{"help", no_argument, NULL, 'h'},
+		{"json", no_argument, NULL, OPTION_JSON},
+		{"prometheus", no_argument, NULL, OPTION_PROMETHEUS},
+		{},
+	};
+	_cleanup_(given_options_clear) given_options given = {};
+	int r = options_read(argc, argv, known, help, &given);
+	json_auto_t *status = NULL;
+
+	if (!r && (optind < argc || given.count > 1))
+		r = log_error(EINVAL, "status takes --json or --prometheus, and no arguments");
+	if (r)
+		return exit_for_options(r);
+	status = fetch();
+	if (!status)
+		return EXIT_FAILURE;
+	if (!given.count)
+		print_for_people(status);
+	else if (given.items[0].code == OPTION_PROMETHEUS)
+		print_for_prometheus(status);
+	else if (json_dumpf(status, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0)
+		putchar('\n');
+	return EXIT_SUCCESS;
+}

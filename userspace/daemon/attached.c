@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Puts attached policies in force. All the work is done on the side that no hook reads, so a daemon
+ * that is killed at any step leaves either the old policies or the new.
+ */
+
+#include "daemon/daemon.h"
+
+#include "base/file.h"
+#include <sys/stat.h>
+
+#define KEPT_LEGENDS 64 /* the ring may be several reloads behind */
+#define MAX_PARTING_BATCHES 4096
+
+#define for_each_attachment(each, daemon) \
+	for (struct attachment *each = (daemon)->attachments; (each) < (daemon)->attachments + MAX_ATTACHED; (each)++)
+
+static struct sandbox *slot_of(const struct daemon *daemon, const struct attachment *attachment, unsigned side)
+{
+	return &daemon->kernel.sandboxes[SLOT_ATTACHED(attachment - daemon->attachments, side)];
+}
+
+static uint32_t slot_number(const struct daemon *daemon, const struct sandbox *sandbox)
+{
+	return sandbox - daemon->kernel.sandboxes;
+}
+
+static int open_source(struct daemon *daemon, struct attachment *attachment, bool adopted)
+{
+	int r;
+
+	attachment->source = (struct source){&daemon->sinks, slot_number(daemon, slot_of(daemon, attachment, 0)), OWNER_IS_ACTOR};
+	r = source_open(&attachment->source, attachment->name, daemon->loop, &daemon->kernel, adopted);
+	if (r < 0)
+		source_close(&attachment->source);
+	return r;
+}
+
+void attached_adopt(struct daemon *daemon)
+{
+	for_each_attachment(attachment, daemon) {
+		const struct sandbox *sandbox = slot_of(daemon, attachment, !slot_of(daemon, attachment, 0)->id);
+
+		attachment->proxy = (struct proxy)PROXY_NONE;
+		if (!sandbox->id)
+			continue;
+		snprintf(attachment->name, sizeof(attachment->name), "%s", sandbox->alias);
+		open_source(daemon, attachment, true);
+	}
+}
+
+bool attached_has(const struct daemon *daemon, const char *name)
+{
+	for (const struct attachment *each = daemon->attachments; each < daemon->attachments + MAX_ATTACHED; each++)
+		if (slot_of(daemon, each, kernel_side(&daemon->kernel))->id && (!name || streq(each->name, name)))
+			return true;
+	return false;
+}
+
+static int begin(struct daemon *daemon, struct attachment *attachment, const char *name)
+{
+	uint32_t home = slot_number(daemon, slot_of(daemon, attachment, 0));
+
+	for (unsigned side = 0; side < 2; side++)
+		*slot_of(daemon, attachment, side) =
+			(struct sandbox){.slot = home + side, .home = home, .max_owned = MAX_OWNED, .attached = true};
+	legends_remove(home);
+	stpcpy(attachment->name, name);
+	return kernel_make_ring(&daemon->kernel, home) ?: open_source(daemon, attachment, false);
+}
+
+static int find_attachment(struct daemon *daemon, struct draft *draft)
+{
+	struct attachment *unused = NULL;
+
+	for_each_attachment(attachment, daemon) {
+		if (streq(attachment->name, draft->name))
+			draft->attachment = attachment;
+		if (!*attachment->name && !unused)
+			unused = attachment;
+	}
+	if (draft->attachment)
+		return draft->attachment->source.sinks ? 0 : open_source(daemon, draft->attachment, true);
+	if (!unused)
+		return log_error(E2BIG, "more than %d policies would be attached, which is the limit", MAX_ATTACHED);
+	draft->attachment = unused;
+	return begin(daemon, unused, draft->name);
+}
+
+static int compile(struct draft *draft)
+{
+	struct policy *policy = &draft->plan->policy;
+	_cleanup_free_ char *targets = NULL;
+	int r;
+
+	policy->rule_base = legend_next_base(source_legend(&draft->attachment->source));
+	ruleset_clear(&draft->plan->ruleset);
+	r = plan_compile(draft->plan);
+	if (r < 0)
+		return r;
+	for_each(entry, &policy->lists[LIST_ATTACH])
+		replace(&targets, xformat("%s%s%s", targets ?: "", targets ? " " : "", entry->text));
+	legend_make(&draft->plan->ruleset, targets ?: "", &draft->legend);
+	draft->terms = (struct terms){policy_audits(policy) ? MODE_AUDIT : MODE_ENFORCE, policy_listen(policy), policy_guards(policy)};
+	return 0;
+}
+
+static bool has_proxy(const struct attachment *attachment)
+{
+	return attachment->proxy.pid > 0 && attachment->source.tap.reports >= 0;
+}
+
+/* With `ret_doors` it is a new one. Otherwise it takes over from the one that is there. */
+static int run_proxy(const struct daemon *daemon, struct draft *draft, struct enclosures *ret_doors)
+{
+	_cleanup_free_ char *cgroup = proxy_cgroup(daemon, draft->attachment);
+	_cleanup_free_ char *directory = xformat("%s%s", host_cgroup_root(), cgroup);
+	_cleanup_free_ char *procs = path_absolute(directory, "cgroup.procs");
+	_cleanup_free_ char *standins = xformat(LEGENDS "/%u-standins", draft->attachment->source.slot);
+	_cleanup_(user_clear) struct user user = {};
+	struct proxy_options options = {&draft->plan->ruleset, &user, .cgroup_procs = procs, .standins = standins};
+
+	user_find("cordon", &user);
+	mkdir(directory, 0755);
+	return ret_doors ? proxy_start(&options, &draft->proxy, ret_doors) : proxy_replace(&options, &draft->attachment->proxy);
+}
+
+static int find_doors(const struct daemon *daemon, struct draft *draft)
+{
+	_cleanup_(enclosures_clear) struct enclosures doors = {};
+	int r;
+
+	if (draft->terms.guard)
+		return 0;
+	if (has_proxy(draft->attachment)) {
+		memcpy(draft->terms.doors, draft->attachment->doors, sizeof(draft->terms.doors));
+		return 0;
+	}
+	r = run_proxy(daemon, draft, &doors);
+	if (r < 0)
+		return r;
+	r = doors_identify(doors.fds, doors.count, 0, draft->terms.doors);
+	return r < 0 ? log_error(r, "cannot look at the proxy's sockets: %m") : 0;
+}
+
+static int fill(const struct daemon *daemon, struct draft *draft)
+{
+	const struct kernel *kernel = &daemon->kernel;
+	struct sandbox *next = slot_of(daemon, draft->attachment, !kernel_side(kernel));
+
+	stpcpy(next->alias, draft->name);
+	next->id = next->id ?: slot_of(daemon, draft->attachment, kernel_side(kernel))->id ?: kernel_new_id(kernel);
+	return find_doors(daemon, draft) ?: legends_save(next->home, &draft->legend)
+		?: kernel_set_tables(kernel, next->slot, &draft->plan->ruleset.tables)
+		?: kernel_set_terms(kernel, next->slot, &draft->terms);
+}
+
+static void drop_proxy(struct attachment *attachment)
+{
+	proxy_stop(&attachment->proxy);
+	for (int i = 0; attachment->source.sinks && attachment->source.tap.reports >= 0 && i < MAX_PARTING_BATCHES; i++)
+		source_pump(&attachment->source);
+	if (attachment->source.sinks)
+		source_set_proxy(&attachment->source, -EBADF, -EBADF);
+	proxy_clear(&attachment->proxy);
+}
+
+static int commit(const struct daemon *daemon, struct draft *draft)
+{
+	struct attachment *attachment = draft->attachment;
+
+	if (attachment->plan != draft->plan)
+		plan_free(attachment->plan);
+	attachment->plan = draft->plan;
+	attachment->source.witness.names = &draft->plan->ruleset.names;
+	source_add_legend(&attachment->source, &draft->legend, KEPT_LEGENDS);
+	if (!draft->terms.guard && draft->proxy.pid <= 0)
+		return run_proxy(daemon, draft, NULL);
+	drop_proxy(attachment);
+	attachment->proxy = TAKE_AS(draft->proxy, (struct proxy)PROXY_NONE);
+	memcpy(attachment->doors, draft->terms.doors, sizeof(attachment->doors));
+	return source_set_proxy(&attachment->source, attachment->proxy.reports, attachment->proxy.standins);
+}
+
+static void retire(struct daemon *daemon, struct attachment *attachment)
+{
+	kernel_settle(&daemon->kernel);
+	drop_proxy(attachment);
+	while (attachment->source.sinks && source_pump(&attachment->source))
+		;
+	source_close(&attachment->source);
+	for (int side = 1; side >= 0; side--)
+		kernel_withdraw(&daemon->kernel, slot_number(daemon, slot_of(daemon, attachment, side)));
+	plan_free(TAKE_PTR(attachment->plan));
+	*attachment->name = 0;
+}
+
+static bool is_wanted(const drafts *list, const struct attachment *attachment)
+{
+	for_each(draft, list)
+		if (draft->attachment == attachment)
+			return true;
+	return false;
+}
+
+int attached_publish(struct daemon *daemon, drafts *list)
+{
+	int r = targets_check(daemon, list) ?: kernel_clear_names(&daemon->kernel);
+
+	for_each(draft, list)
+		r = r ?: find_attachment(daemon, draft) ?: compile(draft);
+	for_each(draft, list)
+		r = r ?: fill(daemon, draft);
+	r = r ?: targets_publish(daemon, list);
+	if (r < 0)
+		return r;
+	for_each_attachment(attachment, daemon)
+		if (!is_wanted(list, attachment))
+			slot_of(daemon, attachment, !kernel_side(&daemon->kernel))->id = 0;
+
+	kernel_turn_over(&daemon->kernel);
+
+	targets_mark(list);
+	for_each(draft, list)
+		r = commit(daemon, draft) ?: r;
+	for_each_attachment(attachment, daemon)
+		if (*attachment->name && !is_wanted(list, attachment))
+			retire(daemon, attachment);
+	return r;
+}
+
+void attached_refresh(struct daemon *daemon)
+{
+	_cleanup_(drafts_clear) drafts list = {};
+	struct stat users = {};
+	bool stale;
+
+	stat("/etc/passwd", &users);
+	stale = memcmp(&users.st_ctim, &daemon->users_changed, sizeof(users.st_ctim)) != 0;
+	/* useradd makes the home after it has written the entry. */
+	if (time(NULL) > users.st_ctim.tv_sec + 1)
+		daemon->users_changed = users.st_ctim;
+	for_each_attachment(attachment, daemon) {
+		struct draft draft = {"", attachment->plan, attachment, PROXY_NONE};
+
+		if (!slot_of(daemon, attachment, kernel_side(&daemon->kernel))->id)
+			continue;
+		if (!attachment->plan)
+			return;
+		stale |= !policy_guards(&attachment->plan->policy) && !has_proxy(attachment);
+		stpcpy(draft.name, attachment->name);
+		vec_push(&list, draft);
+	}
+	vec_sort(&list, compare_drafts);
+	if (stale && list.count)
+		attached_publish(daemon, &list);
+}

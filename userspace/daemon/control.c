@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The daemon's socket. Anyone may connect, and nothing that a client does or omits makes it wait. */
+
+#include "daemon/daemon.h"
+
+#include "base/file.h"
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#define IDLE_SECONDS 10
+#define SEND_BUFFER (1 << 20)
+#define CLOSER_STACK (256 << 10)
+
+static void *close_all(void *enclosures)
+{
+	enclosures_clear(enclosures);
+	free(enclosures);
+	return NULL;
+}
+
+void close_foreign(const int *fds, size_t count)
+{
+	struct enclosures *batch = xcalloc(1, sizeof(*batch));
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	for (size_t i = 0; i < count; i++)
+		if (fds[i] >= 0)
+			batch->fds[batch->count++] = fds[i];
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, CLOSER_STACK);
+	if (!batch->count || pthread_create(&thread, &attributes, close_all, batch))
+		close_all(batch);
+	pthread_attr_destroy(&attributes);
+}
+
+static void send_reply(int socket, int error, const char *text, uint64_t count, int fd)
+{
+	struct notice reply = {NOTICE_REPLY, error, count};
+
+	snprintf(reply.text, sizeof(reply.text), "%s", text);
+	if (message_send(socket, &reply, notice_size(&reply), &fd, fd >= 0, MSG_DONTWAIT) != -EAGAIN)
+		return;
+	/* Events have filled the socket. One that is full again is not being read. */
+	setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &(int){2 * SEND_BUFFER}, sizeof(int));
+	if (message_send(socket, &reply, notice_size(&reply), &fd, fd >= 0, MSG_DONTWAIT) < 0)
+		shutdown(socket, SHUT_RDWR);
+}
+
+void client_reply(struct client *client, int error, const char *text, uint64_t count, int fd)
+{
+	send_reply(client->fd, error, text, count, fd);
+}
+
+static void client_free(struct client *client)
+{
+	struct tenant *tenant = client->tenant;
+
+	sd_event_source_disable_unref(client->io);
+	sd_event_source_disable_unref(client->timeout);
+	if (client->historian > 0 && kill(client->historian, SIGKILL) == 0)
+		waitpid(client->historian, NULL, 0);
+	shutdown(client->fd, SHUT_RDWR);
+	close_foreign(&client->fd, 1);
+	vec_remove(&client->daemon->clients, client);
+	free(client);
+	if (tenant) {
+		tenant->client = NULL;
+		tenant_check(tenant);
+	}
+}
+
+static int serve_status(const struct call *call)
+{
+	json_auto_t *status = status_describe(&call->client->daemon->kernel, call->viewer);
+	_cleanup_free_ char *text = must(json_dumps(status, JSON_COMPACT));
+	_cleanup_close_ int fd = memfd_with(text, strlen(text));
+
+	if (fd < 0)
+		return log_error(fd, "cannot hand over the status: %m");
+	client_reply(call->client, 0, "", 0, fd);
+	return 0;
+}
+
+/* A child does the reading, at the pace of the client. It ends with the connection. */
+static int serve_log(const struct call *call)
+{
+	struct client *client = call->client;
+	int ends[2];
+
+	if (call->viewer->confinement.count)
+		return log_error(EPERM, "the log is not for those inside a sandbox; try `cordon why`");
+	if (!sinks_have(&client->daemon->sinks, SINK_JOURNAL))
+		return log_error(ENOENT, "this host has no journal; name an audit file, as in `cordon log FILE`");
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return log_error(errno, "cannot make a pipe: %m");
+	client->historian = fork();
+	if (!client->historian)
+		_exit(fds_close_others(&ends[1], 1) < 0 || nice(10) < 0 ||
+		      history_write(must(fdopen(ends[1], "w")), call->request, call->viewer->uid, client->daemon->cgroup) < 0);
+	if (client->historian > 0)
+		client_reply(client, 0, "", 0, ends[0]);
+	closep(&ends[0]);
+	closep(&ends[1]);
+	return client->historian < 0 ? log_error(errno, "cannot fork: %m") : 0;
+}
+
+static int reply_if_done(const struct call *call, int result)
+{
+	if (result >= 0)
+		client_reply(call->client, 0, "", 0, -EBADF);
+	return result;
+}
+
+static int serve_stop(const struct call *call)
+{
+	return reply_if_done(call, status_stop(&call->client->daemon->kernel, call->viewer, call->request->id));
+}
+
+static int serve_reload(const struct call *call)
+{
+	return reply_if_done(call, daemon_reload(call->client->daemon));
+}
+
+static int serve_unload(const struct call *call)
+{
+	int r = leases_unload();
+
+	if (r >= 0)
+		sd_event_exit(call->client->daemon->loop, 0);
+	return reply_if_done(call, r);
+}
+
+enum stage {
+	STAGE_NEW,
+	STAGE_RESERVED,
+	STAGE_RUNNING,
+	STAGE_DONE,
+};
+
+static const struct service {
+	int (*serve)(const struct call *call);
+	enum stage stage;
+	bool for_root;
+} services[VERBS] = {
+	[VERB_RESERVE] = {tenant_reserve},
+	[VERB_START] = {tenant_start, STAGE_RESERVED},
+	[VERB_RESUME] = {tenant_resume},
+	[VERB_REVISE] = {tenant_revise, STAGE_RUNNING},
+	[VERB_NOTE] = {tenant_note, STAGE_RUNNING},
+	[VERB_FINISH] = {tenant_finish, STAGE_RUNNING},
+	[VERB_STATUS] = {serve_status},
+	[VERB_LOG] = {serve_log},
+	[VERB_STOP] = {serve_stop},
+	[VERB_RELOAD] = {serve_reload, .for_root = true},
+	[VERB_UNLOAD] = {serve_unload, .for_root = true},
+};
+
+static enum stage stage_of(const struct client *client)
+{
+	if (client->historian || (client->tenant && client->tenant->ending))
+		return STAGE_DONE;
+	return !client->tenant ? STAGE_NEW : client->tenant->lease.cgroup ? STAGE_RUNNING : STAGE_RESERVED;
+}
+
+static int serve(struct client *client, const struct request *request, ssize_t size, struct enclosures *enclosures)
+{
+	const char *fault = size < 0 ? "the request is too large" : request_check(request, size, enclosures->count);
+	const struct service *service = fault ? NULL : &services[request->verb];
+	_cleanup_free_ char *cgroup = NULL;
+	struct viewer viewer;
+
+	if (fault)
+		return log_error(request->version == CONTROL_VERSION ? EBADMSG : EPROTONOSUPPORT, "%s", fault);
+	if (stage_of(client) != service->stage)
+		return log_error(EBADMSG, "the request is out of turn");
+	/* A connection can be handed on, so each request is identified anew. */
+	if (enclosures->sender.uid != client->uid || sender_identify(enclosures, &cgroup) < 0 ||
+	    viewer_find(&client->daemon->kernel, client->uid, cgroup, &viewer) < 0)
+		return log_error(EPERM, "the request must come with a pidfd of its living sender");
+	if ((service->for_root && !viewer_is_root(&viewer)) ||
+	    (service->stage == STAGE_RUNNING && !viewer_controls(&client->daemon->kernel, &viewer, &client->tenant->lease)))
+		return log_error(EPERM, service->for_root ? "that takes root; use sudo" : "that is done only from outside the sandbox");
+	return service->serve(&(struct call){client, request, enclosures, &viewer, cgroup});
+}
+
+/* After a refusal the connection is closed, unless a sandbox is running that would lose its events. */
+static int on_request(sd_event_source *event, int fd, uint32_t events, void *context)
+{
+	struct client *client = context;
+	_cleanup_free_ char *complaint = NULL;
+	struct enclosures enclosures;
+	struct request request = {};
+	ssize_t size = message_receive(fd, &request, sizeof(request), &enclosures, MSG_DONTWAIT);
+	bool running = stage_of(client) == STAGE_RUNNING;
+	int r = size > 0 || size == -EMSGSIZE || size == -EAGAIN ? 0 : -EPIPE;
+
+	if (size > 0 || size == -EMSGSIZE) {
+		log_capture(&complaint);
+		r = serve(client, &request, size, &enclosures);
+		log_capture(NULL);
+		if (r < 0)
+			client_reply(client, r, complaint ?: "", 0, -EBADF);
+		else if (complaint)
+			fputs(complaint, stderr);
+	}
+	close_foreign(enclosures.fds, enclosures.count);
+	if (r < 0 && !(running && size > 0 && request.verb == VERB_REVISE))
+		client_free(client);
+	return 0;
+}
+
+static int on_timeout(sd_event_source *event, uint64_t now, void *context)
+{
+	struct client *client = context;
+
+	if (client->tenant || client->historian) {
+		sd_event_source_set_time_relative(event, IDLE_SECONDS * 1000000ULL);
+		return sd_event_source_set_enabled(event, SD_EVENT_ONESHOT);
+	}
+	client_reply(client, -ETIMEDOUT, "cordon: no request came", 0, -EBADF);
+	client_free(client);
+	return 0;
+}
+
+static int on_connection(sd_event_source *event, int listener, uint32_t events, void *context)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct daemon *daemon = context;
+	struct ucred peer = {.uid = (uid_t)-1};
+	socklen_t size = sizeof(peer);
+	struct client *client;
+	size_t others = 0;
+
+	if (fd < 0)
+		return 0;
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){SEND_BUFFER}, sizeof(int));
+	for_each(other, &daemon->clients)
+		others += (*other)->uid == peer.uid;
+	client = xcalloc(1, sizeof(*client));
+	*client = (struct client){daemon, .fd = fd, .uid = peer.uid};
+	vec_push(&daemon->clients, client);
+	if (others >= (peer.uid ? MAX_USER_CONNECTIONS : 4 * MAX_SANDBOXES)) {
+		client_reply(client, -EDQUOT, "cordon: you have as many connections to the daemon as one user may", 0, -EBADF);
+		client_free(client);
+	} else if (sd_event_add_io(daemon->loop, &client->io, fd, EPOLLIN, on_request, client) < 0 ||
+	           sd_event_add_time_relative(daemon->loop, &client->timeout, CLOCK_MONOTONIC,
+	                                      IDLE_SECONDS * 1000000ULL, 1000000, on_timeout, client) < 0) {
+		client_free(client);
+	}
+	return 0;
+}
+
+int control_listen(struct daemon *daemon)
+{
+	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = {AF_UNIX, CONTROL_SOCKET};
+	int on = 1, r;
+
+	unlink(CONTROL_SOCKET);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) < 0 ||
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || chmod(CONTROL_SOCKET, 0666) < 0 ||
+	    listen(fd, SOMAXCONN) < 0)
+		return log_error(errno, "cannot listen at " CONTROL_SOCKET ": %m");
+	r = sd_event_add_io(daemon->loop, NULL, TAKE_FD(fd), EPOLLIN, on_connection, daemon);
+	return r < 0 ? log_error(r, "cannot watch " CONTROL_SOCKET ": %m") : 0;
+}

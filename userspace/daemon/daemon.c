@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "daemon/daemon.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#define DAEMON_LOCK RUNTIME_DIRECTORY "/daemon"
+#define TICK_USEC 1000000
+
+/* Takes the bad ones out, and says whether there were any, and whether one would leave its cgroups unbound. */
+static bool drop_bad(const struct daemon *daemon, drafts *list, bool *ret_unbound)
+{
+	size_t kept = 0, before = list->count;
+
+	*ret_unbound = false;
+	for_each(draft, list)
+		if (draft->plan)
+			list->items[kept++] = *draft;
+		else
+			*ret_unbound |= !attached_has(daemon, draft->name);
+	list->count = kept;
+	return kept < before;
+}
+
+int daemon_reload(struct daemon *daemon)
+{
+	_cleanup_(drafts_clear) drafts list = {};
+	_cleanup_free_ char *words = NULL;
+	int r = folder_read(daemon, &list);
+	bool unbound;
+
+	if (r < 0 || drop_bad(daemon, &list, &unbound))
+		r = log_error(EINVAL, "the policies that were in force still are");
+	else
+		r = attached_publish(daemon, &list);
+	words = r < 0 ? xstrdup("failed") : xformat("%zu attached", list.count);
+	source_note(&daemon->own, (struct event){.op = OP_RELOAD, .detail = words});
+	return r;
+}
+
+/* A bad file is no reason to leave the other cgroups unbound, nor to stop logging for those that are bound. */
+static int attach_at_start(struct daemon *daemon)
+{
+	_cleanup_(drafts_clear) drafts list = {};
+	int r = folder_read(daemon, &list);
+	bool unbound;
+
+	if (r < 0 || !drop_bad(daemon, &list, &unbound))
+		return r ?: attached_publish(daemon, &list);
+	if (!attached_has(daemon, NULL))
+		attached_publish(daemon, &list);
+	if (unbound)
+		return log_error(EINVAL, "a policy cannot be attached; mend its file, or remove it");
+	log_notice("the policies that were in force still are, with no proxy, until `cordon reload` succeeds");
+	return 0;
+}
+
+static int on_hangup(sd_event_source *event, const struct signalfd_siginfo *signal, void *daemon)
+{
+	sd_notify(0, "RELOADING=1");
+	daemon_reload(daemon);
+	sd_notify(0, "READY=1");
+	return 0;
+}
+
+static void flush_all(struct daemon *daemon)
+{
+	sinks_follow(&daemon->sinks);
+	source_flush(&daemon->own);
+	for_each(tenant, &daemon->tenants)
+		source_flush(&(*tenant)->source);
+	for (int i = 0; i < MAX_ATTACHED; i++)
+		source_flush(&daemon->attachments[i].source);
+}
+
+static int on_tick(sd_event_source *event, uint64_t now, void *context)
+{
+	struct daemon *daemon = context;
+
+	/* Backwards, as one that goes gives its place to the last. */
+	for (size_t i = daemon->tenants.count; i--;)
+		tenant_check(daemon->tenants.items[i]);
+	attached_refresh(daemon);
+	flush_all(daemon);
+	sd_event_source_set_time_relative(event, TICK_USEC);
+	return sd_event_source_set_enabled(event, SD_EVENT_ONESHOT);
+}
+
+static int make_loop(struct daemon *daemon)
+{
+	sigset_t signals;
+	int r;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGPIPE);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	r = sd_event_new(&daemon->loop) ?: sd_event_add_signal(daemon->loop, NULL, SIGTERM, NULL, NULL)
+		?: sd_event_add_signal(daemon->loop, NULL, SIGINT, NULL, NULL)
+		?: sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_hangup, daemon)
+		?: sd_event_add_time_relative(daemon->loop, NULL, CLOCK_MONOTONIC, 0, TICK_USEC / 10, on_tick, daemon);
+	return r < 0 ? log_error(r, "cannot make the event loop: %m") : 0;
+}
+
+/* The lock is kept until the process ends. */
+static int become_the_daemon(struct daemon *daemon)
+{
+	_cleanup_close_ int self = process_open(getpid());
+	int lock = open(DAEMON_LOCK, O_RDONLY | O_CREAT | O_CLOEXEC, 0600), r;
+	struct stat users = {};
+	struct rlimit files;
+
+	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+		return log_error(errno, errno == EWOULDBLOCK ? "a daemon is running already" : "cannot lock " DAEMON_LOCK ": %m");
+	r = process_cgroup(self, &daemon->cgroup);
+	if (r < 0)
+		return log_error(r, "cannot find this process's cgroup: %m");
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+	stat("/etc/passwd", &users);
+	daemon->users_changed = users.st_ctim;
+	daemon->kernel.state->daemon = getpid();
+	return 0;
+}
+
+int daemon_run(const char *policies, const char *audit_file)
+{
+	_cleanup_free_ char *directory = getcwd(NULL, 0), *folder = path_absolute(directory ?: "/", policies);
+	static struct daemon daemon;
+	int r;
+
+	daemon = (struct daemon){folder, .kernel = KERNEL_CLOSED, .own.sinks = &daemon.sinks};
+	umask(022);
+	r = make_loop(&daemon) ?: leases_open_kernel(&daemon.kernel) ?: become_the_daemon(&daemon)
+		?: sinks_open(&daemon.sinks, audit_file) ?: source_open(&daemon.own, NULL, daemon.loop, &daemon.kernel, false);
+	if (r < 0)
+		return EXIT_FAILURE;
+	attached_adopt(&daemon);
+	tenants_adopt(&daemon);
+	r = attach_at_start(&daemon) ?: control_listen(&daemon);
+	if (r >= 0) {
+		sd_notify(0, "READY=1");
+		r = sd_event_loop(daemon.loop);
+		sd_notify(0, "STOPPING=1");
+		unlink(CONTROL_SOCKET);
+	}
+	flush_all(&daemon);
+	daemon.kernel.state->daemon = 0;
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The daemon: it holds leases for its clients, attaches the policies in its folder, and logs for both. */
+#pragma once
+
+#include "daemon/source.h"
+#include "sandbox/plan.h"
+
+#define DEFAULT_POLICIES INSTALLED_POLICIES "/policies.d"
+
+/* For each user but root. */
+#define MAX_USER_CONNECTIONS 96
+#define MAX_USER_SANDBOXES 64
+#define MAX_USER_BYTES (128 << 20) /* of rules */
+#define MAX_USER_OWNED 1024        /* terminals, mounts and IPC objects of each sandbox */
+
+/* Returns the exit status. */
+int daemon_run(const char *policies, const char *audit_file);
+
+struct client {
+	struct daemon *daemon;
+	sd_event_source *io, *timeout;
+	int fd;
+	uid_t uid;
+	struct tenant *tenant;
+	pid_t historian; /* reads the journal for it */
+};
+
+struct tenant {
+	struct daemon *daemon;
+	struct lease lease;
+	struct client *client; /* NULL while it is not connected */
+	uid_t caller;
+	size_t bytes;
+	struct source source;
+	int proxy_fds[2]; /* its reports, and its stand-ins */
+	uint64_t unsent;     /* notices that the client had no room for */
+	uint64_t held_until; /* its events wait for the client to come back */
+	int status;
+	bool ending;
+};
+
+struct attachment {
+	char name[CGROUP_NAME_SIZE]; /* its file's; empty if the index is free */
+	struct plan *plan;           /* NULL if it was found in the kernel, and its file cannot be read */
+	struct proxy proxy;
+	struct door doors[DOORS];
+	struct source source;
+};
+
+struct daemon {
+	const char *policies;
+	char *cgroup;
+	sd_event *loop;
+	struct kernel kernel;
+	struct sinks sinks;
+	struct source own; /* for events about no sandbox */
+	VEC(struct client *) clients;
+	VEC(struct tenant *) tenants;
+	struct attachment attachments[MAX_ATTACHED];
+	struct timespec users_changed;
+};
+
+/* daemon.c: logs the outcome as an event too. */
+int daemon_reload(struct daemon *daemon);
+
+/* control.c */
+int control_listen(struct daemon *daemon);
+void client_reply(struct client *client, int error, const char *text, uint64_t count, int fd);
+
+/* Closing a descriptor that a client sent can block for as long as it likes, so a thread does it. */
+void close_foreign(const int *fds, size_t count);
+
+/* tenant.c. Those that serve a request log what is wrong with it, or else reply. */
+
+struct call {
+	struct client *client;
+	const struct request *request;
+	struct enclosures *enclosures;
+	const struct viewer *viewer;
+	const char *cgroup; /* the caller's */
+};
+
+int tenant_reserve(const struct call *call);
+int tenant_start(const struct call *call);
+int tenant_resume(const struct call *call);
+int tenant_revise(const struct call *call);
+int tenant_note(const struct call *call);
+int tenant_finish(const struct call *call);
+
+/* Ends it if nobody holds it, and clears it away once it has ended. */
+void tenant_check(struct tenant *tenant);
+void tenants_adopt(struct daemon *daemon);
+
+/* folder.c */
+
+struct draft {
+	char name[CGROUP_NAME_SIZE];
+	struct plan *plan; /* NULL if the file is bad */
+	struct attachment *attachment;
+	struct proxy proxy; /* if it needs a new one */
+	struct terms terms;
+	struct legend legend;
+};
+
+typedef VEC(struct draft) drafts;
+
+/* Logs what is wrong with each file. Fails only if the folder cannot be read. */
+int folder_read(const struct daemon *daemon, drafts *out);
+int compare_drafts(const void *a, const void *b);
+void drafts_clear(drafts *list);
+void plan_free(struct plan *plan);
+
+/* attached.c */
+
+void attached_adopt(struct daemon *daemon);
+
+/* Whether a policy of that name is in force. With NULL, whether any is. */
+bool attached_has(const struct daemon *daemon, const char *name);
+
+/* Puts these in force in place of all others, at one stroke, and takes their plans. */
+int attached_publish(struct daemon *daemon, drafts *list);
+
+/* Publishes the same policies again if a proxy has died, or there is a new user. */
+void attached_refresh(struct daemon *daemon);
+
+/* targets.c: which cgroups the drafts bind. */
+int targets_check(const struct daemon *daemon, const drafts *list);
+int targets_publish(const struct daemon *daemon, const drafts *list);
+void targets_mark(const drafts *list);
+char *proxy_cgroup(const struct daemon *daemon, const struct attachment *attachment);
+
+/* history.c: writes events from the journal as JSON lines. All of them if `owner` is root. */
+int history_write(FILE *out, const struct request *request, uid_t owner, const char *daemon_cgroup);

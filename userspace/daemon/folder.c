@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Reads the daemon's folder of policies. */
+
+#include "daemon/daemon.h"
+
+#include "base/file.h"
+#include <dirent.h>
+
+static size_t stem_length(const char *name)
+{
+	if (name[0] == '.' || !(endswith(name, ".yaml") || endswith(name, ".yml") || endswith(name, ".json")))
+		return 0;
+	return strrchr(name, '.') - name;
+}
+
+static int is_policy(const struct dirent *entry)
+{
+	return stem_length(entry->d_name) > 0;
+}
+
+void plan_free(struct plan *plan)
+{
+	if (plan)
+		plan_clear(plan);
+	free(plan);
+}
+
+static struct plan *read_policy(const struct daemon *daemon, const char *path)
+{
+	struct plan *plan = xcalloc(1, sizeof(*plan));
+	_cleanup_free_ char *error = NULL;
+	int r = policy_load(&plan->policy, path, &error);
+
+	if (r < 0)
+		log_plain(error);
+	else
+		r = plan_attach(plan);
+	if (r < 0) {
+		plan_free(plan);
+		return NULL;
+	}
+	if (policy_guards(&plan->policy))
+		return plan;
+	policy_add_builtin(&plan->policy, PATH_PROTECT, daemon->policies, "builtin:policy-file");
+	if (daemon->sinks.path)
+		policy_add_builtin(&plan->policy, PATH_PROTECT, daemon->sinks.path, "builtin:audit-file");
+	return plan;
+}
+
+/* The name is the policy's id in events and in `status`. */
+static bool name_draft(struct draft *draft, const drafts *others, const char *path)
+{
+	const char *file = basename(path);
+	size_t length = stem_length(file);
+
+	snprintf(draft->name, sizeof(draft->name), "%.*s", (int)length, file);
+	if (length >= sizeof(draft->name) ||
+	    strspn(file, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@") < length) {
+		log_notice("%s: a file's name takes up to %d letters, digits and ._-@; rename it", path, CGROUP_NAME_SIZE - 1);
+		return false;
+	}
+	for_each(other, others) {
+		if (streq(other->name, draft->name)) {
+			log_notice("%s: another file is called %s too; rename one", path, draft->name);
+			return false;
+		}
+	}
+	return true;
+}
+
+int compare_drafts(const void *a, const void *b)
+{
+	return strcmp(((const struct draft *)a)->name, ((const struct draft *)b)->name);
+}
+
+int folder_read(const struct daemon *daemon, drafts *out)
+{
+	struct dirent **found = NULL;
+	int count = scandir(daemon->policies, &found, is_policy, alphasort);
+
+	if (count < 0 && (errno != ENOENT || !streq(daemon->policies, DEFAULT_POLICIES)))
+		return log_error(errno, "cannot read %s: %m", daemon->policies);
+	for (int i = 0; i < count; i++) {
+		_cleanup_free_ char *path = path_absolute(daemon->policies, found[i]->d_name);
+		struct draft draft = {.proxy = PROXY_NONE};
+
+		if (name_draft(&draft, out, path))
+			draft.plan = read_policy(daemon, path);
+		vec_push(out, draft);
+		free(found[i]);
+	}
+	free(found);
+	vec_sort(out, compare_drafts);
+	return 0;
+}
+
+void drafts_clear(drafts *list)
+{
+	for_each(draft, list) {
+		if (!draft->attachment || draft->attachment->plan != draft->plan)
+			plan_free(draft->plan);
+		proxy_clear(&draft->proxy);
+		legend_clear(&draft->legend);
+	}
+	free(list->items);
+}

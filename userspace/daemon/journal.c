@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The journal's native protocol. sd_journal_send() would wait for ever on a journal that has stalled. */
+
+#include "daemon/sinks.h"
+
+#include "audit/words.h"
+#include <ctype.h>
+#include <endian.h>
+#include <poll.h>
+#include <sys/un.h>
+#include <syslog.h>
+
+#define JOURNAL_SOCKET "/run/systemd/journal/socket"
+#define PATIENCE_MS 250
+
+static int reconnect(int fd)
+{
+	struct sockaddr_un address = {AF_UNIX, JOURNAL_SOCKET};
+
+	return connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? last_error() : 0;
+}
+
+int journal_connect(void)
+{
+	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int r = fd < 0 ? last_error() : reconnect(fd);
+
+	return r < 0 && r != -ECONNREFUSED ? r : TAKE_FD(fd);
+}
+
+/* In the form that has a length, so that no byte of the value means anything. */
+static void put_field(FILE *out, const char *prefix, const char *key, const char *value)
+{
+	uint64_t size = htole64(strlen(value));
+
+	fputs(prefix, out);
+	for (; *key; key++)
+		fputc(toupper((unsigned char)*key), out);
+	fputc('\n', out);
+	fwrite(&size, sizeof(size), 1, out);
+	fprintf(out, "%s\n", value);
+}
+
+static char *compose(json_t *object, uid_t owner, size_t *ret_size)
+{
+	const char *verdict = logged_text(object, "verdict"), *sandbox = logged_text(object, "sandbox"), *key;
+	_cleanup_free_ char *words = logged_words(object);
+	_cleanup_free_ char *message = xformat("%s%s%s%s%s", sandbox, *sandbox ? ": " : "", verdict, *verdict ? " " : "", words);
+	_cleanup_free_ char *line = must(json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII));
+	bool notable = endswith(verdict, "deny") || streq(logged_text(object, "op"), "lost");
+	char *bytes = NULL;
+	FILE *out = must(open_memstream(&bytes, ret_size));
+	json_t *value;
+
+	fprintf(out, "SYSLOG_IDENTIFIER=cordon\nPRIORITY=%d\nCORDON_OWNER=%u\n", notable ? LOG_WARNING : LOG_INFO, owner);
+	put_field(out, "", "message", message);
+	put_field(out, "CORDON_", "json", line);
+	json_object_foreach(object, key, value) {
+		char number[32];
+
+		snprintf(number, sizeof(number), "%lld", json_integer_value(value));
+		put_field(out, "CORDON_", key, json_string_value(value) ?: number);
+	}
+	return must(fclose(out) ? NULL : bytes);
+}
+
+int journal_send(int journal, json_t *object, uid_t owner, bool hurried, struct mmsghdr *message)
+{
+	struct iovec data;
+	_cleanup_free_ char *bytes = data.iov_base = compose(object, owner, &data.iov_len);
+	int r = 0;
+
+	message->msg_hdr = (struct msghdr){.msg_iov = &data, .msg_iovlen = 1};
+	for (int attempt = 0; attempt < 2; attempt++) {
+		r = sendmmsg(journal, message, 1, MSG_NOSIGNAL) < 0 ? last_error() : 0;
+		if (r == -ECONNREFUSED || r == -ENOTCONN)
+			reconnect(journal);
+		else if (r != -EAGAIN || hurried || poll(&(struct pollfd){journal, POLLOUT}, 1, PATIENCE_MS) <= 0)
+			break;
+	}
+	return r;
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "daemon/sinks.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "lease/lease.h"
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#define LEDGER LEGENDS "/ledger-2"
+_Static_assert(ABI_VERSION == 2, "the ledger is named after the version");
+
+/* One user's sandboxes may write a line to each sink every millisecond, and catch up on a minute. */
+#define LINES_PER_MS SINKS
+#define BURST_LINES (60000ULL * LINES_PER_MS)
+
+static int open_file(struct sinks *sinks)
+{
+	_cleanup_close_ int fd = open(sinks->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
+	char last = '\n';
+
+	if (fd < 0)
+		return last_error();
+	closep(&sinks->file.fd);
+	sinks->file.torn = pread(fd, &last, 1, lseek(fd, 0, SEEK_END) - 1) == 1 && last != '\n';
+	sinks->file.fd = TAKE_FD(fd);
+	return 0;
+}
+
+void sinks_follow(struct sinks *sinks)
+{
+	struct stat named, open;
+
+	if (sinks->path && (stat(sinks->path, &named) < 0 || fstat(sinks->file.fd, &open) < 0 ||
+	                    named.st_ino != open.st_ino || named.st_dev != open.st_dev))
+		open_file(sinks);
+}
+
+bool sinks_have(const struct sinks *sinks, enum sink sink)
+{
+	return sink == SINK_FILE ? !!sinks->path : sinks->journal >= 0;
+}
+
+static void settle_intent(struct ledger *ledger, bool done)
+{
+	if (done)
+		__atomic_store_n(&ledger->accounts[ledger->intent.slot % SLOTS].written[ledger->intent.sink % SINKS],
+		                 ledger->intent.written, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&ledger->intent.active, false, __ATOMIC_SEQ_CST);
+}
+
+static int open_ledger(struct sinks *sinks)
+{
+	_cleanup_close_ int fd = open(LEDGER, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	struct ledger *ledger = MAP_FAILED;
+
+	if (fd >= 0 && !(errno = posix_fallocate(fd, 0, sizeof(*ledger))))
+		ledger = mmap(NULL, sizeof(*ledger), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (ledger == MAP_FAILED || madvise(ledger, sizeof(*ledger), MADV_DONTFORK) < 0)
+		return log_error(errno, "cannot open " LEDGER ": %m");
+	if (ledger->intent.active)
+		settle_intent(ledger, ledger->intent.sink == SINK_JOURNAL
+		                              ? ledger->intent.message.msg_len > 0
+		                              : lseek(sinks->file.fd, 0, SEEK_END) > ledger->intent.size && !sinks->file.torn);
+	/* A sink that is new has missed nothing. */
+	for (int sink = 0; sink < SINKS; sink++) {
+		for (struct account *each = ledger->accounts; !ledger->had[sink] && each < ledger->accounts + SLOTS; each++)
+			each->written[sink] = (each->bookmark >> 32) + each->lost;
+		ledger->had[sink] = sinks_have(sinks, sink);
+	}
+	sinks->ledger = ledger;
+	return 0;
+}
+
+int sinks_open(struct sinks *sinks, const char *audit_file)
+{
+	_cleanup_free_ char *directory = getcwd(NULL, 0);
+	int r;
+
+	*sinks = (struct sinks){.path = audit_file ? path_absolute(directory ?: "/", audit_file) : NULL,
+	                        .file.fd = -EBADF, .journal = journal_connect()};
+	if (sinks->journal < 0 && sinks->journal != -ENOENT)
+		return log_error(sinks->journal, "cannot connect to the journal: %m");
+	r = sinks->path ? open_file(sinks) : 0;
+	if (r < 0)
+		return log_error(r, "cannot open %s: %m", sinks->path);
+	if (!sinks->path && sinks->journal < 0)
+		log_notice("this host has no journal, so without --audit FILE no event is kept");
+	return open_ledger(sinks);
+}
+
+static bool take_ration(struct sinks *sinks, uid_t uid)
+{
+	uint64_t now = monotonic_now() * LINES_PER_MS;
+	struct allowance *found = NULL;
+
+	for_each(allowance, &sinks->allowances)
+		if (allowance->uid == uid || (!found && allowance->used_until <= now))
+			found = allowance;
+	if (!found) {
+		vec_push(&sinks->allowances, {});
+		found = &sinks->allowances.items[sinks->allowances.count - 1];
+	}
+	if (found->used_until >= now + BURST_LINES)
+		return false;
+	*found = (struct allowance){uid, MAX(found->used_until, now) + 1};
+	return true;
+}
+
+static bool to_journal(struct sinks *sinks, json_t *object, uid_t owner)
+{
+	int r = journal_send(sinks->journal, object, owner, sinks->stalled, &sinks->ledger->intent.message);
+
+	sinks->stalled = r == -EAGAIN;
+	return r >= 0;
+}
+
+bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object, uint64_t events)
+{
+	struct ledger *ledger = sinks->ledger;
+	bool done;
+
+	if (delivery->rationed && !take_ration(sinks, delivery->owner))
+		return false;
+	ledger->intent.slot = delivery->slot;
+	ledger->intent.sink = delivery->sink;
+	ledger->intent.written = ledger->accounts[delivery->slot].written[delivery->sink] + events;
+	ledger->intent.size = delivery->sink == SINK_FILE ? lseek(sinks->file.fd, 0, SEEK_END) : 0;
+	ledger->intent.message.msg_len = 0;
+	__atomic_store_n(&ledger->intent.active, true, __ATOMIC_SEQ_CST);
+	done = delivery->sink == SINK_FILE ? log_file_deliver(object, events, &sinks->file)
+	                                   : to_journal(sinks, object, delivery->owner);
+	settle_intent(ledger, done);
+	return done;
+}

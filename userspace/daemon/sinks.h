@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Where the daemon's events go, and the ledger of what has gone there. The ledger outlives the daemon,
+ * so its successor can count what was read from the kernel and never written, to the very event.
+ */
+#pragma once
+
+#include "audit/trail.h"
+#include <sys/socket.h>
+
+enum sink {
+	SINK_FILE,
+	SINK_JOURNAL,
+	SINKS,
+};
+
+/* Its counts wrap round. */
+struct account {
+	uint64_t bookmark; /* events taken in the upper half, and the ring's position in the lower */
+	uint64_t lost;     /* as much of the kernel's count as has been taken */
+	uint32_t written[SINKS];
+};
+
+struct ledger {
+	/* A write that is under way. Whether it happened shows in the file's size, or in msg_len. */
+	struct {
+		uint32_t slot, sink, written, active;
+		int64_t size;
+		struct mmsghdr message;
+	} intent;
+	bool had[SINKS];
+	struct account accounts[SLOTS];
+};
+
+struct sinks {
+	struct ledger *ledger;
+	char *path; /* of the file, or NULL */
+	struct log_file file;
+	int journal; /* negative if the host has none */
+	bool stalled;
+	VEC(struct allowance { uid_t uid; uint64_t used_until; }) allowances;
+};
+
+/* Logs its failures. */
+int sinks_open(struct sinks *sinks, const char *audit_file);
+bool sinks_have(const struct sinks *sinks, enum sink sink);
+
+/* Follows the file's name, if it has been rotated. */
+void sinks_follow(struct sinks *sinks);
+
+struct delivery {
+	enum sink sink;
+	uint32_t slot;
+	uid_t owner;   /* who may see it, beside root */
+	bool rationed; /* it counts against the owner's share */
+};
+
+bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object, uint64_t events);
+
+/* journal.c */
+
+/* -ENOENT if the host has no journal. */
+int journal_connect(void);
+
+/* The kernel writes the result into `message`. Waits a moment for room, unless `hurried`. */
+int journal_send(int journal, json_t *object, uid_t owner, bool hurried, struct mmsghdr *message);

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Which cgroups the attached policies bind, their proxies' among them. */
+
+#include "daemon/daemon.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "policy/attach.h"
+#include <glob.h>
+#include <sys/stat.h>
+
+#define for_each_target(entry, draft) for_each(entry, &(draft)->plan->policy.lists[LIST_ATTACH])
+
+static unsigned index_of(const struct daemon *daemon, const struct attachment *attachment)
+{
+	return attachment - daemon->attachments;
+}
+
+char *proxy_cgroup(const struct daemon *daemon, const struct attachment *attachment)
+{
+	_cleanup_free_ char *name = xformat("cordon-proxy-%u", index_of(daemon, attachment));
+
+	return path_absolute(daemon->cgroup, name);
+}
+
+/* Where a target lies, or is likely to. A wrong guess makes its proxy refuse; see reach_is_served(). */
+static char *likely_cgroup(const struct entry *entry)
+{
+	_cleanup_free_ char *target = attach_target_path(entry->text), *slices = xstrdup(host_cgroup_root());
+
+	for (int depth = 0; target[0] != '/' && depth < 4; depth++) {
+		_cleanup_free_ char *pattern = xformat("%s/%s", slices, target);
+		_cleanup_(globfree) glob_t found = {};
+
+		if (glob(pattern, GLOB_NOESCAPE, NULL, &found) == 0)
+			return xstrdup(found.gl_pathv[0] + strlen(host_cgroup_root()));
+		replace(&slices, xformat("%s/*.slice", slices));
+	}
+	return target[0] == '/' ? TAKE_PTR(target) : xformat("/system.slice/%s", target);
+}
+
+static bool binds(const struct draft *draft, const char *cgroup)
+{
+	for_each_target(entry, draft) {
+		_cleanup_free_ char *target = attach_target_path(entry->text);
+
+		if (attach_target_binds(target, cgroup))
+			return true;
+	}
+	return false;
+}
+
+/* Of two policies on one cgroup, the one whose file sorts first is the outer. */
+static bool encloses(const struct draft *outer, const struct draft *inner)
+{
+	for_each_target(entry, inner) {
+		_cleanup_free_ char *cgroup = likely_cgroup(entry), *parent = path_parent(cgroup);
+
+		if (binds(outer, outer < inner ? cgroup : parent))
+			return true;
+	}
+	return false;
+}
+
+int targets_check(const struct daemon *daemon, const drafts *list)
+{
+	_cleanup_free_ char *error = NULL;
+
+	for_each(draft, list) {
+		for_each_target(entry, draft) {
+			_cleanup_free_ char *cgroup = likely_cgroup(entry);
+			int count = 0;
+
+			for_each(other, list)
+				count += binds(other, cgroup);
+			if (count > MAX_STACK)
+				set_message_at(&error, &entry->origin, "more than %d policies bind %s, which is the limit", MAX_STACK, cgroup);
+			if (!policy_guards(&draft->plan->policy) && (path_within(daemon->cgroup, cgroup) || streq(cgroup, "/init.scope")))
+				set_message_at(&error, &entry->origin,
+				               "%s holds the daemon or systemd, which cannot work in a sandbox; "
+				               "name a narrower cgroup, or make this a guard with 'default: allow'", cgroup);
+		}
+	}
+	if (error)
+		log_plain(error);
+	return error ? -EINVAL : 0;
+}
+
+/* A proxy connects for its policy's processes, so it is bound by whatever else binds them. */
+static int bind_proxy(const struct daemon *daemon, const drafts *list, const struct draft *draft)
+{
+	_cleanup_free_ char *cgroup = proxy_cgroup(daemon, draft->attachment);
+	int r = 0;
+
+	for_each(other, list)
+		if (!r && other != draft &&
+		    (encloses(other, draft) || (other->terms.guard && encloses(draft, other))))
+			r = kernel_add_name(&daemon->kernel, cgroup, index_of(daemon, other->attachment));
+	return r;
+}
+
+int targets_publish(const struct daemon *daemon, const drafts *list)
+{
+	int r = 0;
+
+	for_each(draft, list) {
+		for_each_target(entry, draft) {
+			_cleanup_free_ char *target = attach_target_path(entry->text);
+
+			r = r ?: kernel_add_name(&daemon->kernel, target, index_of(daemon, draft->attachment));
+		}
+		if (!r && !draft->terms.guard)
+			r = bind_proxy(daemon, list, draft);
+	}
+	return r;
+}
+
+/* A unit asserts that its mark exists, and so does not start unconfined. */
+void targets_mark(const drafts *list)
+{
+	_cleanup_(globfree) glob_t old = {};
+	_cleanup_(strings_clear) strings marks = {};
+
+	mkdir(ATTACHED_UNITS, 0755);
+	glob(ATTACHED_UNITS "/*", 0, NULL, &old);
+	for_each(draft, list) {
+		for_each_target(entry, draft) {
+			_cleanup_free_ char *target = attach_target_path(entry->text);
+			_cleanup_free_ char *usual = attach_target_path(basename(target));
+
+			if (streq(target, usual) && *basename(target))
+				mkdir(vec_push(&marks, xformat(ATTACHED_UNITS "/%s", basename(target))), 0755);
+		}
+	}
+	vec_push(&marks, NULL);
+	for (size_t i = 0; i < old.gl_pathc; i++)
+		if (text_index(old.gl_pathv[i], (const char *const *)marks.items) < 0)
+			rmdir(old.gl_pathv[i]);
+}
