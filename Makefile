@@ -4,7 +4,7 @@ BUILD := build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool) bpftool)
 PYTHON := /usr/bin/python3
-LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra libevent_openssl openssl \
+LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra openssl \
 	libnghttp2 zlib libsystemd
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong

@@ -14,9 +14,9 @@
 #define MAX_ATTACHED 32
 #define MAX_STACK 8 /* policies on one process */
 #define MAX_CGROUP_LEVEL 24
-#define MAX_DEPTH 384  /* names from the host's root to a file */
-#define MAX_ALIASES 32 /* host mounts that show one file */
-#define MAX_OWNED 8192 /* terminals, mounts and IPC objects of one sandbox */
+#define MAX_DEPTH 384      /* names from the host's root to a file */
+#define MAX_ALIASES 32     /* host mounts that show one file */
+#define MAX_OWNED 8192     /* terminals, mounts and IPC objects of one sandbox */
 #define MAX_MADE (1 << 17) /* entries of one sandbox in its scratch directories */
 #define NAME_SIZE 256
 #define CGROUP_NAME_SIZE 88 /* a name that fills it was cut short, and matches nothing */
@@ -43,10 +43,10 @@ enum wall {
 	WALL_KERNEL,  /* BPF, perf, modules, keyrings */
 	WALL_TERMINAL,
 	WALL_QUOTA,
-	WALL_OWN,     /* allows: the sandbox's own */
-	WALL_ADDRESS, /* a name leads to the host, or to a private network */
-	WALL_PROXY,   /* the proxy could not make sense of it, or ran out of room */
-	WALL_ROOT,    /* a capability, or a set-id program */
+	WALL_OWN,       /* allows: the sandbox's own */
+	WALL_ADDRESS,   /* a name leads to the host, or to a private network */
+	WALL_PROXY,     /* the proxy could not make sense of it, or ran out of room */
+	WALL_ROOT,      /* a capability, or a set-id program */
 	WALL_EPHEMERAL, /* a write that would reach the host */
 	WALL_LIMIT,
 	RULE_FIRST = 32,
@@ -236,7 +236,8 @@ struct sandbox {
 	__u64 cgroup;
 	char alias[CGROUP_NAME_SIZE];
 
-	/* Taken from the launcher when it enrols, or for an attached policy from the first process. */
+	/* Taken from the launcher when it enrols, or for an attached policy from the first process.
+	 */
 	bool setting_up;
 	__u64 mounts, mounts_id;
 	__u64 network, users;
@@ -248,7 +249,8 @@ struct sandbox {
 };
 
 struct host_state {
-	__u64 generation; /* moves whenever a cgroup's policies may have changed. Bit 0 is the side */
+	__u64 generation; /* moves whenever a cgroup's policies may have changed. Bit 0 is the side
+	                   */
 	__u32 last_id;
 	__u32 daemon; /* its pid */
 	__u32 hooks;  /* how many programs were attached */
@@ -256,7 +258,8 @@ struct host_state {
 
 /*
  * The cgroups that policies are attached to, as a tree of names. The root is "" in NAMES_TOP. BPF's
- * stack has no room for a whole name, so each is cut into pieces, of which only the last is not full.
+ * stack has no room for a whole name, so each is cut into pieces, of which only the last is not
+ * full.
  */
 #define PIECE_LENGTH 10
 #define NAMES_TOP 0

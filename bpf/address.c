@@ -85,8 +85,8 @@ struct dial {
 	bool steered;
 };
 
-static __always_inline int steer(struct bpf_sock_addr *call, struct sandbox *sandbox, struct dial *dial,
-                                 struct reach *reach, struct socket_state *state)
+static __always_inline int steer(struct bpf_sock_addr *call, struct sandbox *sandbox,
+                                 struct dial *dial, struct reach *reach, struct socket_state *state)
 {
 	struct endpoint *endpoint = &reach->query.endpoint;
 
@@ -100,7 +100,8 @@ static __always_inline int steer(struct bpf_sock_addr *call, struct sandbox *san
 	reach_rule(sandbox, reach);
 	if (!reach->listener || !reach->allowed)
 		return -ECONNREFUSED;
-	if (reach_is_served(cgroup_of_socket(untyped(call->sk)), sandbox->id, (__u64)reach->listener))
+	if (reach_is_served(cgroup_of_socket(untyped(call->sk)), sandbox->id,
+	                    (__u64)reach->listener))
 		return 0;
 	*endpoint = state->meant;
 	reach->allowed = false;
@@ -126,7 +127,8 @@ __noinline int check_dial(struct bpf_sock_addr *call, struct sandbox *sandbox, s
 	loopback = address_is_loopback(&endpoint->address);
 	/* Resolvers connect only to learn a route. What matters is what is sent. */
 	if (sandbox->terms.guard) {
-		if (dial->steered || in_users_network(sk) || (reach.protocol == IPPROTO_UDP && !dial->sending && !loopback))
+		if (dial->steered || in_users_network(sk) ||
+		    (reach.protocol == IPPROTO_UDP && !dial->sending && !loopback))
 			return 0;
 		reach_rule(sandbox, &reach);
 		return reach_report(sandbox, &reach);
@@ -135,7 +137,8 @@ __noinline int check_dial(struct bpf_sock_addr *call, struct sandbox *sandbox, s
 	if (!state)
 		return -ENOBUFS;
 
-	/* Left alone, 0.0.0.0 would mean whichever of the host's addresses the socket is bound to. */
+	/* Left alone, 0.0.0.0 would mean whichever of the host's addresses the socket is bound to.
+	 */
 	dial->endpoint = *endpoint;
 	if (loopback)
 		reach.listener = listener_at(call, endpoint);
@@ -154,7 +157,8 @@ __noinline int check_dial(struct bpf_sock_addr *call, struct sandbox *sandbox, s
 	if (loopback && !reach.listener)
 		return 0;
 	if (reach.protocol == IPPROTO_UDP &&
-	    ((!dial->sending && !loopback) || (reach.allowed && !is_new_destination(state, endpoint))))
+	    ((!dial->sending && !loopback) ||
+	     (reach.allowed && !is_new_destination(state, endpoint))))
 		return 0;
 	return reach_report(sandbox, &reach);
 }
@@ -272,7 +276,8 @@ static __always_inline bool shadows_host(struct bpf_sock_addr *call, struct sand
 	return listener && !holds_socket(sandbox, listener);
 }
 
-__noinline int check_port(struct bpf_sock_addr *call, struct sandbox *sandbox, struct endpoint *endpoint)
+__noinline int check_port(struct bpf_sock_addr *call, struct sandbox *sandbox,
+                          struct endpoint *endpoint)
 {
 	struct note note = {.op = OP_LISTEN, .rule = WALL_LISTEN, .protocol = call->protocol};
 	struct sock *sk = untyped(call->sk);
@@ -292,7 +297,8 @@ __noinline int check_port(struct bpf_sock_addr *call, struct sandbox *sandbox, s
 
 	as_ipv4 = (struct endpoint){{0, IPV4_MAPPED}, note.endpoint.port};
 	if (!shadows_host(call, sandbox, note.endpoint) &&
-	    !(!note.endpoint.address.high && !note.endpoint.address.low && shadows_host(call, sandbox, as_ipv4)))
+	    !(!note.endpoint.address.high && !note.endpoint.address.low &&
+	      shadows_host(call, sandbox, as_ipv4)))
 		return 0;
 	/* A server that did not ask to share is told what it expects, and tries the next port. */
 	if (!BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuseport) &&

@@ -87,7 +87,8 @@ static __always_inline bool only_asks(unsigned int command)
 	return _IOC_DIR(command) == _IOC_READ && command != FS_IOC_SET_ENCRYPTION_POLICY;
 }
 
-static __always_inline int check_change(struct sandbox *sandbox, struct dentry *dentry, unsigned int command)
+static __always_inline int check_change(struct sandbox *sandbox, struct dentry *dentry,
+                                        unsigned int command)
 {
 	struct file_request request = file_request(dentry, ACCESS_WRITE);
 
@@ -105,11 +106,14 @@ static __always_inline int check_ioctl(struct file *file, unsigned int command)
 	if (command == FIOASYNC || command == FIOSETOWN || command == SIOCSPGRP)
 		return claim_signals(file);
 	if (injects_input(command))
-		return ask_sandboxes(refuse_plainly(sandbox, OP_PRIVILEGE, WALL_TERMINAL, NULL, -EPERM));
+		return ask_sandboxes(
+			refuse_plainly(sandbox, OP_PRIVILEGE, WALL_TERMINAL, NULL, -EPERM));
 	if (only_asks(command))
 		return 0;
 	type = file_type(dentry);
-	return type == S_IFREG || type == S_IFDIR ? ask_policies(check_change(sandbox, dentry, command)) : 0;
+	return type == S_IFREG || type == S_IFDIR
+	               ? ask_policies(check_change(sandbox, dentry, command))
+	               : 0;
 }
 
 HOOK(file_ioctl, struct file *file, unsigned int command)

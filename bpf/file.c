@@ -32,8 +32,8 @@ static __always_inline int check_request(struct sandbox *sandbox, struct file_re
 	return request->refusal ? file_refuse(sandbox, request, op) : 0;
 }
 
-static __always_inline int check_one(struct sandbox *sandbox, struct dentry *dentry, enum access access,
-                                     enum op op, __u32 mode)
+static __always_inline int check_one(struct sandbox *sandbox, struct dentry *dentry,
+                                     enum access access, enum op op, __u32 mode)
 {
 	struct file_request request = file_request(dentry, access);
 
@@ -74,7 +74,9 @@ static __always_inline int check_open(struct sandbox *sandbox, struct file *file
 	request.opening = true;
 	request.nameless = (file->f_flags & FLAG_TMPFILE) && !BPF_CORE_READ(file, f_inode, i_nlink);
 	result = check_request(sandbox, &request,
-	                       mode & FMODE_WRITE ? OP_WRITE : file->f_flags & FMODE_EXEC ? OP_EXEC : OP_READ);
+	                       mode & FMODE_WRITE           ? OP_WRITE
+	                       : file->f_flags & FMODE_EXEC ? OP_EXEC
+	                                                    : OP_READ);
 	if (!result && request.nameless && request.in_scratch)
 		made_claim((__u64)BPF_CORE_READ(file, f_inode));
 	return result;
@@ -113,7 +115,9 @@ HOOK(inode_getxattr, struct dentry *dentry, const char *name)
 
 	bpf_probe_read_kernel_str(prefix, sizeof(prefix), name);
 	if (!bpf_strncmp(prefix, sizeof(prefix), MADE_XATTR))
-		return made_answer((__u64)BPF_CORE_READ(dentry, d_inode), (__u64)untyped(name) + sizeof(prefix) - 1) ?: -ENODATA;
+		return made_answer((__u64)BPF_CORE_READ(dentry, d_inode),
+		                   (__u64)untyped(name) + sizeof(prefix) - 1)
+		               ?: -ENODATA;
 	return check(dentry, prefix[0] == 's' ? ACCESS_STAT : ACCESS_READ, OP_READ);
 }
 
@@ -205,7 +209,8 @@ static __always_inline int check_layer(struct dentry *dentry, enum access access
 {
 	if (!on_other_credentials())
 		return 0;
-	return ask_policies(sandbox->terms.guard ? check_creation(sandbox, dentry, access, directory) : 0);
+	return ask_policies(
+		sandbox->terms.guard ? check_creation(sandbox, dentry, access, directory) : 0);
 }
 
 HOOK(inode_create, struct inode *directory, struct dentry *dentry)

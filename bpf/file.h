@@ -17,7 +17,7 @@ struct file_request {
 	bool nameless; /* O_TMPFILE has just made it */
 
 	bool in_scratch; /* out: only a scratch rule allows it */
-	__u32 refusal; /* out: the rule that refuses, or RULE_NONE */
+	__u32 refusal;   /* out: the rule that refuses, or RULE_NONE */
 };
 
 /* Sets request->refusal, and logs nothing. */
@@ -58,7 +58,8 @@ static __always_inline __u32 low_capabilities(const kernel_cap_t *set)
 }
 
 /* overlayfs keeps its mounter's credentials, less CAP_SYS_RESOURCE. privilege.c forbids a copy. */
-static __always_inline bool looks_like_a_mounters(const kernel_cap_t *effective, const kernel_cap_t *permitted)
+static __always_inline bool looks_like_a_mounters(const kernel_cap_t *effective,
+                                                  const kernel_cap_t *permitted)
 {
 	const __u32 sys_admin = 1U << 21, sys_resource = 1U << 24;
 
@@ -72,7 +73,8 @@ static __always_inline bool on_lent_credentials(const struct sandbox *sandbox)
 	const struct cred *lent = BPF_CORE_READ(current_task(), cred);
 	struct user_namespace *users = BPF_CORE_READ(lent, user_ns);
 
-	return on_other_credentials() && ((__u64)users == sandbox->users || !BPF_CORE_READ(users, level)) &&
+	return on_other_credentials() &&
+	       ((__u64)users == sandbox->users || !BPF_CORE_READ(users, level)) &&
 	       looks_like_a_mounters(&lent->cap_effective, &lent->cap_permitted);
 }
 

@@ -49,9 +49,11 @@ static __always_inline __u32 stream_mode(const struct sandbox *sandbox, struct i
 
 	for (int fd = 0; fd < 3; fd++) {
 		/* Each service in a slice has streams of its own. */
-		struct stream stream = sandbox->attached ? current_stream(fd) : sandbox->streams[fd];
+		struct stream stream =
+			sandbox->attached ? current_stream(fd) : sandbox->streams[fd];
 
-		if (inode && stream.inode == (__u64)inode && stream.number == BPF_CORE_READ(inode, i_ino))
+		if (inode && stream.inode == (__u64)inode &&
+		    stream.number == BPF_CORE_READ(inode, i_ino))
 			mode |= stream.mode;
 	}
 	return mode & (FMODE_READ | FMODE_WRITE);
@@ -134,15 +136,17 @@ __noinline int rule_in_scratch(struct sandbox *sandbox, struct file_request *req
 	if (inode)
 		request->in_scratch = made_by(sandbox, (__u64)inode);
 	else
-		request->in_scratch = request->inquiry.ruling.scratch_top ||
-		                      made_by(sandbox, (__u64)BPF_CORE_READ(dentry, d_parent, d_inode));
+		request->in_scratch =
+			request->inquiry.ruling.scratch_top ||
+			made_by(sandbox, (__u64)BPF_CORE_READ(dentry, d_parent, d_inode));
 	if (!request->in_scratch)
 		return WALL_UNLISTED;
 	return inode || sandbox->made < MAX_MADE ? RULE_NONE : WALL_QUOTA;
 }
 
 /* Another mount can show the very files that an ephemeral run's overlays cover. */
-static __always_inline bool reaches_host(const struct sandbox *sandbox, const struct inquiry *inquiry)
+static __always_inline bool reaches_host(const struct sandbox *sandbox,
+                                         const struct inquiry *inquiry)
 {
 	struct dentry *dentry = inquiry->spot.dentry;
 
@@ -169,7 +173,8 @@ static __always_inline __u32 rule_by_place(struct sandbox *sandbox, struct file_
 	/* The overlay's own place has been judged. Its layers need no grant, but may be barred. */
 	if (on_lent_credentials(sandbox))
 		return inquiry->ruling.bar;
-	if (refusal == WALL_UNLISTED && inquiry->ruling.scratch && inquiry->access != ACCESS_CONNECT)
+	if (refusal == WALL_UNLISTED && inquiry->ruling.scratch &&
+	    inquiry->access != ACCESS_CONNECT)
 		refusal = rule_in_scratch(sandbox, request);
 	inquiry->ruling.binding |= escapes;
 	return refusal ?: escapes ? WALL_EPHEMERAL : RULE_NONE;

@@ -21,7 +21,10 @@ static __always_inline int check(struct kern_ipc_perm *object)
 {
 	if (!untyped(object))
 		return 0;
-	return ask_sandboxes(owns(sandbox, object) ? 0 : refuse_plainly(sandbox, OP_PRIVILEGE, WALL_OUTSIDE, "System V IPC", -EACCES));
+	return ask_sandboxes(owns(sandbox, object)
+	                             ? 0
+	                             : refuse_plainly(sandbox, OP_PRIVILEGE, WALL_OUTSIDE,
+	                                              "System V IPC", -EACCES));
 }
 
 #define IPC_HOOK(hook, action)                                                                     \

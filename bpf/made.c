@@ -72,8 +72,9 @@ __noinline int made_expect(__u64 dentry)
 }
 
 /*
- * An expectation outlives an attempt that failed, and the dentry's memory may have gone to another's
- * file. But a lookup fills in a dentry that is not hashed yet; only making fills in one that is.
+ * An expectation outlives an attempt that failed, and the dentry's memory may have gone to
+ * another's file. But a lookup fills in a dentry that is not hashed yet; only making fills in one
+ * that is.
  */
 __noinline int made_notice(__u64 dentry, __u64 inode)
 {

@@ -31,10 +31,10 @@ struct cursor {
 /* What all the paths of one file add up to. */
 struct ruling {
 	__u64 fence;
-	__u32 bar;    /* a rule that forbids the access at any of them */
-	__u32 grant;  /* a rule that allows it at any of them */
+	__u32 bar;     /* a rule that forbids the access at any of them */
+	__u32 grant;   /* a rule that allows it at any of them */
 	__u32 scratch; /* a rule for a scratch directory above it */
-	bool binding; /* the bar holds in audit mode too */
+	bool binding;  /* the bar holds in audit mode too */
 	bool shields;
 	bool scratch_top; /* it lies directly in that directory */
 };

@@ -64,9 +64,10 @@ __noinline int check_move(struct sandbox *sandbox, struct move *move, __u32 op)
 	 * A directory carries its contents from the rules at one end to those at the other. If
 	 * these differ, EXDEV makes mv copy the files, and each is judged by itself.
 	 */
-	if (type == S_IFDIR && (source.fence != ruling->fence || source.shields || ruling->shields ||
-	                        from_scratch != request->in_scratch)) {
-		if (!request->refusal || (sandbox->terms.mode == MODE_LEARN && only_unlisted(request->refusal)))
+	if (type == S_IFDIR && (source.fence != ruling->fence || source.shields ||
+	                        ruling->shields || from_scratch != request->in_scratch)) {
+		if (!request->refusal ||
+		    (sandbox->terms.mode == MODE_LEARN && only_unlisted(request->refusal)))
 			request->refusal = WALL_MOVE;
 		ruling->binding |= source.shields | ruling->shields;
 	}
@@ -100,7 +101,8 @@ HOOK(inode_rename, struct inode *old_directory, struct dentry *old, struct inode
 	if (!on_other_credentials())
 		return 0;
 	return ask_policies(sandbox->terms.guard || on_lent_credentials(sandbox)
-	                            ? check_move(sandbox, &move, OP_RENAME) : 0);
+	                            ? check_move(sandbox, &move, OP_RENAME)
+	                            : 0);
 }
 
 /* Unlike path_link, this also sees an overlay's layers. */

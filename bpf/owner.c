@@ -22,7 +22,8 @@ __hidden const struct owner *owner_of(const void *object)
 }
 
 /* Each sandbox has the position that it has in the stack, but for the innermost, which is first. */
-static __always_inline void add_owner(struct owner *owner, const struct sandbox *sandbox, int position)
+static __always_inline void add_owner(struct owner *owner, const struct sandbox *sandbox,
+                                      int position)
 {
 	if (!owner->slot) {
 		owner->slot = sandbox->slot ?: SLOT_VOID;
@@ -75,8 +76,10 @@ __noinline int owner_set(__u64 object)
 		return -EPERM;
 	if (other == sandbox)
 		return 0;
-	if (sandbox->owned >= sandbox->max_owned || bpf_map_update_elem(&owners, &object, &owner, BPF_ANY)) {
-		struct note note = {.op = OP_PRIVILEGE, .rule = WALL_QUOTA, .binding = owner.enforcing};
+	if (sandbox->owned >= sandbox->max_owned ||
+	    bpf_map_update_elem(&owners, &object, &owner, BPF_ANY)) {
+		struct note note = {
+			.op = OP_PRIVILEGE, .rule = WALL_QUOTA, .binding = owner.enforcing};
 
 		return refuse(sandbox, &note, -ENOSPC);
 	}

@@ -28,7 +28,7 @@ struct packet {
 	__u8 protocol; /* 0 unless it is TCP or UDP with no IP options or extension headers */
 	bool syn;
 	bool by_current; /* the task that is running sent it */
-	bool rerouted; /* its addresses, or its ports, cannot be told from its first header */
+	bool rerouted;   /* its addresses, or its ports, cannot be told from its first header */
 };
 
 __noinline int packet_parse(struct __sk_buff *skb, struct packet *packet)
@@ -78,7 +78,8 @@ __noinline int packet_drop(struct sandbox *sandbox, struct packet *packet, __u32
 
 	if (!sandbox || !packet)
 		return -EPERM;
-	if (lets_through(sandbox, rule) && op == OP_CONNECT && rule != WALL_SOCKET && packet->protocol)
+	if (lets_through(sandbox, rule) && op == OP_CONNECT && rule != WALL_SOCKET &&
+	    packet->protocol)
 		return 0;
 	note.endpoint = op == OP_LISTEN ? packet->from : packet->to;
 	note.protocol = packet->protocol;
@@ -131,18 +132,21 @@ static __always_inline bool is_users_tunnel(struct __sk_buff *skb, struct sock *
 
 	if (!in_users_network(sk))
 		return false;
-	bpf_probe_read_kernel_str(kind, sizeof(kind), BPF_CORE_READ(buffer, dev, rtnl_link_ops, kind));
+	bpf_probe_read_kernel_str(kind, sizeof(kind),
+	                          BPF_CORE_READ(buffer, dev, rtnl_link_ops, kind));
 	return skb->ifindex == LOOPBACK_IFINDEX || !bpf_strncmp(kind, sizeof(kind), "tun");
 }
 
 /* A guard sees every protocol. One with no ports is stopped by the entries that name none. */
-__noinline int guard_packet(struct __sk_buff *skb, struct sandbox *guard, struct packet *packet, __u64 sk)
+__noinline int guard_packet(struct __sk_buff *skb, struct sandbox *guard, struct packet *packet,
+                            __u64 sk)
 {
 	struct reach reach = {};
 
 	if (!guard || !packet)
 		return -EPERM;
-	if ((packet->protocol == IPPROTO_TCP && !packet->syn) || !BPF_CORE_READ((struct sock *)sk, sk_uid.val) || is_users_tunnel(skb, (void *)sk))
+	if ((packet->protocol == IPPROTO_TCP && !packet->syn) ||
+	    !BPF_CORE_READ((struct sock *)sk, sk_uid.val) || is_users_tunnel(skb, (void *)sk))
 		return 0;
 	if (packet->rerouted)
 		return packet_drop(guard, packet, OP_CONNECT, WALL_SOCKET);
@@ -200,7 +204,11 @@ int egress(struct __sk_buff *skb)
 		return PASS;
 	packet_parse(skb, &packet);
 	packet.by_current = cgroup_of_socket(untyped(sk)) == current_cgroup();
-	return ask_stack(&stack, sandbox->terms.guard ? guard_packet(skb, sandbox, &packet, (__u64)untyped(sk)) : check_outgoing(skb, sandbox, &packet)) ? REJECT : PASS;
+	return ask_stack(&stack, sandbox->terms.guard
+	                                 ? guard_packet(skb, sandbox, &packet, (__u64)untyped(sk))
+	                                 : check_outgoing(skb, sandbox, &packet))
+	               ? REJECT
+	               : PASS;
 }
 
 /* If the packet is for a proxy, the sandbox which that serves. */
@@ -230,7 +238,8 @@ __noinline int admit_sender(struct sandbox *sandbox, struct packet *packet, __u6
 	struct reach reach = {.listener = (void *)sender};
 
 	if (!sandbox || !packet || sandbox->terms.guard || sandbox->terms.listen == LISTEN_NONE ||
-	    is_door(sandbox, &packet->from, IPPROTO_UDP) || (sender && holds_socket(sandbox, (void *)sender)))
+	    is_door(sandbox, &packet->from, IPPROTO_UDP) ||
+	    (sender && holds_socket(sandbox, (void *)sender)))
 		return 0;
 	reach.query.endpoint = packet->from;
 	return reach_admit(sandbox, &reach);
@@ -245,7 +254,9 @@ static __always_inline int from_loopback(struct __sk_buff *skb, struct packet *p
 	struct stack sending = {};
 
 	if (served)
-		return sender && reach_is_served(cgroup_of_socket(sender), *served, (__u64)receiver) ? PASS : REJECT;
+		return sender && reach_is_served(cgroup_of_socket(sender), *served, (__u64)receiver)
+		               ? PASS
+		               : REJECT;
 	if (sender)
 		stack_of_cgroup(&sending, cgroup_of_socket(sender));
 	if (ask_stack(&sending, check_sender(sandbox, packet, (__u64)receiver)))
@@ -272,7 +283,9 @@ __noinline int from_network(struct sandbox *sandbox, struct packet *packet)
 		if (sandbox->terms.listen == LISTEN_ANY)
 			reach_admit(sandbox, &reach);
 	}
-	return sandbox->terms.listen == LISTEN_ANY ? 0 : packet_drop(sandbox, packet, OP_LISTEN, WALL_LISTEN);
+	return sandbox->terms.listen == LISTEN_ANY
+	               ? 0
+	               : packet_drop(sandbox, packet, OP_LISTEN, WALL_LISTEN);
 }
 
 SEC("cgroup_skb/ingress")
@@ -299,7 +312,8 @@ int ingress(struct __sk_buff *skb)
 	/* No sandbox can send such a packet, so no proxy has reason to take one. */
 	if (!packet.protocol)
 		return served_at(skb) ? REJECT : PASS;
-	if (address_is_loopback(&packet.to.address) && (packet.syn || packet.protocol == IPPROTO_UDP))
+	if (address_is_loopback(&packet.to.address) &&
+	    (packet.syn || packet.protocol == IPPROTO_UDP))
 		return from_loopback(skb, &packet, receiver, &stack);
 	return PASS;
 }

@@ -159,8 +159,8 @@ static __always_inline bool start_at_root(const struct walker *walker)
 {
 	const struct layout *layout = table_layout(walker->tables);
 
-	return layout && cursor_start(&walker->walk->cursor, walker->tables, layout->root[LANE_ROOTED],
-	                    layout->root[LANE_FLOATING]);
+	return layout && cursor_start(&walker->walk->cursor, walker->tables,
+	                              layout->root[LANE_ROOTED], layout->root[LANE_FLOATING]);
 }
 
 /* Takes the cursor down the chain, and adds what it finds to the ruling. */

@@ -48,7 +48,8 @@ HOOK(key_permission)
  * done for it, and no BPF program can change credentials. So these three make them useless.
  */
 
-static __always_inline int check_capability(struct sandbox *sandbox, const struct cred *cred, bool silently)
+static __always_inline int check_capability(struct sandbox *sandbox, const struct cred *cred,
+                                            bool silently)
 {
 	if (cred == BPF_CORE_READ(current_task(), cred) && on_lent_credentials(sandbox))
 		return 0;
@@ -81,7 +82,8 @@ HOOK(capset, struct cred *new, const struct cred *old, const kernel_cap_t *effec
 /* Hiding a file from a set-id program can make it skip its own checks. */
 HOOK(bprm_creds_from_file, struct linux_binprm *program)
 {
-	const struct cred *old = BPF_CORE_READ(current_task(), cred), *new = BPF_CORE_READ(program, cred);
+	const struct cred *old = BPF_CORE_READ(current_task(), cred),
+			  *new = BPF_CORE_READ(program, cred);
 
 	if (BPF_CORE_READ(new, euid.val) == BPF_CORE_READ(old, euid.val) &&
 	    BPF_CORE_READ(new, egid.val) == BPF_CORE_READ(old, egid.val))

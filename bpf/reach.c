@@ -67,7 +67,8 @@ __noinline int reach_rule(struct sandbox *sandbox, struct reach *reach)
 		return conclude(reach, false, WALL_UNPLACED);
 	ranges_match(tables, layout, &reach->query);
 	if (sandbox->terms.guard)
-		return conclude(reach, !reach->query.rule[RANGE_DENY], reach->query.rule[RANGE_DENY]);
+		return conclude(reach, !reach->query.rule[RANGE_DENY],
+		                reach->query.rule[RANGE_DENY]);
 
 	endpoint = &reach->query.endpoint;
 	listener = reach->listener;

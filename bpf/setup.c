@@ -30,8 +30,8 @@ struct {
 
 static __always_inline struct incarnation incarnation_of(struct task_struct *task)
 {
-	return (struct incarnation){BPF_CORE_READ(task, start_time), BPF_CORE_READ(task, self_exec_id),
-	                            BPF_CORE_READ(task, pid)};
+	return (struct incarnation){BPF_CORE_READ(task, start_time),
+	                            BPF_CORE_READ(task, self_exec_id), BPF_CORE_READ(task, pid)};
 }
 
 static __always_inline bool is_preparing(struct task_struct *task)
@@ -67,7 +67,8 @@ static __always_inline void follow_executor(struct dentry *program)
 	before.exec_id--;
 	stage = bpf_map_lookup_elem(&preparing, &before);
 	if (!stage || *stage != STAGE_FORKED ||
-	    BPF_CORE_READ(program, d_parent) != BPF_CORE_READ(first_task(), mm, exe_file, f_path.dentry, d_parent))
+	    BPF_CORE_READ(program, d_parent) !=
+	            BPF_CORE_READ(first_task(), mm, exe_file, f_path.dentry, d_parent))
 		return;
 	bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(program, d_name.name));
 	if (!bpf_strncmp(name, sizeof(name), "systemd-executor"))

@@ -30,8 +30,9 @@ HOOK(socket_create, int family, int type, int protocol, int kernel)
 	    ((type == SOCK_STREAM && (!protocol || protocol == IPPROTO_TCP)) ||
 	     (type == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP))))
 		return 0;
-	return ask_sandboxes(refuse_socket(sandbox, family == AF_NETLINK ? "netlink"
-	                                            : protocol == IPPROTO_MPTCP ? "mptcp" : "socket kind"));
+	return ask_sandboxes(refuse_socket(sandbox, family == AF_NETLINK        ? "netlink"
+	                                            : protocol == IPPROTO_MPTCP ? "mptcp"
+	                                                                        : "socket kind"));
 }
 
 /* Options that reroute packets, announce the host to a group, or swap the protocol. */
@@ -118,6 +119,8 @@ HOOK(socket_listen, struct socket *socket)
 		family == AF_INET6
 			? address_from_ipv6(words)
 			: address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr));
-	return ask_sandboxes(holds_socket(sandbox, sk) && may_serve(sandbox, sk, &note.endpoint.address)
-	                             ? 0 : refuse(sandbox, &note, -EACCES));
+	return ask_sandboxes(holds_socket(sandbox, sk) &&
+	                                     may_serve(sandbox, sk, &note.endpoint.address)
+	                             ? 0
+	                             : refuse(sandbox, &note, -EACCES));
 }

@@ -144,7 +144,8 @@ static __always_inline void remember(const struct stack *stack, __u64 id, __u64 
 	struct stack_memo *memo = entry_at(&stacks, id % MEMOS);
 	__u64 sequence = memo ? memo->sequence & ~1ULL : 0;
 
-	if (!memo || __sync_val_compare_and_swap(&memo->sequence, sequence, sequence + 1) != sequence)
+	if (!memo ||
+	    __sync_val_compare_and_swap(&memo->sequence, sequence, sequence + 1) != sequence)
 		return;
 	memo->cgroup_id = id;
 	memo->generation = generation;

@@ -27,28 +27,29 @@ static __always_inline struct sandbox *stack_pop(struct stack *stack)
 }
 
 /* Evaluates `question` with each `sandbox` of a stack, until it is not 0. Uses the stack up. */
-#define ask_stack(stack, question) \
-	({ \
-		int answer_ = 0; \
-		_Pragma("nounroll") for (int i_ = 0; i_ < MAX_STACK; i_++) { \
-			struct sandbox *sandbox = stack_pop(stack); \
-			if (!sandbox || (answer_ = (question))) \
-				break; \
-		} \
-		answer_; \
+#define ask_stack(stack, question)                                                                 \
+	({                                                                                         \
+		int answer_ = 0;                                                                   \
+		_Pragma("nounroll") for (int i_ = 0; i_ < MAX_STACK; i_++)                         \
+		{                                                                                  \
+			struct sandbox *sandbox = stack_pop(stack);                                \
+			if (!sandbox || (answer_ = (question)))                                    \
+				break;                                                             \
+		}                                                                                  \
+		answer_;                                                                           \
 	})
 
 /* The same for all that the current task's cgroup lies in. */
-#define ask_current(question) \
-	({ \
-		struct stack stack_ = {}; \
-		stack_of_current(&stack_); \
-		ask_stack(&stack_, question); \
+#define ask_current(question)                                                                      \
+	({                                                                                         \
+		struct stack stack_ = {};                                                          \
+		stack_of_current(&stack_);                                                         \
+		ask_stack(&stack_, question);                                                      \
 	})
 
 /* For the policies that bind the current task, and for those of them that are no guards. */
 #define ask_policies(question) ask_current(binds_current(sandbox) ? (question) : 0)
-#define ask_sandboxes(question) \
+#define ask_sandboxes(question)                                                                    \
 	ask_current(!sandbox->terms.guard && binds_current(sandbox) ? (question) : 0)
 
 /* setup.c */
@@ -58,7 +59,8 @@ int is_exempt(struct sandbox *sandbox, __u64 task);
 
 static __always_inline bool binds_current(struct sandbox *sandbox)
 {
-	return sandbox->attached ? !is_exempt(sandbox, (__u64)current_task()) : !sandbox->setting_up;
+	return sandbox->attached ? !is_exempt(sandbox, (__u64)current_task())
+	                         : !sandbox->setting_up;
 }
 
 /* One that is exempt is outside: a sandbox could otherwise trace it, and borrow its freedom. */

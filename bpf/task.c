@@ -14,8 +14,8 @@ static __always_inline bool is_cordon(const struct sandbox *sandbox, struct task
 	       (state && state->daemon == (__u32)task->tgid);
 }
 
-static __always_inline int check_one(struct sandbox *sandbox, struct task_struct *target, enum op op,
-                                     const char *detail, bool silently)
+static __always_inline int check_one(struct sandbox *sandbox, struct task_struct *target,
+                                     enum op op, const char *detail, bool silently)
 {
 	struct note note = {.op = op, .rule = WALL_OUTSIDE, .detail = detail};
 

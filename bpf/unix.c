@@ -15,7 +15,8 @@ static __always_inline __u32 abstract_length(struct unix_sock *peer)
 
 static __always_inline const char *abstract_name(struct unix_sock *peer)
 {
-	return (void *)BPF_CORE_READ(peer, addr) + bpf_core_field_offset(struct unix_address, name) + BEFORE_NAME;
+	return (void *)BPF_CORE_READ(peer, addr) +
+	       bpf_core_field_offset(struct unix_address, name) + BEFORE_NAME;
 }
 
 __noinline int peer_report(struct sandbox *sandbox, struct file_request *request, __u64 peer)
@@ -27,13 +28,15 @@ __noinline int peer_report(struct sandbox *sandbox, struct file_request *request
 	note.path = request->inquiry.spot;
 	note.rule = request->refusal ?: request->inquiry.ruling.grant;
 	note.detail = note.detail_length ? abstract_name((void *)peer) : NULL;
-	return request->refusal ? refuse(sandbox, &note, -EACCES) : report(sandbox, &note, VERDICT_ALLOW);
+	return request->refusal ? refuse(sandbox, &note, -EACCES)
+	                        : report(sandbox, &note, VERDICT_ALLOW);
 }
 
 __noinline int check_peer(struct sandbox *sandbox, __u64 address, bool connecting)
 {
 	struct unix_sock *peer = (void *)address;
-	struct file_request request = file_request(BPF_CORE_READ(peer, path.dentry), ACCESS_CONNECT);
+	struct file_request request =
+		file_request(BPF_CORE_READ(peer, path.dentry), ACCESS_CONNECT);
 	struct inquiry *inquiry = &request.inquiry;
 
 	if (!sandbox)
@@ -44,7 +47,8 @@ __noinline int check_peer(struct sandbox *sandbox, __u64 address, bool connectin
 		request.via = mount_of(&peer->path);
 		file_rule(sandbox, &request);
 	} else {
-		inquiry->ruling.grant = place_judge_abstract(sandbox, (__u64)abstract_name(peer), abstract_length(peer));
+		inquiry->ruling.grant = place_judge_abstract(sandbox, (__u64)abstract_name(peer),
+		                                             abstract_length(peer));
 		request.refusal = inquiry->ruling.grant ? RULE_NONE : WALL_UNLISTED;
 	}
 	if (!request.refusal && (!connecting || sandbox->terms.guard))
@@ -57,11 +61,13 @@ HOOK(unix_stream_connect, struct sock *sk, struct sock *listener)
 	return ask_policies(check_peer(sandbox, (__u64)untyped(listener), true));
 }
 
-static __always_inline int check_datagram(struct sandbox *sandbox, struct socket *socket, struct socket *other)
+static __always_inline int check_datagram(struct sandbox *sandbox, struct socket *socket,
+                                          struct socket *other)
 {
 	struct sock *sk = BPF_CORE_READ(socket, sk), *peer = BPF_CORE_READ(other, sk);
 
-	/* The peer chose to talk to this socket, or the two were connected outside and handed in. */
+	/* The peer chose to talk to this socket, or the two were connected outside and handed in.
+	 */
 	if (BPF_CORE_READ((struct unix_sock *)peer, peer) == sk ||
 	    (BPF_CORE_READ((struct unix_sock *)sk, peer) == peer && !holds_socket(sandbox, sk)))
 		return 0;

@@ -1,8 +1,8 @@
 """These tests run as root inside a guest; tests/run.py boots it."""
 
+import faulthandler
 import os
 import pathlib
-import signal
 
 import pytest
 
@@ -88,12 +88,9 @@ def caller(request):
 
 @pytest.fixture(autouse=True)
 def patience(request):
-    """A test that hangs fails, and says where. It measures nothing."""
-    def give_up(*arguments):
-        signal.alarm(5)
-        pytest.fail("the test hangs")
-
-    signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(int(os.environ.get("TEST_PATIENCE", 3600 if "slow" in request.keywords else 600)))
-    yield
-    signal.alarm(0)
+    """A test that hangs ends the boot as a failure, and says where. It measures nothing."""
+    seconds = int(os.environ.get("TEST_PATIENCE", 3600 if "slow" in request.keywords else 600))
+    with open("/dev/ttyS0", "w") as console:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=console)
+        yield
+        faulthandler.cancel_dump_traceback_later()

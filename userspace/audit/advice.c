@@ -138,13 +138,15 @@ static char *option_for(const struct event *event, const struct ruleset *ruleset
 static char *limit_advice(const char *limit, const struct policy *policy)
 {
 	static const char *const limits[] = {"time", "memory", "cpu", "pids", NULL};
-	static const char *const effects[] = {"the run was ended after", "the largest process was killed at",
-	                                      "the run was slowed down to", "no more processes were started at"};
+	static const char *const effects[] = {
+		"the run was ended after", "the largest process was killed at",
+		"the run was slowed down to", "no more processes were started at"};
 	int index = text_index(limit, limits);
 	const char *value = index < 0 ? NULL : policy->settings[SETTING_TIME + index].text;
 
 	if (index < 0)
-		return xstrdup("an ephemeral run's changes may take half of its memory; raise that with --memory");
+		return xstrdup("an ephemeral run's changes may take half of its memory; raise that "
+		               "with --memory");
 	if (!value || streq(value, "none"))
 		return xformat("%s a limit that the host sets", effects[index]);
 	return xformat("%s %s; raise it with --%s", effects[index], value, limit);

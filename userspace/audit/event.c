@@ -14,7 +14,8 @@ const char *const op_names[OPS] = {
 	[OP_CONNECT] = "connect", [OP_REQUEST] = "request",     [OP_LISTEN] = "listen",
 	[OP_UNIX] = "unix",       [OP_SIGNAL] = "signal",       [OP_PTRACE] = "ptrace",
 	[OP_MOUNT] = "mount",     [OP_PRIVILEGE] = "privilege", [OP_START] = "start",
-	[OP_EXIT] = "exit",       [OP_LOST] = "lost", [OP_LIMIT] = "limit", [OP_GRANT] = "grant", [OP_RELOAD] = "reload",
+	[OP_EXIT] = "exit",       [OP_LOST] = "lost",           [OP_LIMIT] = "limit",
+	[OP_GRANT] = "grant",     [OP_RELOAD] = "reload",
 };
 
 const char *const verdict_names[VERDICTS] = {
@@ -119,7 +120,8 @@ bool event_from_record(const struct record *record, size_t size, struct record_t
 	const char *found[TEXTS] = {}, *in = record->text;
 	char *out = texts->bytes;
 
-	if (size > sizeof(*record) || size < offsetof(struct record, text) || record->op >= OPS || record->verdict >= VERDICTS)
+	if (size > sizeof(*record) || size < offsetof(struct record, text) || record->op >= OPS ||
+	    record->verdict >= VERDICTS)
 		return false;
 	for (int text = 0; text < TEXTS; text++) {
 		size_t length = record->length[text];

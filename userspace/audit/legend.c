@@ -35,11 +35,13 @@ int legend_parse(char *bytes, size_t size, struct legend *ret)
 	unsigned long first;
 
 	*ret = (struct legend){bytes, size};
-	if (!size || bytes[size - 1] || !text_to_number(bytes, MAX_FIRST_RULE, &first) || first < RULE_FIRST)
+	if (!size || bytes[size - 1] || !text_to_number(bytes, MAX_FIRST_RULE, &first) ||
+	    first < RULE_FIRST)
 		return -EBADMSG;
 	ret->first_rule = first;
 	for (const char *text = bytes; (text += strlen(text) + 1) < bytes + size;) {
-		if (strlen(text) > (ret->policy ? MAX_LEGEND_TEXT : NAME_SIZE - 1) || (ret->note && !*text))
+		if (strlen(text) > (ret->policy ? MAX_LEGEND_TEXT : NAME_SIZE - 1) ||
+		    (ret->note && !*text))
 			return -EBADMSG;
 		if (!ret->policy)
 			ret->policy = text;

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What a policy and its rules are called, for whoever has the kernel's tables but not the policy. */
+/* What a policy and its rules are called, for whoever has the kernel's tables but not the policy.
+ */
 #pragma once
 
 #include "policy/ruleset.h"
 
 #define MAX_LEGEND_TEXT 1024
 
-/* Its bytes are NUL-terminated texts: the first rule's number, the policy's name, a note, each rule's name. */
+/* Its bytes are NUL-terminated texts: the first rule's number, the policy's name, a note, each
+ * rule's name. */
 struct legend {
 	char *bytes;
 	size_t size;

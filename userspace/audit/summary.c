@@ -84,10 +84,12 @@ static bool is_routine(const struct event *event)
 	return event->op == OP_SIGNAL && event->target_pid == (uint32_t)getpid();
 }
 
-static struct refusal refusal_of(const struct summary *summary, const struct event *event, const char *action)
+static struct refusal refusal_of(const struct summary *summary, const struct event *event,
+                                 const char *action)
 {
-	return (struct refusal){xstrdup(action), event_advice(event, summary->ruleset),
-	                        event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL, 1};
+	return (struct refusal){
+		xstrdup(action), event_advice(event, summary->ruleset),
+		event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL, 1};
 }
 
 static void add_recent(struct summary *summary, const struct event *event, const char *action)
@@ -176,10 +178,12 @@ void summary_print(const struct summary *summary, FILE *out)
 		fprintf(out, "cordon: %" PRIu64 " events came too fast to record\n", summary->lost);
 	if (!summary->usage.milliseconds)
 		return;
-	fprintf(out, "cordon: ran for %.1f s, and used %.1f s of CPU", (double)summary->usage.milliseconds / 1000,
+	fprintf(out, "cordon: ran for %.1f s, and used %.1f s of CPU",
+	        (double)summary->usage.milliseconds / 1000,
 	        (double)summary->usage.cpu_milliseconds / 1000);
 	if (summary->usage.peak_memory)
-		fprintf(out, " and at most %.1f MiB of memory", (double)summary->usage.peak_memory / (1 << 20));
+		fprintf(out, " and at most %.1f MiB of memory",
+		        (double)summary->usage.peak_memory / (1 << 20));
 	fputc('\n', out);
 }
 
@@ -187,18 +191,27 @@ char *summary_explain(const struct summary *summary, const char *id)
 {
 	char *text = NULL;
 
-	for (const struct refusal *each = summary->recent; each < summary->recent + MAX_RECENT && each->action; each++) {
+	for (const struct refusal *each = summary->recent;
+	     each < summary->recent + MAX_RECENT && each->action; each++) {
 		const char *option = startswith(each->advice, "allow with ");
 
 		if (each->lookup && is_search_echo(summary, each->lookup))
 			continue;
-		replace(&text, xformat("%s  %.300s\n", text ?: "The sandbox refused these, the latest first. A file that may not be read seems not\n"
-		                                           "to exist. Trying again, or by another way, will not help: do without, or tell the user.\n",
+		replace(&text, xformat("%s  %.300s\n",
+		                       text
+		                               ?: "The sandbox refused these, the latest first. A "
+		                                  "file that may not be read seems not\n"
+		                                  "to exist. Trying again, or by another way, will "
+		                                  "not help: do without, or tell the user.\n",
 		                       each->action));
 		if (option && (startswith(option, "--allow ") || startswith(option, "--write ")))
-			replace(&text, xformat("%s      the user can allow it, from outside: cordon grant %s %s\n", text, id, option));
+			replace(&text, xformat("%s      the user can allow it, from outside: "
+			                       "cordon grant %s %s\n",
+			                       text, id, option));
 		else
 			replace(&text, xformat("%s      %s\n", text, each->advice));
 	}
-	return text ?: xstrdup("The sandbox has refused nothing. What failed, failed for another reason.\n");
+	return text
+	               ?: xstrdup("The sandbox has refused nothing. What failed, failed for "
+	                          "another reason.\n");
 }

@@ -20,8 +20,8 @@ bool log_file_deliver(json_t *object, uint64_t events, void *context)
 	return false;
 }
 
-static bool deliver(struct trail *trail, const struct timespec *time, json_t *fields, uint64_t events,
-                    bool counted)
+static bool deliver(struct trail *trail, const struct timespec *time, json_t *fields,
+                    uint64_t events, bool counted)
 {
 	json_auto_t *object = must(json_pack("{si}", "v", 1));
 	_cleanup_free_ char *when = event_time(time);
@@ -39,7 +39,8 @@ static void deliver_held(struct trail *trail)
 {
 	json_auto_t *fields = TAKE_PTR(trail->held);
 
-	if (fields && !deliver(trail, &trail->held_time, fields, trail->held_count, trail->held_count > 1)) {
+	if (fields &&
+	    !deliver(trail, &trail->held_time, fields, trail->held_count, trail->held_count > 1)) {
 		trail->unreported += trail->held_count;
 		trail->unwritten += trail->held_count;
 	}

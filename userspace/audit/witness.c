@@ -48,7 +48,8 @@ static void add_name(const struct witness *witness, struct event *event, char na
 	if (standin_read(witness->standins, &event->endpoint.address, name)) {
 		event->host = name;
 		event->has_endpoint = false;
-	} else if (names && event->rule == WALL_UNLISTED && !address_is_loopback(&event->endpoint.address)) {
+	} else if (names && event->rule == WALL_UNLISTED &&
+	           !address_is_loopback(&event->endpoint.address)) {
 		for_each(host, &names->hosts)
 			if (!event->host && address_equal(&host->address, &event->endpoint.address))
 				event->host = host->name;
@@ -89,7 +90,8 @@ static void take_record(struct witness *witness, const struct record *record, si
 		struct flow *flow = flow_at(witness, event.protocol, event.endpoint.port);
 
 		free(flow->actor);
-		*flow = (struct flow){actor_copy(&event.actor), event.endpoint.port, event.protocol};
+		*flow = (struct flow){actor_copy(&event.actor), event.endpoint.port,
+		                      event.protocol};
 		return;
 	}
 	if (event.op == OP_UNIX && event.detail) {

@@ -11,7 +11,8 @@ static void add(char **line, json_t *event, const char *key, const char *before,
 	if (json_is_string(value))
 		replace(line, xformat("%s%s%s%s", *line, before, json_string_value(value), after));
 	else if (json_is_integer(value))
-		replace(line, xformat("%s%s%lld%s", *line, before, json_integer_value(value), after));
+		replace(line,
+		        xformat("%s%s%lld%s", *line, before, json_integer_value(value), after));
 }
 
 char *logged_words(json_t *event)

@@ -95,7 +95,9 @@ int memfd_with(const void *data, size_t size)
 
 int directory_unlock(const char *path, mode_t mode)
 {
-	return (mode & S_IRWXU) == S_IRWXU ? 0 : fchmodat(AT_FDCWD, path, (mode & 07777) | S_IRWXU, AT_SYMLINK_NOFOLLOW);
+	return (mode & S_IRWXU) == S_IRWXU
+	               ? 0
+	               : fchmodat(AT_FDCWD, path, (mode & 07777) | S_IRWXU, AT_SYMLINK_NOFOLLOW);
 }
 
 int tree_remove(const char *path)

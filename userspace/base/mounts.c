@@ -33,7 +33,7 @@ void mount_table_read(struct mount_table *table)
 			fields[i] = strsep(&line, " ");
 		if (line)
 			vec_push(&table->mounts, {strtoull(fields[0], NULL, 10), fields[2],
-			                   unescape(fields[3]), unescape(fields[4])});
+			                          unescape(fields[3]), unescape(fields[4])});
 	}
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Other processes, by pidfd, so that a number that is used again means nothing. Nothing here logs. */
+/* Other processes, by pidfd, so that a number that is used again means nothing. Nothing here logs.
+ */
 #pragma once
 
 #include "base/util.h"
@@ -16,7 +17,8 @@ int process_read(int pidfd, const char *name, char **ret);
 /* From the root of the cgroup v2 hierarchy. */
 int process_cgroup(int pidfd, char **ret);
 
-/* In text made of lines like "Key: value" or "key value": what follows `key` and any blanks, or NULL. */
+/* In text made of lines like "Key: value" or "key value": what follows `key` and any blanks, or
+ * NULL. */
 const char *field_of(const char *text, const char *key);
 
 /* That as a number, or 0. */

@@ -59,7 +59,8 @@ void homes_list(strings *out)
 		struct stat status;
 
 		/* Accounts for services are given /bin and the like, which are not theirs. */
-		if (!streq(home, "/") && !endswith(home, "/*") && stat(home, &status) == 0 && status.st_uid == entry->pw_uid)
+		if (!streq(home, "/") && !endswith(home, "/*") && stat(home, &status) == 0 &&
+		    status.st_uid == entry->pw_uid)
 			vec_push(out, TAKE_PTR(home));
 	}
 	endpwent();
@@ -99,7 +100,9 @@ int user_do(const struct user *user, int (*function)(void *), void *context)
 	int status;
 
 	if (!pid)
-		_exit(-(user_become(user) ?: prctl(PR_SET_DUMPABLE, 0) < 0 ? last_error() : function(context)));
+		_exit(-(user_become(user)
+		                ?: prctl(PR_SET_DUMPABLE, 0) < 0 ? last_error()
+		                                                 : function(context)));
 	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
 		return last_error();
 	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;

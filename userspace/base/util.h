@@ -98,11 +98,11 @@ void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
 	})
 
 /* Of a vector of pointers. The last item takes its place. */
-#define vec_remove(vec, item) \
-	do { \
-		for (size_t i_ = 0; i_ < (vec)->count; i_++) \
-			if ((vec)->items[i_] == (item)) \
-				(vec)->items[i_] = (vec)->items[--(vec)->count]; \
+#define vec_remove(vec, item)                                                                      \
+	do {                                                                                       \
+		for (size_t i_ = 0; i_ < (vec)->count; i_++)                                       \
+			if ((vec)->items[i_] == (item))                                            \
+				(vec)->items[i_] = (vec)->items[--(vec)->count];                   \
 	} while (0)
 
 #define vec_sort(vec, compare)                                                                     \

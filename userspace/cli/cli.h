@@ -80,7 +80,8 @@ int options_read(int argc, char **argv, const struct option *known, const char *
 /* For a command that takes nothing but --help. Returns as options_read() does. */
 int options_read_none(int argc, char **argv, const char *help);
 
-/* The same for a command whose options may also follow its other words, which optind then indexes. */
+/* The same for a command whose options may also follow its other words, which optind then indexes.
+ */
 int options_read_anywhere(int argc, char **argv, const struct option *known, const char *help,
                           given_options *out);
 

@@ -17,7 +17,8 @@ static const char help[] =
 /* A relative path starts where this command does, not where the sandbox did. */
 static char *from_here(const char *text)
 {
-	_cleanup_free_ char *directory = getcwd(NULL, 0), *escaped = pattern_escape(directory ?: "/");
+	_cleanup_free_ char *directory = getcwd(NULL, 0),
+			    *escaped = pattern_escape(directory ?: "/");
 
 	if (!*text || strchr("/~{", text[0]) || path_within(text, "**"))
 		return xstrdup(text);
@@ -38,13 +39,19 @@ int command_grant(int argc, char **argv)
 	int r = options_read_anywhere(argc, argv, known, help, &given);
 
 	if (!r && (argc - optind != 1 || !given.count))
-		r = log_error(EINVAL, "name one sandbox, and --allow or --write; see `cordon grant --help`");
+		r = log_error(
+			EINVAL,
+			"name one sandbox, and --allow or --write; see `cordon grant --help`");
 	for_each(option, &given) {
 		bool writes = option->code == OPTION_LIST + PATH_WRITE;
-		_cleanup_free_ char *text = writes ? from_here(option->value) : xstrdup(option->value);
+		_cleanup_free_ char *text =
+			writes ? from_here(option->value) : xstrdup(option->value);
 
-		if (!r && json_array_append_new(json_object_get(request, writes ? "write" : "allow"), json_string(text)) < 0)
-			r = log_error(EILSEQ, "'%s' is not UTF-8; put ? in place of the odd bytes", text);
+		if (!r &&
+		    json_array_append_new(json_object_get(request, writes ? "write" : "allow"),
+		                          json_string(text)) < 0)
+			r = log_error(EILSEQ, "'%s' is not UTF-8; put ? in place of the odd bytes",
+			              text);
 	}
 	if (r)
 		return exit_for_options(r);

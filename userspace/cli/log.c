@@ -43,7 +43,8 @@ struct view {
 /* In local time, unless it ends in Z as an event's does. */
 static bool parse_moment(const char *text, uint64_t *ret)
 {
-	static const char *const formats[] = {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"};
+	static const char *const formats[] = {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S",
+	                                      "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"};
 
 	for (size_t i = 0; i < ELEMENTS(formats); i++) {
 		struct tm parts = {.tm_isdst = -1};
@@ -54,7 +55,9 @@ static bool parse_moment(const char *text, uint64_t *ret)
 		if (!rest || (*rest && !streq(rest, "Z")) || fraction < 0 || fraction >= 1)
 			continue;
 		seconds = *rest ? timegm(&parts) : mktime(&parts);
-		*ret = seconds < 0 ? 0 : seconds * MICROSECONDS + (uint64_t)(fraction * MICROSECONDS + 0.5);
+		*ret = seconds < 0
+		               ? 0
+		               : seconds * MICROSECONDS + (uint64_t)(fraction * MICROSECONDS + 0.5);
 		return true;
 	}
 	return false;
@@ -67,7 +70,10 @@ static int parse_time(const char *text, uint64_t *ret)
 	if (duration_parse(text, &ago))
 		*ret = ago < now / 1000 ? now - ago * 1000 : 0;
 	else if (!parse_moment(text, ret))
-		return log_error(EINVAL, "'%s' is no time; write 10m for ten minutes ago, or \"2026-12-25 10:00\"", text);
+		return log_error(
+			EINVAL,
+			"'%s' is no time; write 10m for ten minutes ago, or \"2026-12-25 10:00\"",
+			text);
 	return 0;
 }
 
@@ -80,13 +86,15 @@ static int apply(struct view *view, const struct given_option *option)
 	if (option->code == OPTION_SANDBOX)
 		snprintf(view->request.id, sizeof(view->request.id), "%s", option->value);
 	if (option->code == OPTION_SINCE || option->code == OPTION_UNTIL)
-		return parse_time(option->value, option->code == OPTION_SINCE ? &query->since : &view->until);
+		return parse_time(option->value,
+		                  option->code == OPTION_SINCE ? &query->since : &view->until);
 	if (option->code != OPTION_VERDICT)
 		return 0;
 	for (query->verdict = VERDICT_ALLOW; query->verdict < VERDICTS; query->verdict++)
 		if (streq(option->value, verdict_names[query->verdict]))
 			return 0;
-	return log_error(EINVAL, "unknown verdict '%s'; use deny, would-deny or allow", option->value);
+	return log_error(EINVAL, "unknown verdict '%s'; use deny, would-deny or allow",
+	                 option->value);
 }
 
 static void show(const struct view *view, json_t *event)
@@ -109,12 +117,16 @@ static void show(const struct view *view, json_t *event)
 		return;
 	}
 	if (*verdict)
-		colour = streq(verdict, "deny") ? "\033[1;31m" : streq(verdict, "allow") ? "\033[32m" : "\033[33m";
+		colour = streq(verdict, "deny")    ? "\033[1;31m"
+		         : streq(verdict, "allow") ? "\033[32m"
+		                                   : "\033[33m";
 	words = logged_words(event);
 	sandbox = text_printable(logged_text(event, "sandbox"));
 	word = text_printable(*verdict ? verdict : "-");
-	strftime(when, sizeof(when), "%F %T", localtime_r(&(time_t){(time_t)(moment / MICROSECONDS)}, &parts));
-	printf("%s %-6s %s%-10s%s %s\n", when, sandbox, view->coloured ? colour : "", word, view->coloured ? "\033[0m" : "", words);
+	strftime(when, sizeof(when), "%F %T",
+	         localtime_r(&(time_t){(time_t)(moment / MICROSECONDS)}, &parts));
+	printf("%s %-6s %s%-10s%s %s\n", when, sandbox, view->coloured ? colour : "", word,
+	       view->coloured ? "\033[0m" : "", words);
 }
 
 static int show_all(const struct view *view, int fd, const char *name)
@@ -130,7 +142,8 @@ static int show_all(const struct view *view, int fd, const char *name)
 		if (json_object_get(event, "op"))
 			show(view, event);
 		else if (line[strspn(line, " \t\r\n")])
-			log_notice("%s:%zu: left out, as it is torn or no event in UTF-8", name, number);
+			log_notice("%s:%zu: left out, as it is torn or no event in UTF-8", name,
+			           number);
 	}
 	return !in || ferror(in) ? log_error(errno, "cannot read %s: %m", name) : 0;
 }
@@ -143,7 +156,8 @@ static int show_journal_directly(const struct view *view)
 	if (reader < 0)
 		return log_error(errno, "cannot fork: %m");
 	if (!reader)
-		_exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || history_write(must(fdopen(ends[1], "w")), &view->request, 0, NULL) < 0);
+		_exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+		      history_write(must(fdopen(ends[1], "w")), &view->request, 0, NULL) < 0);
 	closep(&ends[1]);
 	r = show_all(view, ends[0], "the journal");
 	return waitpid(reader, &status, 0) < 0 || status ? -EIO : r;
@@ -162,7 +176,8 @@ static int show_journal(struct view *view)
 	}
 	if (acts_alone(daemon))
 		return show_journal_directly(view);
-	r = control_call(daemon, &view->request, &reply) ?: show_all(view, TAKE_FD(reply.fd), "the journal");
+	r = control_call(daemon, &view->request, &reply)
+	            ?: show_all(view, TAKE_FD(reply.fd), "the journal");
 	return !r && query->follow ? log_error(EPIPE, "the daemon has ended") : r;
 }
 
@@ -179,13 +194,16 @@ int command_log(int argc, char **argv)
 		{},
 	};
 	_cleanup_(given_options_clear) given_options given = {};
-	struct view view = {{.verb = VERB_LOG}, UINT64_MAX, .coloured = isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+	struct view view = {{.verb = VERB_LOG},
+	                    UINT64_MAX,
+	                    .coloured = isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
 	int r = options_read_anywhere(argc, argv, known, help, &given);
 
 	for_each(option, &given)
 		r = r ?: apply(&view, option);
 	if (!r && view.request.query.follow && optind < argc)
-		r = log_error(EINVAL, "-f follows the journal; for a file, try `tail -F FILE | cordon log /dev/stdin`");
+		r = log_error(EINVAL, "-f follows the journal; for a file, try `tail -F FILE | "
+		                      "cordon log /dev/stdin`");
 	if (r)
 		return exit_for_options(r);
 	if (optind == argc)

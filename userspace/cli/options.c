@@ -61,7 +61,8 @@ int options_read_words(int argc, char **argv, const char *help, int count)
 	int r = options_read_none(argc, argv, help);
 
 	if (!r && argc - optind != count)
-		r = log_error(EINVAL, "%s takes %s; see `cordon %s --help`", argv[0], count ? "one argument" : "no arguments", argv[0]);
+		r = log_error(EINVAL, "%s takes %s; see `cordon %s --help`", argv[0],
+		              count ? "one argument" : "no arguments", argv[0]);
 	return r;
 }
 
@@ -76,8 +77,8 @@ static int apply(struct policy *policy, const struct given_option *given, char *
 		if (known[i].val == given->code)
 			origin.file = vec_push(&policy->labels, xformat("--%s", known[i].name));
 	if (given->code >= OPTION_SETTING)
-		return policy_set(policy, given->code - OPTION_SETTING, given->value ?: "true", origin,
-		                  error);
+		return policy_set(policy, given->code - OPTION_SETTING, given->value ?: "true",
+		                  origin, error);
 	return policy_add(policy, given->code - OPTION_LIST, given->value, origin, error);
 }
 

@@ -18,5 +18,7 @@ int command_reload(int argc, char **argv)
 
 	if (r)
 		return exit_for_options(r);
-	return control_call(daemon, &(struct request){.verb = VERB_RELOAD}, &reply) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return control_call(daemon, &(struct request){.verb = VERB_RELOAD}, &reply) < 0
+	               ? EXIT_FAILURE
+	               : EXIT_SUCCESS;
 }

@@ -51,12 +51,18 @@ static void print_row(json_t *entry)
 {
 	json_t *events = json_object_get(entry, "events"), *uid = json_object_get(entry, "uid");
 	const struct passwd *user = uid ? getpwuid(json_integer_value(uid)) : NULL;
-	_cleanup_free_ char *who = user ? xstrdup(user->pw_name) : uid ? xformat("%lld", json_integer_value(uid)) : xstrdup(logged_text(entry, "default"));
-	_cleanup_free_ char *counts = events ? xformat("%8lld %8lld %6lld", number(events, "deny") + number(events, "would-deny"),
-	                                               number(events, "allow"), number(entry, "lost"))
-	                                     : xformat("%8s %8s %6s", "-", "-", "-");
-	_cleanup_free_ char *line = xformat("%-10s %-8s %-14s %-8s %s  %s", logged_text(entry, "id"), who, logged_text(entry, "policy"),
-	                                    logged_text(entry, "mode"), counts, logged_text(entry, uid ? "cgroup" : "cgroups"));
+	_cleanup_free_ char *who = user  ? xstrdup(user->pw_name)
+	                           : uid ? xformat("%lld", json_integer_value(uid))
+	                                 : xstrdup(logged_text(entry, "default"));
+	_cleanup_free_ char *counts =
+		events ? xformat("%8lld %8lld %6lld",
+	                         number(events, "deny") + number(events, "would-deny"),
+	                         number(events, "allow"), number(entry, "lost"))
+		       : xformat("%8s %8s %6s", "-", "-", "-");
+	_cleanup_free_ char *line =
+		xformat("%-10s %-8s %-14s %-8s %s  %s", logged_text(entry, "id"), who,
+	                logged_text(entry, "policy"), logged_text(entry, "mode"), counts,
+	                logged_text(entry, uid ? "cgroup" : "cgroups"));
 
 	replace(&line, text_printable(line));
 	puts(line);
@@ -71,12 +77,18 @@ static void print_for_people(json_t *status)
 	if (json_is_true(json_object_get(status, "enforcing")))
 		printf("Enforcing, with %lld hooks in the kernel.", number(status, "hooks"));
 	else
-		fputs(number(status, "hooks") ? "NOT ENFORCING: some hooks are missing from the kernel." : "Nothing is loaded.", stdout);
-	printf(" The daemon is %srunning.\n", json_is_true(json_object_get(status, "daemon")) ? "" : "not ");
+		fputs(number(status, "hooks")
+		              ? "NOT ENFORCING: some hooks are missing from the kernel."
+		              : "Nothing is loaded.",
+		      stdout);
+	printf(" The daemon is %srunning.\n",
+	       json_is_true(json_object_get(status, "daemon")) ? "" : "not ");
 	for (size_t kind = 0; kind < ELEMENTS(kinds); kind++) {
 		json_array_foreach(json_object_get(status, kinds[kind]), i, entry) {
 			if (!i)
-				printf("\n%-10s %-8s %-14s %-8s %8s %8s %6s  CGROUP\n", heads[kind][0], heads[kind][1], "POLICY", "MODE", "REFUSED", "ALLOWED", "LOST");
+				printf("\n%-10s %-8s %-14s %-8s %8s %8s %6s  CGROUP\n",
+				       heads[kind][0], heads[kind][1], "POLICY", "MODE", "REFUSED",
+				       "ALLOWED", "LOST");
 			print_row(entry);
 		}
 	}
@@ -129,12 +141,18 @@ static void print_counter(json_t *status, const char *metric, const char *meanin
 
 static void print_for_prometheus(json_t *status)
 {
-	print_gauge("cordon_enforcing", "Whether all hooks are in the kernel.", json_is_true(json_object_get(status, "enforcing")));
-	print_gauge("cordon_daemon_up", "Whether the daemon answers.", json_is_true(json_object_get(status, "daemon")));
-	print_gauge("cordon_sandboxes", "Sandboxes of cordon run.", (long long)json_array_size(json_object_get(status, kinds[0])));
-	print_gauge("cordon_attached_policies", "Policies that are attached to cgroups.", (long long)json_array_size(json_object_get(status, kinds[1])));
-	print_counter(status, "cordon_events_total", "Events by verdict, whether or not they were delivered.", "events");
-	print_counter(status, "cordon_events_lost_total", "Events that found the kernel's buffer full.", "lost");
+	print_gauge("cordon_enforcing", "Whether all hooks are in the kernel.",
+	            json_is_true(json_object_get(status, "enforcing")));
+	print_gauge("cordon_daemon_up", "Whether the daemon answers.",
+	            json_is_true(json_object_get(status, "daemon")));
+	print_gauge("cordon_sandboxes", "Sandboxes of cordon run.",
+	            (long long)json_array_size(json_object_get(status, kinds[0])));
+	print_gauge("cordon_attached_policies", "Policies that are attached to cgroups.",
+	            (long long)json_array_size(json_object_get(status, kinds[1])));
+	print_counter(status, "cordon_events_total",
+	              "Events by verdict, whether or not they were delivered.", "events");
+	print_counter(status, "cordon_events_lost_total",
+	              "Events that found the kernel's buffer full.", "lost");
 }
 
 int command_status(int argc, char **argv)

@@ -24,7 +24,8 @@ int command_why(int argc, char **argv)
 	if (r)
 		return exit_for_options(r);
 	if (!id) {
-		log_notice("CORDON_SANDBOX is not set, so this is no sandbox of `cordon run`; outside, try `cordon log`");
+		log_notice("CORDON_SANDBOX is not set, so this is no sandbox of `cordon run`; "
+		           "outside, try `cordon log`");
 		return EXIT_FAILURE;
 	}
 	if (desk_call(id, request, &reply) < 0)

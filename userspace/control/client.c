@@ -20,10 +20,13 @@ int control_connect(void)
 int control_no_daemon(int error)
 {
 	if (error == -EACCES)
-		return log_error(error, "a policy keeps this process from the daemon; it takes " CONTROL_SOCKET
-		                        " in network.sockets");
+		return log_error(
+			error,
+			"a policy keeps this process from the daemon; it takes " CONTROL_SOCKET
+			" in network.sockets");
 	if (error == -ENOENT || error == -ECONNREFUSED)
-		return log_error(error, "no daemon is running; start it with `systemctl start cordon`");
+		return log_error(error,
+		                 "no daemon is running; start it with `systemctl start cordon`");
 	return log_error(error, "cannot talk to the daemon: %m");
 }
 
@@ -44,7 +47,8 @@ int control_await(int daemon, notice_fn *handle, void *context, struct reply *re
 {
 	for (ret->fd = -EBADF;;) {
 		_cleanup_(enclosures_clear) struct enclosures enclosures = {};
-		ssize_t size = message_receive(daemon, &ret->notice, sizeof(ret->notice), &enclosures, 0);
+		ssize_t size =
+			message_receive(daemon, &ret->notice, sizeof(ret->notice), &enclosures, 0);
 
 		/* A refusal may be waiting behind the news that the daemon has hung up. */
 		if (size == -ECONNRESET)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Each `run` listens at an abstract socket of its own. A request is one JSON object with the sender's
- * pidfd, and the answer is a reply as the daemon gives them.
+ * Each `run` listens at an abstract socket of its own. A request is one JSON object with the
+ * sender's pidfd, and the answer is a reply as the daemon gives them.
  */
 #pragma once
 

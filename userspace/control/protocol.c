@@ -35,7 +35,8 @@ const char *request_check(const struct request *request, size_t size, size_t fds
 		return "the request is of no known kind";
 	if (!has_its_descriptors(request->verb, fds))
 		return "the request has the wrong number of descriptors";
-	if (!IS_TERMINATED(request->id) || !IS_TERMINATED(request->path) || !IS_TERMINATED(request->detail))
+	if (!IS_TERMINATED(request->id) || !IS_TERMINATED(request->path) ||
+	    !IS_TERMINATED(request->detail))
 		return "a text in the request has no end";
 	if (request->mode >= MODES || request->listen > LISTEN_ANY || request->ephemeral > 1 ||
 	    request->query.verdict >= VERDICTS || request->limits.cpu_percent > UINT32_MAX ||
@@ -70,16 +71,18 @@ int dossier_pack(const struct ruleset *ruleset, struct request *request)
 }
 
 /*
- * The verifier keeps the hooks within the rows, and a walk that goes astray refuses. What is left to
- * check is what could make one long.
+ * The verifier keeps the hooks within the rows, and a walk that goes astray refuses. What is left
+ * to check is what could make one long.
  */
 static const char *check_tables(const struct tables *tables)
 {
 	const struct layout *layout = &tables->layout;
 
-	if (layout->root[LANE_ROOTED] >= tables->count || layout->root[LANE_FLOATING] >= tables->count ||
+	if (layout->root[LANE_ROOTED] >= tables->count ||
+	    layout->root[LANE_FLOATING] >= tables->count ||
 	    layout->abstract_root >= tables->count || layout->first_range <= LAYOUT_ROW ||
-	    (uint64_t)layout->first_range + layout->ranges != tables->count || layout->ranges > MAX_RANGES)
+	    (uint64_t)layout->first_range + layout->ranges != tables->count ||
+	    layout->ranges > MAX_RANGES)
 		return "the tables do not match their layout";
 	for (uint32_t row = layout->first_range; row < tables->count; row++) {
 		const struct range *range = &tables->rows[row].range;
@@ -91,15 +94,18 @@ static const char *check_tables(const struct tables *tables)
 	return NULL;
 }
 
-const char *dossier_parse(const struct request *request, const char *bytes, size_t size, struct dossier *ret)
+const char *dossier_parse(const struct request *request, const char *bytes, size_t size,
+                          struct dossier *ret)
 {
 	size_t rows = (size_t)request->rows * sizeof(union row);
 
 	*ret = (struct dossier){};
 	if (size > MAX_DOSSIER || rows >= size)
 		return "the tables have the wrong size";
-	ret->tables = (struct tables){request->layout, memcpy(xcalloc(rows, 1), bytes, rows), request->rows};
-	if (legend_parse(memcpy(xcalloc(size - rows, 1), bytes + rows, size - rows), size - rows, &ret->legend) < 0)
+	ret->tables = (struct tables){request->layout, memcpy(xcalloc(rows, 1), bytes, rows),
+	                              request->rows};
+	if (legend_parse(memcpy(xcalloc(size - rows, 1), bytes + rows, size - rows), size - rows,
+	                 &ret->legend) < 0)
 		return "the rules' names are malformed";
 	return check_tables(&ret->tables);
 }

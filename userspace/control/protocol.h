@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What is said on the daemon's socket, one message at a time. With every request comes a pidfd of its
- * sender, first among the descriptors: the kernel's word on who is asking.
+ * What is said on the daemon's socket, one message at a time. With every request comes a pidfd of
+ * its sender, first among the descriptors: the kernel's word on who is asking.
  */
 #pragma once
 
@@ -59,7 +59,7 @@ struct request {
 	struct layout layout;
 	uint32_t rows;
 
-	uint8_t op; /* of a note */
+	uint8_t op;     /* of a note */
 	int32_t status; /* of the command when it has finished; its pid when it starts */
 	char path[1024], detail[1024];
 
@@ -101,7 +101,8 @@ struct dossier {
 
 /* Returns a memfd, and describes it in the request. */
 int dossier_pack(const struct ruleset *ruleset, struct request *request);
-const char *dossier_parse(const struct request *request, const char *bytes, size_t size, struct dossier *ret);
+const char *dossier_parse(const struct request *request, const char *bytes, size_t size,
+                          struct dossier *ret);
 void dossier_clear(struct dossier *dossier);
 
 /* client.c */

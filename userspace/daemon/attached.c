@@ -12,10 +12,12 @@
 #define KEPT_LEGENDS 64 /* the ring may be several reloads behind */
 #define MAX_PARTING_BATCHES 4096
 
-#define for_each_attachment(each, daemon) \
-	for (struct attachment *each = (daemon)->attachments; (each) < (daemon)->attachments + MAX_ATTACHED; (each)++)
+#define for_each_attachment(each, daemon)                                                          \
+	for (struct attachment *each = (daemon)->attachments;                                      \
+	     (each) < (daemon)->attachments + MAX_ATTACHED; (each)++)
 
-static struct sandbox *slot_of(const struct daemon *daemon, const struct attachment *attachment, unsigned side)
+static struct sandbox *slot_of(const struct daemon *daemon, const struct attachment *attachment,
+                               unsigned side)
 {
 	return &daemon->kernel.sandboxes[SLOT_ATTACHED(attachment - daemon->attachments, side)];
 }
@@ -29,8 +31,11 @@ static int open_source(struct daemon *daemon, struct attachment *attachment, boo
 {
 	int r;
 
-	attachment->source = (struct source){&daemon->sinks, slot_number(daemon, slot_of(daemon, attachment, 0)), OWNER_IS_ACTOR};
-	r = source_open(&attachment->source, attachment->name, daemon->loop, &daemon->kernel, adopted);
+	attachment->source =
+		(struct source){&daemon->sinks, slot_number(daemon, slot_of(daemon, attachment, 0)),
+	                        OWNER_IS_ACTOR};
+	r = source_open(&attachment->source, attachment->name, daemon->loop, &daemon->kernel,
+	                adopted);
 	if (r < 0)
 		source_close(&attachment->source);
 	return r;
@@ -39,7 +44,8 @@ static int open_source(struct daemon *daemon, struct attachment *attachment, boo
 void attached_adopt(struct daemon *daemon)
 {
 	for_each_attachment(attachment, daemon) {
-		const struct sandbox *sandbox = slot_of(daemon, attachment, !slot_of(daemon, attachment, 0)->id);
+		const struct sandbox *sandbox =
+			slot_of(daemon, attachment, !slot_of(daemon, attachment, 0)->id);
 
 		attachment->proxy = (struct proxy)PROXY_NONE;
 		if (!sandbox->id)
@@ -51,8 +57,10 @@ void attached_adopt(struct daemon *daemon)
 
 bool attached_has(const struct daemon *daemon, const char *name)
 {
-	for (const struct attachment *each = daemon->attachments; each < daemon->attachments + MAX_ATTACHED; each++)
-		if (slot_of(daemon, each, kernel_side(&daemon->kernel))->id && (!name || streq(each->name, name)))
+	for (const struct attachment *each = daemon->attachments;
+	     each < daemon->attachments + MAX_ATTACHED; each++)
+		if (slot_of(daemon, each, kernel_side(&daemon->kernel))->id &&
+		    (!name || streq(each->name, name)))
 			return true;
 	return false;
 }
@@ -62,8 +70,10 @@ static int begin(struct daemon *daemon, struct attachment *attachment, const cha
 	uint32_t home = slot_number(daemon, slot_of(daemon, attachment, 0));
 
 	for (unsigned side = 0; side < 2; side++)
-		*slot_of(daemon, attachment, side) =
-			(struct sandbox){.slot = home + side, .home = home, .max_owned = MAX_OWNED, .attached = true};
+		*slot_of(daemon, attachment, side) = (struct sandbox){.slot = home + side,
+		                                                      .home = home,
+		                                                      .max_owned = MAX_OWNED,
+		                                                      .attached = true};
 	legends_remove(home);
 	stpcpy(attachment->name, name);
 	return kernel_make_ring(&daemon->kernel, home) ?: open_source(daemon, attachment, false);
@@ -80,9 +90,13 @@ static int find_attachment(struct daemon *daemon, struct draft *draft)
 			unused = attachment;
 	}
 	if (draft->attachment)
-		return draft->attachment->source.sinks ? 0 : open_source(daemon, draft->attachment, true);
+		return draft->attachment->source.sinks
+		               ? 0
+		               : open_source(daemon, draft->attachment, true);
 	if (!unused)
-		return log_error(E2BIG, "more than %d policies would be attached, which is the limit", MAX_ATTACHED);
+		return log_error(E2BIG,
+		                 "more than %d policies would be attached, which is the limit",
+		                 MAX_ATTACHED);
 	draft->attachment = unused;
 	return begin(daemon, unused, draft->name);
 }
@@ -99,9 +113,11 @@ static int compile(struct draft *draft)
 	if (r < 0)
 		return r;
 	for_each(entry, &policy->lists[LIST_ATTACH])
-		replace(&targets, xformat("%s%s%s", targets ?: "", targets ? " " : "", entry->text));
+		replace(&targets,
+		        xformat("%s%s%s", targets ?: "", targets ? " " : "", entry->text));
 	legend_make(&draft->plan->ruleset, targets ?: "", &draft->legend);
-	draft->terms = (struct terms){policy_audits(policy) ? MODE_AUDIT : MODE_ENFORCE, policy_listen(policy), policy_guards(policy)};
+	draft->terms = (struct terms){policy_audits(policy) ? MODE_AUDIT : MODE_ENFORCE,
+	                              policy_listen(policy), policy_guards(policy)};
 	return 0;
 }
 
@@ -116,13 +132,16 @@ static int run_proxy(const struct daemon *daemon, struct draft *draft, struct en
 	_cleanup_free_ char *cgroup = proxy_cgroup(daemon, draft->attachment);
 	_cleanup_free_ char *directory = xformat("%s%s", host_cgroup_root(), cgroup);
 	_cleanup_free_ char *procs = path_absolute(directory, "cgroup.procs");
-	_cleanup_free_ char *standins = xformat(LEGENDS "/%u-standins", draft->attachment->source.slot);
+	_cleanup_free_ char *standins =
+		xformat(LEGENDS "/%u-standins", draft->attachment->source.slot);
 	_cleanup_(user_clear) struct user user = {};
-	struct proxy_options options = {&draft->plan->ruleset, &user, .cgroup_procs = procs, .standins = standins};
+	struct proxy_options options = {&draft->plan->ruleset, &user, .cgroup_procs = procs,
+	                                .standins = standins};
 
 	user_find("cordon", &user);
 	mkdir(directory, 0755);
-	return ret_doors ? proxy_start(&options, &draft->proxy, ret_doors) : proxy_replace(&options, &draft->attachment->proxy);
+	return ret_doors ? proxy_start(&options, &draft->proxy, ret_doors)
+	                 : proxy_replace(&options, &draft->attachment->proxy);
 }
 
 static int find_doors(const struct daemon *daemon, struct draft *draft)
@@ -158,7 +177,9 @@ static int fill(const struct daemon *daemon, struct draft *draft)
 static void drop_proxy(struct attachment *attachment)
 {
 	proxy_stop(&attachment->proxy);
-	for (int i = 0; attachment->source.sinks && attachment->source.tap.reports >= 0 && i < MAX_PARTING_BATCHES; i++)
+	for (int i = 0; attachment->source.sinks && attachment->source.tap.reports >= 0 &&
+	                i < MAX_PARTING_BATCHES;
+	     i++)
 		source_pump(&attachment->source);
 	if (attachment->source.sinks)
 		source_set_proxy(&attachment->source, -EBADF, -EBADF);
@@ -179,7 +200,8 @@ static int commit(const struct daemon *daemon, struct draft *draft)
 	drop_proxy(attachment);
 	attachment->proxy = TAKE_AS(draft->proxy, (struct proxy)PROXY_NONE);
 	memcpy(attachment->doors, draft->terms.doors, sizeof(attachment->doors));
-	return source_set_proxy(&attachment->source, attachment->proxy.reports, attachment->proxy.standins);
+	return source_set_proxy(&attachment->source, attachment->proxy.reports,
+	                        attachment->proxy.standins);
 }
 
 static void retire(struct daemon *daemon, struct attachment *attachment)
@@ -190,7 +212,8 @@ static void retire(struct daemon *daemon, struct attachment *attachment)
 		;
 	source_close(&attachment->source);
 	for (int side = 1; side >= 0; side--)
-		kernel_withdraw(&daemon->kernel, slot_number(daemon, slot_of(daemon, attachment, side)));
+		kernel_withdraw(&daemon->kernel,
+		                slot_number(daemon, slot_of(daemon, attachment, side)));
 	plan_free(TAKE_PTR(attachment->plan));
 	*attachment->name = 0;
 }

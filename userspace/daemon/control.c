@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The daemon's socket. Anyone may connect, and nothing that a client does or omits makes it wait. */
+/* The daemon's socket. Anyone may connect, and nothing that a client does or omits makes it wait.
+ */
 
 #include "daemon/daemon.h"
 
@@ -44,7 +45,8 @@ static void send_reply(int socket, int error, const char *text, uint64_t count, 
 	struct notice reply = {NOTICE_REPLY, error, count};
 
 	snprintf(reply.text, sizeof(reply.text), "%s", text);
-	if (message_send(socket, &reply, notice_size(&reply), &fd, fd >= 0, MSG_DONTWAIT) != -EAGAIN)
+	if (message_send(socket, &reply, notice_size(&reply), &fd, fd >= 0, MSG_DONTWAIT) !=
+	    -EAGAIN)
 		return;
 	/* Events have filled the socket. One that is full again is not being read. */
 	setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &(int){2 * SEND_BUFFER}, sizeof(int));
@@ -94,15 +96,19 @@ static int serve_log(const struct call *call)
 	int ends[2];
 
 	if (call->viewer->confinement.count)
-		return log_error(EPERM, "the log is not for those inside a sandbox; try `cordon why`");
+		return log_error(EPERM,
+		                 "the log is not for those inside a sandbox; try `cordon why`");
 	if (!sinks_have(&client->daemon->sinks, SINK_JOURNAL))
-		return log_error(ENOENT, "this host has no journal; name an audit file, as in `cordon log FILE`");
+		return log_error(
+			ENOENT,
+			"this host has no journal; name an audit file, as in `cordon log FILE`");
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return log_error(errno, "cannot make a pipe: %m");
 	client->historian = fork();
 	if (!client->historian)
 		_exit(fds_close_others(&ends[1], 1) < 0 || nice(10) < 0 ||
-		      history_write(must(fdopen(ends[1], "w")), call->request, call->viewer->uid, client->daemon->cgroup) < 0);
+		      history_write(must(fdopen(ends[1], "w")), call->request, call->viewer->uid,
+		                    client->daemon->cgroup) < 0);
 	if (client->historian > 0)
 		client_reply(client, 0, "", 0, ends[0]);
 	closep(&ends[0]);
@@ -119,7 +125,8 @@ static int reply_if_done(const struct call *call, int result)
 
 static int serve_stop(const struct call *call)
 {
-	return reply_if_done(call, status_stop(&call->client->daemon->kernel, call->viewer, call->request->id));
+	return reply_if_done(
+		call, status_stop(&call->client->daemon->kernel, call->viewer, call->request->id));
 }
 
 static int serve_reload(const struct call *call)
@@ -165,18 +172,23 @@ static enum stage stage_of(const struct client *client)
 {
 	if (client->historian || (client->tenant && client->tenant->ending))
 		return STAGE_DONE;
-	return !client->tenant ? STAGE_NEW : client->tenant->lease.cgroup ? STAGE_RUNNING : STAGE_RESERVED;
+	return !client->tenant                ? STAGE_NEW
+	       : client->tenant->lease.cgroup ? STAGE_RUNNING
+	                                      : STAGE_RESERVED;
 }
 
-static int serve(struct client *client, const struct request *request, ssize_t size, struct enclosures *enclosures)
+static int serve(struct client *client, const struct request *request, ssize_t size,
+                 struct enclosures *enclosures)
 {
-	const char *fault = size < 0 ? "the request is too large" : request_check(request, size, enclosures->count);
+	const char *fault = size < 0 ? "the request is too large"
+	                             : request_check(request, size, enclosures->count);
 	const struct service *service = fault ? NULL : &services[request->verb];
 	_cleanup_free_ char *cgroup = NULL;
 	struct viewer viewer;
 
 	if (fault)
-		return log_error(request->version == CONTROL_VERSION ? EBADMSG : EPROTONOSUPPORT, "%s", fault);
+		return log_error(request->version == CONTROL_VERSION ? EBADMSG : EPROTONOSUPPORT,
+		                 "%s", fault);
 	if (stage_of(client) != service->stage)
 		return log_error(EBADMSG, "the request is out of turn");
 	/* A connection can be handed on, so each request is identified anew. */
@@ -184,12 +196,16 @@ static int serve(struct client *client, const struct request *request, ssize_t s
 	    viewer_find(&client->daemon->kernel, client->uid, cgroup, &viewer) < 0)
 		return log_error(EPERM, "the request must come with a pidfd of its living sender");
 	if ((service->for_root && !viewer_is_root(&viewer)) ||
-	    (service->stage == STAGE_RUNNING && !viewer_controls(&client->daemon->kernel, &viewer, &client->tenant->lease)))
-		return log_error(EPERM, service->for_root ? "that takes root; use sudo" : "that is done only from outside the sandbox");
+	    (service->stage == STAGE_RUNNING &&
+	     !viewer_controls(&client->daemon->kernel, &viewer, &client->tenant->lease)))
+		return log_error(EPERM, service->for_root
+		                                ? "that takes root; use sudo"
+		                                : "that is done only from outside the sandbox");
 	return service->serve(&(struct call){client, request, enclosures, &viewer, cgroup});
 }
 
-/* After a refusal the connection is closed, unless a sandbox is running that would lose its events. */
+/* After a refusal the connection is closed, unless a sandbox is running that would lose its events.
+ */
 static int on_request(sd_event_source *event, int fd, uint32_t events, void *context)
 {
 	struct client *client = context;
@@ -247,11 +263,15 @@ static int on_connection(sd_event_source *event, int listener, uint32_t events, 
 	*client = (struct client){daemon, .fd = fd, .uid = peer.uid};
 	vec_push(&daemon->clients, client);
 	if (others >= (peer.uid ? MAX_USER_CONNECTIONS : 4 * MAX_SANDBOXES)) {
-		client_reply(client, -EDQUOT, "cordon: you have as many connections to the daemon as one user may", 0, -EBADF);
+		client_reply(client, -EDQUOT,
+		             "cordon: you have as many connections to the daemon as one user may",
+		             0, -EBADF);
 		client_free(client);
-	} else if (sd_event_add_io(daemon->loop, &client->io, fd, EPOLLIN, on_request, client) < 0 ||
+	} else if (sd_event_add_io(daemon->loop, &client->io, fd, EPOLLIN, on_request, client) <
+	                   0 ||
 	           sd_event_add_time_relative(daemon->loop, &client->timeout, CLOCK_MONOTONIC,
-	                                      IDLE_SECONDS * 1000000ULL, 1000000, on_timeout, client) < 0) {
+	                                      IDLE_SECONDS * 1000000ULL, 1000000, on_timeout,
+	                                      client) < 0) {
 		client_free(client);
 	}
 	return 0;
@@ -265,8 +285,8 @@ int control_listen(struct daemon *daemon)
 
 	unlink(CONTROL_SOCKET);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || chmod(CONTROL_SOCKET, 0666) < 0 ||
-	    listen(fd, SOMAXCONN) < 0)
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    chmod(CONTROL_SOCKET, 0666) < 0 || listen(fd, SOMAXCONN) < 0)
 		return log_error(errno, "cannot listen at " CONTROL_SOCKET ": %m");
 	r = sd_event_add_io(daemon->loop, NULL, TAKE_FD(fd), EPOLLIN, on_connection, daemon);
 	return r < 0 ? log_error(r, "cannot watch " CONTROL_SOCKET ": %m") : 0;

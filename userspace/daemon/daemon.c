@@ -13,7 +13,8 @@
 #define DAEMON_LOCK RUNTIME_DIRECTORY "/daemon"
 #define TICK_USEC 1000000
 
-/* Takes the bad ones out, and says whether there were any, and whether one would leave its cgroups unbound. */
+/* Takes the bad ones out, and says whether there were any, and whether one would leave its cgroups
+ * unbound. */
 static bool drop_bad(const struct daemon *daemon, drafts *list, bool *ret_unbound)
 {
 	size_t kept = 0, before = list->count;
@@ -44,7 +45,8 @@ int daemon_reload(struct daemon *daemon)
 	return r;
 }
 
-/* A bad file is no reason to leave the other cgroups unbound, nor to stop logging for those that are bound. */
+/* A bad file is no reason to leave the other cgroups unbound, nor to stop logging for those that
+ * are bound. */
 static int attach_at_start(struct daemon *daemon)
 {
 	_cleanup_(drafts_clear) drafts list = {};
@@ -56,8 +58,10 @@ static int attach_at_start(struct daemon *daemon)
 	if (!attached_has(daemon, NULL))
 		attached_publish(daemon, &list);
 	if (unbound)
-		return log_error(EINVAL, "a policy cannot be attached; mend its file, or remove it");
-	log_notice("the policies that were in force still are, with no proxy, until `cordon reload` succeeds");
+		return log_error(EINVAL,
+		                 "a policy cannot be attached; mend its file, or remove it");
+	log_notice("the policies that were in force still are, with no proxy, until `cordon "
+	           "reload` succeeds");
 	return 0;
 }
 
@@ -120,7 +124,8 @@ static int become_the_daemon(struct daemon *daemon)
 	struct rlimit files;
 
 	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
-		return log_error(errno, errno == EWOULDBLOCK ? "a daemon is running already" : "cannot lock " DAEMON_LOCK ": %m");
+		return log_error(errno, errno == EWOULDBLOCK ? "a daemon is running already"
+		                                             : "cannot lock " DAEMON_LOCK ": %m");
 	r = process_cgroup(self, &daemon->cgroup);
 	if (r < 0)
 		return log_error(r, "cannot find this process's cgroup: %m");
@@ -134,7 +139,8 @@ static int become_the_daemon(struct daemon *daemon)
 
 int daemon_run(const char *policies, const char *audit_file)
 {
-	_cleanup_free_ char *directory = getcwd(NULL, 0), *folder = path_absolute(directory ?: "/", policies);
+	_cleanup_free_ char *directory = getcwd(NULL, 0),
+			    *folder = path_absolute(directory ?: "/", policies);
 	static struct daemon daemon;
 	int r;
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The daemon: it holds leases for its clients, attaches the policies in its folder, and logs for both. */
+/* The daemon: it holds leases for its clients, attaches the policies in its folder, and logs for
+ * both. */
 #pragma once
 
 #include "daemon/source.h"
@@ -32,7 +33,7 @@ struct tenant {
 	uid_t caller;
 	size_t bytes;
 	struct source source;
-	int proxy_fds[2]; /* its reports, and its stand-ins */
+	int proxy_fds[2];    /* its reports, and its stand-ins */
 	uint64_t unsent;     /* notices that the client had no room for */
 	uint64_t held_until; /* its events wait for the client to come back */
 	int status;
@@ -41,7 +42,7 @@ struct tenant {
 
 struct attachment {
 	char name[CGROUP_NAME_SIZE]; /* its file's; empty if the index is free */
-	struct plan *plan;           /* NULL if it was found in the kernel, and its file cannot be read */
+	struct plan *plan; /* NULL if it was found in the kernel, and its file cannot be read */
 	struct proxy proxy;
 	struct door doors[DOORS];
 	struct source source;
@@ -67,7 +68,8 @@ int daemon_reload(struct daemon *daemon);
 int control_listen(struct daemon *daemon);
 void client_reply(struct client *client, int error, const char *text, uint64_t count, int fd);
 
-/* Closing a descriptor that a client sent can block for as long as it likes, so a thread does it. */
+/* Closing a descriptor that a client sent can block for as long as it likes, so a thread does it.
+ */
 void close_foreign(const int *fds, size_t count);
 
 /* tenant.c. Those that serve a request log what is wrong with it, or else reply. */

@@ -8,7 +8,8 @@
 
 static size_t stem_length(const char *name)
 {
-	if (name[0] == '.' || !(endswith(name, ".yaml") || endswith(name, ".yml") || endswith(name, ".json")))
+	if (name[0] == '.' ||
+	    !(endswith(name, ".yaml") || endswith(name, ".yml") || endswith(name, ".json")))
 		return 0;
 	return strrchr(name, '.') - name;
 }
@@ -43,7 +44,8 @@ static struct plan *read_policy(const struct daemon *daemon, const char *path)
 		return plan;
 	policy_add_builtin(&plan->policy, PATH_PROTECT, daemon->policies, "builtin:policy-file");
 	if (daemon->sinks.path)
-		policy_add_builtin(&plan->policy, PATH_PROTECT, daemon->sinks.path, "builtin:audit-file");
+		policy_add_builtin(&plan->policy, PATH_PROTECT, daemon->sinks.path,
+		                   "builtin:audit-file");
 	return plan;
 }
 
@@ -55,13 +57,16 @@ static bool name_draft(struct draft *draft, const drafts *others, const char *pa
 
 	snprintf(draft->name, sizeof(draft->name), "%.*s", (int)length, file);
 	if (length >= sizeof(draft->name) ||
-	    strspn(file, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@") < length) {
-		log_notice("%s: a file's name takes up to %d letters, digits and ._-@; rename it", path, CGROUP_NAME_SIZE - 1);
+	    strspn(file, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@") <
+	            length) {
+		log_notice("%s: a file's name takes up to %d letters, digits and ._-@; rename it",
+		           path, CGROUP_NAME_SIZE - 1);
 		return false;
 	}
 	for_each(other, others) {
 		if (streq(other->name, draft->name)) {
-			log_notice("%s: another file is called %s too; rename one", path, draft->name);
+			log_notice("%s: another file is called %s too; rename one", path,
+			           draft->name);
 			return false;
 		}
 	}

@@ -15,13 +15,15 @@ static int match(sd_journal *journal, const char *field, const char *value)
 }
 
 /* Anyone can send fields with our names. Those that start with _ are the journal's own word. */
-static int select_events(sd_journal *journal, const struct request *request, uid_t owner, const char *daemon_cgroup)
+static int select_events(sd_journal *journal, const struct request *request, uid_t owner,
+                         const char *daemon_cgroup)
 {
 	_cleanup_free_ char *uid = xformat("%u", owner);
 	int r = match(journal, "_SYSTEMD_UNIT", "cordon.service");
 
 	if (!r && daemon_cgroup)
-		r = sd_journal_add_disjunction(journal) ?: match(journal, "_SYSTEMD_CGROUP", daemon_cgroup);
+		r = sd_journal_add_disjunction(journal)
+		            ?: match(journal, "_SYSTEMD_CGROUP", daemon_cgroup);
 	r = r ?: sd_journal_add_conjunction(journal) ?: match(journal, "_UID", "0") ?: match(journal, "CORDON_V", "1");
 	if (!r && owner)
 		r = match(journal, "CORDON_OWNER", uid);
@@ -39,7 +41,8 @@ static int seek(sd_journal *journal, const struct log_query *query)
 
 	if (!query->last)
 		return sd_journal_seek_realtime_usec(journal, query->since);
-	r = sd_journal_seek_tail(journal) ?: sd_journal_previous_skip(journal, (uint64_t)query->last + 1);
+	r = sd_journal_seek_tail(journal)
+	            ?: sd_journal_previous_skip(journal, (uint64_t)query->last + 1);
 	return r < 0 || (uint32_t)r > query->last ? r : sd_journal_seek_head(journal);
 }
 
@@ -55,7 +58,8 @@ int history_write(FILE *out, const struct request *request, uid_t owner, const c
 
 		r = sd_journal_next(journal);
 		if (r > 0 && sd_journal_get_data(journal, FIELD, &data, &size) >= 0)
-			fprintf(out, "%.*s\n", (int)(size - sizeof(FIELD)), (const char *)data + sizeof(FIELD));
+			fprintf(out, "%.*s\n", (int)(size - sizeof(FIELD)),
+			        (const char *)data + sizeof(FIELD));
 		if (r)
 			continue;
 		fflush(out);

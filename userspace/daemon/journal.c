@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The journal's native protocol. sd_journal_send() would wait for ever on a journal that has stalled. */
+/* The journal's native protocol. sd_journal_send() would wait for ever on a journal that has
+ * stalled. */
 
 #include "daemon/sinks.h"
 
@@ -43,16 +44,19 @@ static void put_field(FILE *out, const char *prefix, const char *key, const char
 
 static char *compose(json_t *object, uid_t owner, size_t *ret_size)
 {
-	const char *verdict = logged_text(object, "verdict"), *sandbox = logged_text(object, "sandbox"), *key;
+	const char *verdict = logged_text(object, "verdict"),
+		   *sandbox = logged_text(object, "sandbox"), *key;
 	_cleanup_free_ char *words = logged_words(object);
-	_cleanup_free_ char *message = xformat("%s%s%s%s%s", sandbox, *sandbox ? ": " : "", verdict, *verdict ? " " : "", words);
+	_cleanup_free_ char *message = xformat("%s%s%s%s%s", sandbox, *sandbox ? ": " : "", verdict,
+	                                       *verdict ? " " : "", words);
 	_cleanup_free_ char *line = must(json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII));
 	bool notable = endswith(verdict, "deny") || streq(logged_text(object, "op"), "lost");
 	char *bytes = NULL;
 	FILE *out = must(open_memstream(&bytes, ret_size));
 	json_t *value;
 
-	fprintf(out, "SYSLOG_IDENTIFIER=cordon\nPRIORITY=%d\nCORDON_OWNER=%u\n", notable ? LOG_WARNING : LOG_INFO, owner);
+	fprintf(out, "SYSLOG_IDENTIFIER=cordon\nPRIORITY=%d\nCORDON_OWNER=%u\n",
+	        notable ? LOG_WARNING : LOG_INFO, owner);
 	put_field(out, "", "message", message);
 	put_field(out, "CORDON_", "json", line);
 	json_object_foreach(object, key, value) {
@@ -75,7 +79,8 @@ int journal_send(int journal, json_t *object, uid_t owner, bool hurried, struct 
 		r = sendmmsg(journal, message, 1, MSG_NOSIGNAL) < 0 ? last_error() : 0;
 		if (r == -ECONNREFUSED || r == -ENOTCONN)
 			reconnect(journal);
-		else if (r != -EAGAIN || hurried || poll(&(struct pollfd){journal, POLLOUT}, 1, PATIENCE_MS) <= 0)
+		else if (r != -EAGAIN || hurried ||
+		         poll(&(struct pollfd){journal, POLLOUT}, 1, PATIENCE_MS) <= 0)
 			break;
 	}
 	return r;

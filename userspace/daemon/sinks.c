@@ -13,13 +13,15 @@
 #define LEDGER LEGENDS "/ledger-2"
 _Static_assert(ABI_VERSION == 2, "the ledger is named after the version");
 
-/* One user's sandboxes may write a line to each sink every millisecond, and catch up on a minute. */
+/* One user's sandboxes may write a line to each sink every millisecond, and catch up on a minute.
+ */
 #define LINES_PER_MS SINKS
 #define BURST_LINES (60000ULL * LINES_PER_MS)
 
 static int open_file(struct sinks *sinks)
 {
-	_cleanup_close_ int fd = open(sinks->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
+	_cleanup_close_ int fd = open(
+		sinks->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
 	char last = '\n';
 
 	if (fd < 0)
@@ -47,7 +49,8 @@ bool sinks_have(const struct sinks *sinks, enum sink sink)
 static void settle_intent(struct ledger *ledger, bool done)
 {
 	if (done)
-		__atomic_store_n(&ledger->accounts[ledger->intent.slot % SLOTS].written[ledger->intent.sink % SINKS],
+		__atomic_store_n(&ledger->accounts[ledger->intent.slot % SLOTS]
+		                          .written[ledger->intent.sink % SINKS],
 		                 ledger->intent.written, __ATOMIC_SEQ_CST);
 	__atomic_store_n(&ledger->intent.active, false, __ATOMIC_SEQ_CST);
 }
@@ -62,12 +65,15 @@ static int open_ledger(struct sinks *sinks)
 	if (ledger == MAP_FAILED || madvise(ledger, sizeof(*ledger), MADV_DONTFORK) < 0)
 		return log_error(errno, "cannot open " LEDGER ": %m");
 	if (ledger->intent.active)
-		settle_intent(ledger, ledger->intent.sink == SINK_JOURNAL
-		                              ? ledger->intent.message.msg_len > 0
-		                              : lseek(sinks->file.fd, 0, SEEK_END) > ledger->intent.size && !sinks->file.torn);
+		settle_intent(ledger,
+		              ledger->intent.sink == SINK_JOURNAL
+		                      ? ledger->intent.message.msg_len > 0
+		                      : lseek(sinks->file.fd, 0, SEEK_END) > ledger->intent.size &&
+		                                !sinks->file.torn);
 	/* A sink that is new has missed nothing. */
 	for (int sink = 0; sink < SINKS; sink++) {
-		for (struct account *each = ledger->accounts; !ledger->had[sink] && each < ledger->accounts + SLOTS; each++)
+		for (struct account *each = ledger->accounts;
+		     !ledger->had[sink] && each < ledger->accounts + SLOTS; each++)
 			each->written[sink] = (each->bookmark >> 32) + each->lost;
 		ledger->had[sink] = sinks_have(sinks, sink);
 	}
@@ -80,8 +86,10 @@ int sinks_open(struct sinks *sinks, const char *audit_file)
 	_cleanup_free_ char *directory = getcwd(NULL, 0);
 	int r;
 
-	*sinks = (struct sinks){.path = audit_file ? path_absolute(directory ?: "/", audit_file) : NULL,
-	                        .file.fd = -EBADF, .journal = journal_connect()};
+	*sinks = (struct sinks){.path = audit_file ? path_absolute(directory ?: "/", audit_file)
+	                                           : NULL,
+	                        .file.fd = -EBADF,
+	                        .journal = journal_connect()};
 	if (sinks->journal < 0 && sinks->journal != -ENOENT)
 		return log_error(sinks->journal, "cannot connect to the journal: %m");
 	r = sinks->path ? open_file(sinks) : 0;
@@ -112,13 +120,15 @@ static bool take_ration(struct sinks *sinks, uid_t uid)
 
 static bool to_journal(struct sinks *sinks, json_t *object, uid_t owner)
 {
-	int r = journal_send(sinks->journal, object, owner, sinks->stalled, &sinks->ledger->intent.message);
+	int r = journal_send(sinks->journal, object, owner, sinks->stalled,
+	                     &sinks->ledger->intent.message);
 
 	sinks->stalled = r == -EAGAIN;
 	return r >= 0;
 }
 
-bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object, uint64_t events)
+bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object,
+                   uint64_t events)
 {
 	struct ledger *ledger = sinks->ledger;
 	bool done;

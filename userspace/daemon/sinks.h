@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Where the daemon's events go, and the ledger of what has gone there. The ledger outlives the daemon,
- * so its successor can count what was read from the kernel and never written, to the very event.
+ * Where the daemon's events go, and the ledger of what has gone there. The ledger outlives the
+ * daemon, so its successor can count what was read from the kernel and never written, to the very
+ * event.
  */
 #pragma once
 
@@ -16,13 +17,15 @@ enum sink {
 
 /* Its counts wrap round. */
 struct account {
-	uint64_t bookmark; /* events taken in the upper half, and the ring's position in the lower */
-	uint64_t lost;     /* as much of the kernel's count as has been taken */
+	uint64_t
+		bookmark; /* events taken in the upper half, and the ring's position in the lower */
+	uint64_t lost;    /* as much of the kernel's count as has been taken */
 	uint32_t written[SINKS];
 };
 
 struct ledger {
-	/* A write that is under way. Whether it happened shows in the file's size, or in msg_len. */
+	/* A write that is under way. Whether it happened shows in the file's size, or in msg_len.
+	 */
 	struct {
 		uint32_t slot, sink, written, active;
 		int64_t size;
@@ -38,7 +41,11 @@ struct sinks {
 	struct log_file file;
 	int journal; /* negative if the host has none */
 	bool stalled;
-	VEC(struct allowance { uid_t uid; uint64_t used_until; }) allowances;
+	VEC(struct allowance {
+		uid_t uid;
+		uint64_t used_until;
+	})
+	allowances;
 };
 
 /* Logs its failures. */
@@ -55,7 +62,8 @@ struct delivery {
 	bool rationed; /* it counts against the owner's share */
 };
 
-bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object, uint64_t events);
+bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object,
+                   uint64_t events);
 
 /* journal.c */
 

@@ -18,8 +18,10 @@ static bool deliver(json_t *object, uint64_t events, void *context)
 	const struct source *source = outlet->source;
 	bool attached = source->owner == OWNER_IS_ACTOR;
 	struct delivery delivery = {
-		outlet - source->outlets, source->slot,
-		attached ? (uid_t)json_integer_value(json_object_get(object, "uid")) : source->owner,
+		outlet - source->outlets,
+		source->slot,
+		attached ? (uid_t)json_integer_value(json_object_get(object, "uid"))
+			 : source->owner,
 		!attached && source->owner,
 	};
 
@@ -42,7 +44,8 @@ static void on_event(const struct event *event, void *context)
 /* One store, so that a record is either still to be read, or counted. */
 static void set_bookmark(struct source *source)
 {
-	__atomic_store_n(&account_of(source)->bookmark, (uint64_t)source->taken << 32 | (uint32_t)source->tap.position,
+	__atomic_store_n(&account_of(source)->bookmark,
+	                 (uint64_t)source->taken << 32 | (uint32_t)source->tap.position,
 	                 __ATOMIC_SEQ_CST);
 }
 
@@ -127,17 +130,22 @@ static void adopt(struct source *source)
 	tap->lost = account->lost;
 	source->taken = account->bookmark >> 32;
 	for (int sink = 0; sink < SINKS; sink++)
-		source->outlets[sink].trail.unreported = (uint32_t)(source->taken + account->lost - account->written[sink]);
+		source->outlets[sink].trail.unreported =
+			(uint32_t)(source->taken + account->lost - account->written[sink]);
 }
 
-int source_open(struct source *source, const char *id, sd_event *loop, const struct kernel *kernel, bool adopted)
+int source_open(struct source *source, const char *id, sd_event *loop, const struct kernel *kernel,
+                bool adopted)
 {
 	int r;
 
 	source->tap = (struct tap)TAP_NONE;
 	source->witness = (struct witness){on_event, source, .standins = -EBADF};
 	for (int sink = 0; sink < SINKS; sink++)
-		source->outlets[sink] = (struct outlet){source, {sinks_have(source->sinks, sink) ? deliver : NULL, &source->outlets[sink], id}};
+		source->outlets[sink] =
+			(struct outlet){source,
+		                        {sinks_have(source->sinks, sink) ? deliver : NULL,
+		                         &source->outlets[sink], id}};
 	if (!adopted)
 		*account_of(source) = (struct account){};
 	if (!source->slot)
@@ -159,7 +167,8 @@ int source_set_proxy(struct source *source, int reports, int standins)
 
 	source->reports = sd_event_source_disable_unref(source->reports);
 	if (reports >= 0)
-		r = sd_event_add_io(sd_event_source_get_event(source->ring), &source->reports, reports, EPOLLIN, on_ready, source);
+		r = sd_event_add_io(sd_event_source_get_event(source->ring), &source->reports,
+		                    reports, EPOLLIN, on_ready, source);
 	source->tap.reports = r < 0 ? -EBADF : reports;
 	source->witness.standins = standins;
 	return r < 0 ? log_error(r, "cannot watch the proxy: %m") : 0;

@@ -13,7 +13,7 @@ struct source {
 	struct sinks *sinks; /* NULL until it is open */
 	uint32_t slot;
 	uid_t owner;
-	notice_fn *forward;    /* may be NULL */
+	notice_fn *forward;   /* may be NULL */
 	void (*idle)(void *); /* may be NULL, and may close the source */
 	void *context;
 
@@ -30,10 +30,11 @@ struct source {
 };
 
 /*
- * Of `source`, the members before `tap` are set. With slot 0 it has no ring. With `adopted`, it goes on
- * where an earlier daemon left off. Logs its failures.
+ * Of `source`, the members before `tap` are set. With slot 0 it has no ring. With `adopted`, it
+ * goes on where an earlier daemon left off. Logs its failures.
  */
-int source_open(struct source *source, const char *id, sd_event *loop, const struct kernel *kernel, bool adopted);
+int source_open(struct source *source, const char *id, sd_event *loop, const struct kernel *kernel,
+                bool adopted);
 void source_close(struct source *source);
 
 /* Both descriptors are borrowed, and may be negative. */

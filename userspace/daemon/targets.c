@@ -23,10 +23,12 @@ char *proxy_cgroup(const struct daemon *daemon, const struct attachment *attachm
 	return path_absolute(daemon->cgroup, name);
 }
 
-/* Where a target lies, or is likely to. A wrong guess makes its proxy refuse; see reach_is_served(). */
+/* Where a target lies, or is likely to. A wrong guess makes its proxy refuse; see
+ * reach_is_served(). */
 static char *likely_cgroup(const struct entry *entry)
 {
-	_cleanup_free_ char *target = attach_target_path(entry->text), *slices = xstrdup(host_cgroup_root());
+	_cleanup_free_ char *target = attach_target_path(entry->text),
+			    *slices = xstrdup(host_cgroup_root());
 
 	for (int depth = 0; target[0] != '/' && depth < 4; depth++) {
 		_cleanup_free_ char *pattern = xformat("%s/%s", slices, target);
@@ -74,11 +76,17 @@ int targets_check(const struct daemon *daemon, const drafts *list)
 			for_each(other, list)
 				count += binds(other, cgroup);
 			if (count > MAX_STACK)
-				set_message_at(&error, &entry->origin, "more than %d policies bind %s, which is the limit", MAX_STACK, cgroup);
-			if (!policy_guards(&draft->plan->policy) && (path_within(daemon->cgroup, cgroup) || streq(cgroup, "/init.scope")))
 				set_message_at(&error, &entry->origin,
-				               "%s holds the daemon or systemd, which cannot work in a sandbox; "
-				               "name a narrower cgroup, or make this a guard with 'default: allow'", cgroup);
+				               "more than %d policies bind %s, which is the limit",
+				               MAX_STACK, cgroup);
+			if (!policy_guards(&draft->plan->policy) &&
+			    (path_within(daemon->cgroup, cgroup) || streq(cgroup, "/init.scope")))
+				set_message_at(&error, &entry->origin,
+				               "%s holds the daemon or systemd, which cannot work "
+				               "in a sandbox; "
+				               "name a narrower cgroup, or make this a guard with "
+				               "'default: allow'",
+				               cgroup);
 		}
 	}
 	if (error)
@@ -95,7 +103,8 @@ static int bind_proxy(const struct daemon *daemon, const drafts *list, const str
 	for_each(other, list)
 		if (!r && other != draft &&
 		    (encloses(other, draft) || (other->terms.guard && encloses(draft, other))))
-			r = kernel_add_name(&daemon->kernel, cgroup, index_of(daemon, other->attachment));
+			r = kernel_add_name(&daemon->kernel, cgroup,
+			                    index_of(daemon, other->attachment));
 	return r;
 }
 
@@ -107,7 +116,9 @@ int targets_publish(const struct daemon *daemon, const drafts *list)
 		for_each_target(entry, draft) {
 			_cleanup_free_ char *target = attach_target_path(entry->text);
 
-			r = r ?: kernel_add_name(&daemon->kernel, target, index_of(daemon, draft->attachment));
+			r = r
+			            ?: kernel_add_name(&daemon->kernel, target,
+			                               index_of(daemon, draft->attachment));
 		}
 		if (!r && !draft->terms.guard)
 			r = bind_proxy(daemon, list, draft);
@@ -129,7 +140,9 @@ void targets_mark(const drafts *list)
 			_cleanup_free_ char *usual = attach_target_path(basename(target));
 
 			if (streq(target, usual) && *basename(target))
-				mkdir(vec_push(&marks, xformat(ATTACHED_UNITS "/%s", basename(target))), 0755);
+				mkdir(vec_push(&marks,
+				               xformat(ATTACHED_UNITS "/%s", basename(target))),
+				      0755);
 		}
 	}
 	vec_push(&marks, NULL);

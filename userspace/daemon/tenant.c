@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The sandboxes of clients. Nothing that a client sends is believed where the kernel can be asked. */
+/* The sandboxes of clients. Nothing that a client sends is believed where the kernel can be asked.
+ */
 
 #include "daemon/daemon.h"
 
@@ -31,7 +32,8 @@ static struct tenant *tenant_new(struct daemon *daemon, struct lease lease, uid_
 {
 	struct tenant *tenant = xcalloc(1, sizeof(*tenant));
 
-	*tenant = (struct tenant){daemon, lease, .caller = caller, .status = -1, .proxy_fds = {-EBADF, -EBADF}};
+	*tenant = (struct tenant){daemon, lease, .caller = caller, .status = -1,
+	                          .proxy_fds = {-EBADF, -EBADF}};
 	return vec_push(&daemon->tenants, tenant);
 }
 
@@ -41,7 +43,8 @@ static void conclude(struct tenant *tenant)
 	struct client *client = tenant->client;
 
 	if (tenant->source.sinks)
-		source_note(&tenant->source, (struct event){.op = OP_EXIT, .status = tenant->status});
+		source_note(&tenant->source,
+		            (struct event){.op = OP_EXIT, .status = tenant->status});
 	source_close(&tenant->source);
 	close_foreign(tenant->proxy_fds, ELEMENTS(tenant->proxy_fds));
 	/* The client need not wait for the kernel to let go of the rest. */
@@ -65,7 +68,8 @@ void tenant_check(struct tenant *tenant)
 		lock = record_seize(&tenant->lease);
 		tenant->ending = lock >= 0 || lock == -ENOENT;
 	}
-	if (tenant->held_until && (tenant->client || tenant->ending || monotonic_now() > tenant->held_until)) {
+	if (tenant->held_until &&
+	    (tenant->client || tenant->ending || monotonic_now() > tenant->held_until)) {
 		tenant->held_until = 0;
 		source_pause(&tenant->source, false);
 	}
@@ -92,7 +96,8 @@ static int open_source(struct tenant *tenant, bool adopted)
 	struct daemon *daemon = tenant->daemon;
 	int r;
 
-	tenant->source = (struct source){&daemon->sinks, tenant->lease.slot, tenant->lease.uid, forward, on_idle, tenant};
+	tenant->source = (struct source){
+		&daemon->sinks, tenant->lease.slot, tenant->lease.uid, forward, on_idle, tenant};
 	r = source_open(&tenant->source, tenant->lease.id, daemon->loop, &daemon->kernel, adopted);
 	if (r < 0)
 		source_close(&tenant->source);
@@ -112,7 +117,8 @@ void tenants_adopt(struct daemon *daemon)
 			continue;
 		tenant = tenant_new(daemon, TAKE_AS(*lease, (struct lease){}), 0);
 		tenant->caller = tenant->lease.uid;
-		/* One that never enrolled has started nothing, and the ledger may be its forerunner's. */
+		/* One that never enrolled has started nothing, and the ledger may be its
+		 * forerunner's. */
 		if (sandbox && sandbox->mounts && open_source(tenant, true) >= 0) {
 			tenant->held_until = monotonic_now() + RESUME_MS;
 			source_pause(&tenant->source, true);
@@ -131,9 +137,12 @@ static int check_quota(const struct call *call, size_t sandboxes, size_t bytes)
 		bytes += (*each)->caller == uid ? (*each)->bytes : 0;
 	}
 	if (sandboxes > MAX_USER_SANDBOXES)
-		return log_error(EDQUOT, "you have %d sandboxes, which is the limit for one user", MAX_USER_SANDBOXES);
+		return log_error(EDQUOT, "you have %d sandboxes, which is the limit for one user",
+		                 MAX_USER_SANDBOXES);
 	if (bytes > MAX_USER_BYTES)
-		return log_error(EDQUOT, "your sandboxes' rules would take more than %d MiB, which is the limit for one user",
+		return log_error(EDQUOT,
+		                 "your sandboxes' rules would take more than %d MiB, which is the "
+		                 "limit for one user",
 		                 MAX_USER_BYTES >> 20);
 	return 0;
 }
@@ -148,7 +157,9 @@ int tenant_reserve(const struct call *call)
 {
 	const struct ucred *sender = &call->enclosures->sender;
 	bool root = viewer_is_root(call->viewer);
-	struct lease lease = {.uid = call->request->uid, .gid = root ? call->request->gid : sender->gid, .served = true};
+	struct lease lease = {.uid = call->request->uid,
+	                      .gid = root ? call->request->gid : sender->gid,
+	                      .served = true};
 	_cleanup_close_ int lock = -EBADF;
 
 	if (!root && lease.uid != sender->uid)
@@ -179,8 +190,12 @@ static int read_dossier(const struct call *call, struct dossier *ret)
 	struct stat status;
 	const char *fault;
 
-	if (!is_memory(fd) || fstat(fd, &status) < 0 || status.st_size > MAX_DOSSIER || (size_t)status.st_size < rows)
-		return log_error(EBADMSG, "the tables must be a memfd of at most %d MiB that holds their rows", MAX_DOSSIER >> 20);
+	if (!is_memory(fd) || fstat(fd, &status) < 0 || status.st_size > MAX_DOSSIER ||
+	    (size_t)status.st_size < rows)
+		return log_error(
+			EBADMSG,
+			"the tables must be a memfd of at most %d MiB that holds their rows",
+			MAX_DOSSIER >> 20);
 	size = status.st_size;
 	/* The legend before stays too. */
 	charge = rows + 2 * (size - rows) * BYTES_PER_RULE_BYTE;
@@ -188,8 +203,9 @@ static int read_dossier(const struct call *call, struct dossier *ret)
 	if (r < 0)
 		return r;
 	bytes = xcalloc(size, 1);
-	fault = pread(fd, bytes, size, 0) != (ssize_t)size ? "the tables cannot be read"
-	                                                   : dossier_parse(call->request, bytes, size, ret);
+	fault = pread(fd, bytes, size, 0) != (ssize_t)size
+	                ? "the tables cannot be read"
+	                : dossier_parse(call->request, bytes, size, ret);
 	if (fault)
 		return log_error(EBADMSG, "%s", fault);
 	tenant->bytes = charge > tenant->bytes ? charge : tenant->bytes;
@@ -222,14 +238,22 @@ int tenant_start(const struct call *call)
 	bool root = viewer_is_root(call->viewer);
 	struct order order = {
 		{request->mode, request->listen, .ephemeral = request->ephemeral},
-		request->limits, &dossier.tables, &dossier.legend, enclosures->fds[FD_LAUNCHER],
-		call->viewer->uid, call->cgroup, root ? MAX_OWNED : MAX_USER_OWNED, root,
+		request->limits,
+		&dossier.tables,
+		&dossier.legend,
+		enclosures->fds[FD_LAUNCHER],
+		call->viewer->uid,
+		call->cgroup,
+		root ? MAX_OWNED : MAX_USER_OWNED,
+		root,
 	};
 	int r;
 
 	/* Root's proxy runs as nobody. */
-	if (doors_identify(enclosures->fds + FD_DOORS, enclosures->count - FD_DOORS, call->viewer->uid, order.terms.doors) < 0)
-		return log_error(EBADMSG, "the proxy's sockets must be the caller's own, on loopback");
+	if (doors_identify(enclosures->fds + FD_DOORS, enclosures->count - FD_DOORS,
+	                   call->viewer->uid, order.terms.doors) < 0)
+		return log_error(EBADMSG,
+		                 "the proxy's sockets must be the caller's own, on loopback");
 	r = read_dossier(call, &dossier) ?: lease_start(&tenant->daemon->kernel, &tenant->lease, &order)
 		?: open_source(tenant, false) ?: take_proxy(tenant, enclosures->fds + FD_REPORTS);
 	if (r < 0)
@@ -251,8 +275,9 @@ int tenant_resume(const struct call *call)
 		struct tenant *tenant = *each;
 		int r;
 
-		if (!streq(tenant->lease.id, call->request->id) || tenant->client || tenant->ending ||
-		    !tenant->source.sinks || !viewer_controls(&daemon->kernel, call->viewer, &tenant->lease))
+		if (!streq(tenant->lease.id, call->request->id) || tenant->client ||
+		    tenant->ending || !tenant->source.sinks ||
+		    !viewer_controls(&daemon->kernel, call->viewer, &tenant->lease))
 			continue;
 		r = take_proxy(tenant, call->enclosures->fds + 1);
 		if (r < 0)
@@ -271,7 +296,8 @@ int tenant_revise(const struct call *call)
 	_cleanup_(dossier_clear) struct dossier dossier = {};
 	struct tenant *tenant = call->client->tenant;
 	int r = read_dossier(call, &dossier)
-		?: lease_revise(&tenant->daemon->kernel, &tenant->lease, &dossier.tables, &dossier.legend);
+	                ?: lease_revise(&tenant->daemon->kernel, &tenant->lease, &dossier.tables,
+	                                &dossier.legend);
 
 	if (r < 0)
 		return r;
@@ -291,7 +317,8 @@ int tenant_note(const struct call *call)
 	};
 
 	if (event.op == OP_START)
-		event.actor = (struct actor){request->status, call->enclosures->sender.pid, tenant->lease.uid, .cgroup = tenant->lease.cgroup};
+		event.actor = (struct actor){request->status, call->enclosures->sender.pid,
+		                             tenant->lease.uid, .cgroup = tenant->lease.cgroup};
 	if (event.op == OP_LIMIT) {
 		event.verdict = VERDICT_DENY;
 		event.rule = WALL_LIMIT;

@@ -47,7 +47,8 @@ static int descend(const struct kernel *kernel, unsigned side, const char *name,
 		r = bpf_map_lookup_elem(kernel->names, ret_key, entry);
 		if (r != -ENOENT)
 			continue;
-		*entry = (struct name_entry){making ? kernel_new_id(kernel) + NAMES_UNITS : UINT32_MAX};
+		*entry = (struct name_entry){making ? kernel_new_id(kernel) + NAMES_UNITS
+		                                    : UINT32_MAX};
 		r = making ? bpf_map_update_elem(kernel->names, ret_key, entry, BPF_NOEXIST) : 0;
 	}
 	return r;
@@ -67,7 +68,8 @@ int kernel_add_name(const struct kernel *kernel, const char *target, unsigned in
 	count = strnlen((const char *)entry.policies, MAX_STACK);
 	if (!r && !memchr(entry.policies, (int)index + 1, count)) {
 		if (count == MAX_STACK)
-			return log_error(E2BIG, "more than %d policies bind %s, which is the limit", MAX_STACK, target);
+			return log_error(E2BIG, "more than %d policies bind %s, which is the limit",
+			                 MAX_STACK, target);
 		entry.policies[count] = index + 1;
 		r = bpf_map_update_elem(kernel->names, &key, &entry, BPF_EXIST);
 	}
@@ -86,7 +88,8 @@ static int add_slot(struct slots *slots, uint32_t slot)
 }
 
 /* Moves *parent down to the name. */
-static int add_attached(const struct kernel *kernel, uint32_t *parent, const char *name, struct slots *slots)
+static int add_attached(const struct kernel *kernel, uint32_t *parent, const char *name,
+                        struct slots *slots)
 {
 	struct name_entry entry = {*parent};
 	struct name_key key;
@@ -115,7 +118,8 @@ int kernel_slots_of(const struct kernel *kernel, const char *cgroup, struct slot
 		uint32_t slot = 0;
 
 		if (stat(path, &status) < 0 ||
-		    (bpf_map_lookup_elem(kernel->runs, &(uint64_t){status.st_ino}, &slot) < 0 && errno != ENOENT))
+		    (bpf_map_lookup_elem(kernel->runs, &(uint64_t){status.st_ino}, &slot) < 0 &&
+		     errno != ENOENT))
 			return last_error();
 		if (slot)
 			name = kernel->sandboxes[slot].alias;

@@ -19,7 +19,8 @@ int kernel_copy_filters(int from_cgroup, int to_cgroup)
 		for (uint32_t i = 0; r >= 0 && i < count; i++) {
 			_cleanup_close_ int program = bpf_prog_get_fd_by_id(ids[i]);
 
-			if (program < 0 || bpf_prog_attach(program, to_cgroup, type, BPF_F_ALLOW_MULTI) < 0)
+			if (program < 0 ||
+			    bpf_prog_attach(program, to_cgroup, type, BPF_F_ALLOW_MULTI) < 0)
 				return last_error();
 		}
 	}

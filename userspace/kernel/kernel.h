@@ -19,7 +19,10 @@ struct kernel {
 	struct host_state *state;
 };
 
-#define KERNEL_CLOSED {-EBADF, -EBADF, -EBADF, -EBADF, -EBADF, -EBADF}
+#define KERNEL_CLOSED                                                                              \
+	{                                                                                          \
+		-EBADF, -EBADF, -EBADF, -EBADF, -EBADF, -EBADF                                     \
+	}
 
 /* host.c: what can be told without loading anything. Each failure says how to mend it. */
 int host_check(void);
@@ -95,7 +98,8 @@ int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret);
 void reader_close(struct reader *reader);
 uint64_t reader_end(const struct reader *reader);
 
-/* Copies out the record at *position, and moves that past it. Returns its size, or 0 if none is there. */
+/* Copies out the record at *position, and moves that past it. Returns its size, or 0 if none is
+ * there. */
 size_t reader_read(const struct reader *reader, uint64_t *position, struct record *ret);
 
 /* Gives the room before a position back to the kernel. */

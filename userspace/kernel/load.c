@@ -146,8 +146,12 @@ static void *map_memory(const char *pin, size_t size)
 int kernel_peek(struct kernel *ret)
 {
 	*ret = (struct kernel){
-		bpf_obj_get(MAPS "/policies"), bpf_obj_get(MAPS "/rings"), bpf_obj_get(MAPS "/runs"),
-		bpf_obj_get(MAPS "/names"), bpf_obj_get(MAPS "/doors"), bpf_obj_get(MAPS "/made"),
+		bpf_obj_get(MAPS "/policies"),
+		bpf_obj_get(MAPS "/rings"),
+		bpf_obj_get(MAPS "/runs"),
+		bpf_obj_get(MAPS "/names"),
+		bpf_obj_get(MAPS "/doors"),
+		bpf_obj_get(MAPS "/made"),
 		map_memory(MAPS "/sandboxes", SLOTS * sizeof(struct sandbox)),
 		map_memory(MAPS "/host", sizeof(struct host_state)),
 	};

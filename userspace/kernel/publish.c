@@ -50,12 +50,14 @@ int kernel_set_tables(const struct kernel *kernel, uint32_t slot, const struct t
 {
 	_cleanup_close_ int rows = make_rows(tables);
 
-	return checked(rows < 0 ? rows : bpf_map_update_elem(kernel->policies, &slot, &rows, BPF_ANY));
+	return checked(rows < 0 ? rows
+	                        : bpf_map_update_elem(kernel->policies, &slot, &rows, BPF_ANY));
 }
 
 static void forget_doors(const struct kernel *kernel, const struct sandbox *sandbox)
 {
-	const struct sandbox *twin = sandbox->attached ? &kernel->sandboxes[sandbox->slot ^ 1] : NULL;
+	const struct sandbox *twin =
+		sandbox->attached ? &kernel->sandboxes[sandbox->slot ^ 1] : NULL;
 
 	for (int i = 0; i < DOORS; i++)
 		if (sandbox->terms.doors[i].port &&
@@ -71,14 +73,16 @@ int kernel_set_terms(const struct kernel *kernel, uint32_t slot, const struct te
 	sandbox->terms = *terms;
 	for (int i = 0; i < DOORS; i++)
 		if (terms->doors[i].port &&
-		    bpf_map_update_elem(kernel->doors, &terms->doors[i].cookie, &sandbox->id, BPF_ANY) < 0)
+		    bpf_map_update_elem(kernel->doors, &terms->doors[i].cookie, &sandbox->id,
+		                        BPF_ANY) < 0)
 			return checked(last_error());
 	return 0;
 }
 
 int kernel_make_ring(const struct kernel *kernel, uint32_t slot)
 {
-	_cleanup_close_ int ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, RING_SIZE, NULL);
+	_cleanup_close_ int ring =
+		bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, RING_SIZE, NULL);
 
 	return checked(ring < 0 ? ring : bpf_map_update_elem(kernel->rings, &slot, &ring, BPF_ANY));
 }
@@ -90,7 +94,8 @@ static void next_generation(const struct kernel *kernel)
 
 int kernel_bind(const struct kernel *kernel, uint32_t slot)
 {
-	int r = bpf_map_update_elem(kernel->runs, &kernel->sandboxes[slot].cgroup, &slot, BPF_NOEXIST);
+	int r = bpf_map_update_elem(kernel->runs, &kernel->sandboxes[slot].cgroup, &slot,
+	                            BPF_NOEXIST);
 
 	next_generation(kernel);
 	return checked(r);
@@ -135,5 +140,6 @@ int kernel_settle(const struct kernel *kernel)
 {
 	union row rows[LAYOUT_ROW + 1] = {};
 
-	return kernel_set_tables(kernel, 0, &(struct tables){.rows = rows, .count = ELEMENTS(rows)});
+	return kernel_set_tables(kernel, 0,
+	                         &(struct tables){.rows = rows, .count = ELEMENTS(rows)});
 }

@@ -26,12 +26,14 @@ int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret)
 	size_t page = getpagesize();
 	uint32_t id;
 
-	*ret = (struct reader){bpf_map_lookup_elem(kernel->rings, &slot, &id) ?: bpf_map_get_fd_by_id(id)};
+	*ret = (struct reader){bpf_map_lookup_elem(kernel->rings, &slot, &id)
+	                               ?: bpf_map_get_fd_by_id(id)};
 	if (ret->fd < 0)
 		return log_error(ret->fd, "cannot open the ring buffer: %m");
 	ret->consumed = map_part(ret->fd, page, PROT_READ | PROT_WRITE, 0);
 	ret->produced = map_part(ret->fd, DATA_SIZE(page), PROT_READ, page);
-	return ret->consumed && ret->produced ? 0 : log_error(errno, "cannot map the ring buffer: %m");
+	return ret->consumed && ret->produced ? 0
+	                                      : log_error(errno, "cannot map the ring buffer: %m");
 }
 
 void reader_close(struct reader *reader)

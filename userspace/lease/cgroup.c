@@ -9,7 +9,8 @@
 #include <ftw.h>
 #include <poll.h>
 
-/* A task can hang in the kernel, on a dead NFS server say. Its sandbox then stays for a later sweep. */
+/* A task can hang in the kernel, on a dead NFS server say. Its sandbox then stays for a later
+ * sweep. */
 #define KILL_PATIENCE_MS 10000
 
 static char *directory_of(const char *path)
@@ -37,7 +38,8 @@ int cgroup_make(const char *path, uint64_t *ret_id)
 	if (status.st_uid != 0)
 		return -EEXIST;
 	*ret_id = status.st_ino;
-	if (fchmod(fd, 0755) < 0 || mkdirat(fd, CGROUP_LEAF, 0755) < 0 || fchmodat(fd, CGROUP_LEAF, 0755, 0) < 0)
+	if (fchmod(fd, 0755) < 0 || mkdirat(fd, CGROUP_LEAF, 0755) < 0 ||
+	    fchmodat(fd, CGROUP_LEAF, 0755, 0) < 0)
 		return last_error();
 	return TAKE_FD(fd);
 }
@@ -82,7 +84,8 @@ static int remove_directory(const char *path, const struct stat *status, int typ
 
 int cgroup_remove(const char *path)
 {
-	_cleanup_free_ char *directory = directory_of(path), *leaf = path_absolute(directory, CGROUP_LEAF);
+	_cleanup_free_ char *directory = directory_of(path),
+			    *leaf = path_absolute(directory, CGROUP_LEAF);
 
 	rmdir(leaf);
 	if (rmdir(directory) == 0 || errno == ENOENT)

@@ -27,5 +27,6 @@ int cgroup_remove(const char *path);
 /* limits.c: sets the tighter of `limits` and the caller's own. Logs its failures. */
 int cgroup_limit(const char *path, int cgroup, int callers, struct limits limits);
 
-/* admit.c: moves a process that has no_new_privs there from `origin`. `uid` is NULL for root. Logs its failures. */
+/* admit.c: moves a process that has no_new_privs there from `origin`. `uid` is NULL for root. Logs
+ * its failures. */
 int cgroup_admit(int cgroup, int pidfd, const uid_t *uid, const char *origin);

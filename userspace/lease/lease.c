@@ -10,9 +10,12 @@
 
 struct sandbox *lease_sandbox(const struct kernel *kernel, const struct lease *lease)
 {
-	if (!kernel->sandboxes || lease->abi != ABI_VERSION || lease->slot < SLOT_FIRST_RUN || lease->slot >= SLOTS)
+	if (!kernel->sandboxes || lease->abi != ABI_VERSION || lease->slot < SLOT_FIRST_RUN ||
+	    lease->slot >= SLOTS)
 		return NULL;
-	return kernel->sandboxes[lease->slot].id == lease->kernel_id ? &kernel->sandboxes[lease->slot] : NULL;
+	return kernel->sandboxes[lease->slot].id == lease->kernel_id
+	               ? &kernel->sandboxes[lease->slot]
+	               : NULL;
 }
 
 int lease_open_cgroup(const struct lease *lease)
@@ -22,7 +25,8 @@ int lease_open_cgroup(const struct lease *lease)
 
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return fd < 0 ? fd : last_error();
-	return (lease->cgroup_id ? status.st_ino == lease->cgroup_id : !status.st_uid) ? TAKE_FD(fd) : -ENOENT;
+	return (lease->cgroup_id ? status.st_ino == lease->cgroup_id : !status.st_uid) ? TAKE_FD(fd)
+	                                                                               : -ENOENT;
 }
 
 int lease_open_killer(const struct lease *lease)
@@ -39,7 +43,8 @@ int lease_kill(const struct lease *lease)
 	int r = cgroup < 0 ? cgroup : killer < 0 ? killer : cgroup_empty(cgroup, killer);
 
 	if (r < 0 && r != -ENOENT)
-		return log_error(r, "cannot end all of sandbox %s, which stays confined: %m", lease->id);
+		return log_error(r, "cannot end all of sandbox %s, which stays confined: %m",
+		                 lease->id);
 	return 0;
 }
 
@@ -57,8 +62,9 @@ static void remove_tmpdir(const struct lease *lease, bool in_background)
 	pid = fork();
 	if (!pid)
 		_exit((!in_background || !fork()) &&
-		      (fds_close_others(NULL, 0) < 0 || user_become(&(struct user){lease->uid, lease->gid}) < 0 ||
-		       chdir("/") < 0 || tree_remove(path) < 0));
+		      (fds_close_others(NULL, 0) < 0 ||
+		       user_become(&(struct user){lease->uid, lease->gid}) < 0 || chdir("/") < 0 ||
+		       tree_remove(path) < 0));
 	if (pid > 0)
 		waitpid(pid, NULL, 0);
 }
@@ -80,8 +86,8 @@ bool lease_dismantle(const struct kernel *kernel, const struct lease *lease, boo
 }
 
 /*
- * Clears the leases that are over, but for those whose last events a daemon has yet to read. Returns
- * how many remain. The caller has the lock.
+ * Clears the leases that are over, but for those whose last events a daemon has yet to read.
+ * Returns how many remain. The caller has the lock.
  */
 static size_t sweep(const struct kernel *kernel, bool spare_served)
 {
@@ -131,10 +137,11 @@ static int check_room(const struct kernel *kernel, const struct lease *lease, co
 	if (r < 0 && r != -E2BIG)
 		return log_error(r, "cannot find the policies that bind %s: %m", origin);
 	if (slots.count >= MAX_STACK)
-		return log_error(E2BIG, "%d policies bind the caller already, which is the limit", MAX_STACK);
+		return log_error(E2BIG, "%d policies bind the caller already, which is the limit",
+		                 MAX_STACK);
 	if (level_of(lease->cgroup) > MAX_CGROUP_LEVEL)
-		return log_error(ELOOP, "the cgroup %s is more than %d deep, which is the limit", lease->cgroup,
-		                 MAX_CGROUP_LEVEL);
+		return log_error(ELOOP, "the cgroup %s is more than %d deep, which is the limit",
+		                 lease->cgroup, MAX_CGROUP_LEVEL);
 	return 0;
 }
 
@@ -149,11 +156,13 @@ static int take_slot(const struct kernel *kernel, struct lease *lease)
 	lease->kernel_id = kernel_new_id(kernel);
 	r = record_write(lease);
 	if (r >= 0)
-		kernel->sandboxes[lease->slot] = (struct sandbox){lease->kernel_id, lease->slot, lease->slot};
+		kernel->sandboxes[lease->slot] =
+			(struct sandbox){lease->kernel_id, lease->slot, lease->slot};
 	return r;
 }
 
-static int publish(const struct kernel *kernel, const struct lease *lease, const struct order *order)
+static int publish(const struct kernel *kernel, const struct lease *lease,
+                   const struct order *order)
 {
 	struct sandbox *sandbox = &kernel->sandboxes[lease->slot];
 
@@ -167,13 +176,16 @@ static int publish(const struct kernel *kernel, const struct lease *lease, const
 }
 
 /*
- * The cgroup lies beside the caller's, because one that holds processes can give no limits to a child.
- * So whatever bound the caller's own cgroup is carried over: policies by the alias, and the rest here.
+ * The cgroup lies beside the caller's, because one that holds processes can give no limits to a
+ * child. So whatever bound the caller's own cgroup is carried over: policies by the alias, and the
+ * rest here.
  */
 static int inherit(const struct lease *lease, int cgroup, const struct order *order)
 {
 	_cleanup_close_ int callers = cgroup_open(order->origin);
-	int r = callers < 0 ? callers : streq(order->origin, "/") ? 0 : kernel_copy_filters(callers, cgroup);
+	int r = callers < 0                 ? callers
+	        : streq(order->origin, "/") ? 0
+	                                    : kernel_copy_filters(callers, cgroup);
 
 	if (r < 0)
 		return log_error(r, "cannot carry over the restrictions of %s: %m", order->origin);
@@ -197,8 +209,8 @@ int lease_start(const struct kernel *kernel, struct lease *lease, const struct o
 		?: cgroup_admit(cgroup, order->launcher, order->trusted ? NULL : &order->caller, order->origin);
 }
 
-int lease_revise(const struct kernel *kernel, const struct lease *lease, const struct tables *tables,
-                 const struct legend *legend)
+int lease_revise(const struct kernel *kernel, const struct lease *lease,
+                 const struct tables *tables, const struct legend *legend)
 {
 	return legends_save(lease->slot, legend) ?: kernel_set_tables(kernel, lease->slot, tables);
 }

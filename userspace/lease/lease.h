@@ -49,13 +49,14 @@ struct order {
 
 /* Makes the cgroup, puts the policy in force, and moves the launcher in. */
 int lease_start(const struct kernel *kernel, struct lease *lease, const struct order *order);
-int lease_revise(const struct kernel *kernel, const struct lease *lease, const struct tables *tables,
-                 const struct legend *legend);
+int lease_revise(const struct kernel *kernel, const struct lease *lease,
+                 const struct tables *tables, const struct legend *legend);
 
 /* NULL if it has no slot. */
 struct sandbox *lease_sandbox(const struct kernel *kernel, const struct lease *lease);
 
-/* Its cgroup's directory, and the file that kills all in it. -ENOENT if it has none. Neither logs. */
+/* Its cgroup's directory, and the file that kills all in it. -ENOENT if it has none. Neither logs.
+ */
 int lease_open_cgroup(const struct lease *lease);
 int lease_open_killer(const struct lease *lease);
 
@@ -94,7 +95,8 @@ void legends_remove(uint32_t slot);
 
 /* status.c */
 
-/* Who is asking. A process in a sandbox is nobody's root, and sees only the sandboxes inside its own. */
+/* Who is asking. A process in a sandbox is nobody's root, and sees only the sandboxes inside its
+ * own. */
 struct viewer {
 	uid_t uid;
 	struct slots confinement; /* its policies, less the guards */
@@ -102,7 +104,8 @@ struct viewer {
 
 int viewer_find(const struct kernel *kernel, uid_t uid, const char *cgroup, struct viewer *ret);
 bool viewer_is_root(const struct viewer *viewer);
-bool viewer_controls(const struct kernel *kernel, const struct viewer *viewer, const struct lease *lease);
+bool viewer_controls(const struct kernel *kernel, const struct viewer *viewer,
+                     const struct lease *lease);
 
 /* `kernel` need not be open. */
 json_t *status_describe(const struct kernel *kernel, const struct viewer *viewer);

@@ -24,15 +24,19 @@ static int hand_on(const char *path, const char *controller)
 
 static int set(const char *path, int cgroup, const char *controller, uint64_t value)
 {
-	_cleanup_free_ char *file = xformat("%s.max", controller), *text = xformat("%" PRIu64, value);
+	_cleanup_free_ char *file = xformat("%s.max", controller),
+			    *text = xformat("%" PRIu64, value);
 	int r = value ? hand_on(path, controller) ?: file_write_at(cgroup, file, text) : 0;
 	const char *why = strerror(-r);
 
 	if (r == -ENOENT || r == -EINVAL)
-		why = "the kernel's cgroup v2 has no such controller here (see cgroup.controllers, and cgroup_disable= among the boot settings)";
+		why = "the kernel's cgroup v2 has no such controller here (see cgroup.controllers, "
+		      "and cgroup_disable= among the boot settings)";
 	else if (r == -EBUSY || r == -EOPNOTSUPP)
 		why = "a cgroup above it holds processes of its own";
-	return r < 0 ? log_error(r, "cannot limit %s in %s: %s; --%s none does without", controller, path, why, controller) : 0;
+	return r < 0 ? log_error(r, "cannot limit %s in %s: %s; --%s none does without", controller,
+	                         path, why, controller)
+	             : 0;
 }
 
 static uint64_t tighter(uint64_t a, uint64_t b)
@@ -62,7 +66,9 @@ static int forbid_swap(int cgroup)
 	if (r == -ENOENT && file_read("/proc/meminfo", 1 << 16, &meminfo, NULL) >= 0 &&
 	    !number_of(meminfo, "SwapTotal:"))
 		return 0;
-	return r < 0 ? log_error(r, "cannot limit memory, as this host swaps and does not account for it: %m") : 0;
+	return r < 0 ? log_error(r, "cannot limit memory, as this host swaps and does not account "
+	                            "for it: %m")
+	             : 0;
 }
 
 int cgroup_limit(const char *path, int cgroup, int callers, struct limits limits)

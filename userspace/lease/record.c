@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What is kept of each lease in /run, so that whatever a killed holder leaves is found by the next. */
+/* What is kept of each lease in /run, so that whatever a killed holder leaves is found by the next.
+ */
 
 #include "lease/lease.h"
 
@@ -24,7 +25,8 @@ int records_lock(void)
 
 	if (mkdir(RUNTIME_DIRECTORY, 0755) == 0)
 		chmod(RUNTIME_DIRECTORY, 0755);
-	if ((mkdir(LEGENDS, 0700) < 0 && errno != EEXIST) || (mkdir(RECORDS, 0700) < 0 && errno != EEXIST))
+	if ((mkdir(LEGENDS, 0700) < 0 && errno != EEXIST) ||
+	    (mkdir(RECORDS, 0700) < 0 && errno != EEXIST))
 		return log_error(errno, "cannot make " RECORDS ": %m");
 	fd = open(RECORDS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0 || flock(fd, LOCK_EX) < 0)
@@ -35,10 +37,12 @@ int records_lock(void)
 /* It only grows, so one write replaces it. A new file would not have the lock. */
 int record_write(const struct lease *lease)
 {
-	json_auto_t *record = json_pack("{si ss sI sI sI sI sI sb sI}", "abi", ABI_VERSION, "cgroup", lease->cgroup ?: "",
-	                  "cgroup_id", (json_int_t)lease->cgroup_id, "uid", (json_int_t)lease->uid,
-	                  "gid", (json_int_t)lease->gid, "slot", (json_int_t)lease->slot, "kernel_id",
-	                  (json_int_t)lease->kernel_id, "served", lease->served, "started", (json_int_t)lease->started);
+	json_auto_t *record =
+		json_pack("{si ss sI sI sI sI sI sb sI}", "abi", ABI_VERSION, "cgroup",
+	                  lease->cgroup ?: "", "cgroup_id", (json_int_t)lease->cgroup_id, "uid",
+	                  (json_int_t)lease->uid, "gid", (json_int_t)lease->gid, "slot",
+	                  (json_int_t)lease->slot, "kernel_id", (json_int_t)lease->kernel_id,
+	                  "served", lease->served, "started", (json_int_t)lease->started);
 	_cleanup_free_ char *text = json_dumps(record, 0), *path = record_path(lease);
 	int r = text ? file_write_at(AT_FDCWD, path, text) : -EILSEQ;
 
@@ -100,10 +104,14 @@ static struct lease read_record(const char *path)
 	const char *cgroup = "";
 	struct lease lease;
 
-	json_unpack(record, "{si ss sI sI sI s?I s?I s?b s?I}", "abi", &abi, "cgroup", &cgroup, "cgroup_id",
-	            &cgroup_id, "uid", &uid, "gid", &gid, "slot", &slot, "kernel_id", &kernel_id,
-	            "served", &served, "started", &started);
-	lease = (struct lease){"", *cgroup ? xstrdup(cgroup) : NULL, cgroup_id, slot, kernel_id, uid, gid, abi, served, started};
+	json_unpack(record, "{si ss sI sI sI s?I s?I s?b s?I}", "abi", &abi, "cgroup", &cgroup,
+	            "cgroup_id", &cgroup_id, "uid", &uid, "gid", &gid, "slot", &slot, "kernel_id",
+	            &kernel_id, "served", &served, "started", &started);
+	lease = (struct lease){"",        *cgroup ? xstrdup(cgroup) : NULL,
+	                       cgroup_id, slot,
+	                       kernel_id, uid,
+	                       gid,       abi,
+	                       served,    started};
 	lease_set_id(&lease, basename(path));
 	return lease;
 }
@@ -158,7 +166,8 @@ void legends_load(uint32_t slot, struct legend *ret_latest, struct legend *ret_p
 		size_t size;
 
 		legend_clear(legends[i]);
-		if (file_read(path, MAX_DOSSIER, &bytes, &size) >= 0 && legend_parse(bytes, size, legends[i]) < 0)
+		if (file_read(path, MAX_DOSSIER, &bytes, &size) >= 0 &&
+		    legend_parse(bytes, size, legends[i]) < 0)
 			legend_clear(legends[i]);
 	}
 }

@@ -23,7 +23,8 @@ bool viewer_is_root(const struct viewer *viewer)
 	return !viewer->uid && !viewer->confinement.count;
 }
 
-bool viewer_controls(const struct kernel *kernel, const struct viewer *viewer, const struct lease *lease)
+bool viewer_controls(const struct kernel *kernel, const struct viewer *viewer,
+                     const struct lease *lease)
 {
 	size_t shared = 0;
 	struct slots slots;
@@ -37,7 +38,8 @@ bool viewer_controls(const struct kernel *kernel, const struct viewer *viewer, c
 	kernel_slots_of(kernel, lease->cgroup, &slots);
 	for (size_t i = 0; i < slots.count; i++)
 		for (size_t j = 0; j < viewer->confinement.count; j++)
-			shared += slots.items[i] == viewer->confinement.items[j] && slots.items[i] != lease->slot;
+			shared += slots.items[i] == viewer->confinement.items[j] &&
+			          slots.items[i] != lease->slot;
 	return shared == viewer->confinement.count;
 }
 
@@ -97,7 +99,8 @@ static json_t *describe_run(const struct kernel *kernel, const struct lease *lea
 	return object;
 }
 
-static json_t *describe_attached(const struct kernel *kernel, const struct sandbox *sandbox, bool counted)
+static json_t *describe_attached(const struct kernel *kernel, const struct sandbox *sandbox,
+                                 bool counted)
 {
 	_cleanup_(legend_clear) struct legend legend = {};
 	json_t *object = describe(sandbox->alias, sandbox, &legend);
@@ -120,14 +123,17 @@ json_t *status_describe(const struct kernel *kernel, const struct viewer *viewer
 		if (lease->cgroup && viewer_controls(kernel, viewer, lease))
 			json_array_append_new(runs, describe_run(kernel, lease));
 	for (int index = 0; kernel->sandboxes && index < MAX_ATTACHED; index++) {
-		const struct sandbox *sandbox = &kernel->sandboxes[SLOT_ATTACHED(index, kernel_side(kernel))];
+		const struct sandbox *sandbox =
+			&kernel->sandboxes[SLOT_ATTACHED(index, kernel_side(kernel))];
 
 		/* Its counters tell of other users. */
 		if (sandbox->id)
-			json_array_append_new(attached, describe_attached(kernel, sandbox, viewer_is_root(viewer)));
+			json_array_append_new(attached, describe_attached(kernel, sandbox,
+			                                                  viewer_is_root(viewer)));
 	}
-	return must(json_pack("{sb si so so}", "enforcing", kernel->state && hooks && hooks >= kernel->state->hooks, "hooks", hooks,
-	                      "sandboxes", runs, "attached", attached));
+	return must(json_pack("{sb si so so}", "enforcing",
+	                      kernel->state && hooks && hooks >= kernel->state->hooks, "hooks",
+	                      hooks, "sandboxes", runs, "attached", attached));
 }
 
 int status_stop(const struct kernel *kernel, const struct viewer *viewer, const char *id)
@@ -142,8 +148,11 @@ int status_stop(const struct kernel *kernel, const struct viewer *viewer, const 
 			continue;
 		killer = lease_open_killer(lease);
 		if (killer < 0 || write(killer, "1", 1) < 0)
-			return log_error(killer < 0 ? killer : errno, "cannot stop sandbox %s: %m", id);
+			return log_error(killer < 0 ? killer : errno, "cannot stop sandbox %s: %m",
+			                 id);
 		return 0;
 	}
-	return log_error(ESRCH, "there is no sandbox '%s' that you can stop; `cordon status` lists yours", id);
+	return log_error(ESRCH,
+	                 "there is no sandbox '%s' that you can stop; `cordon status` lists yours",
+	                 id);
 }

@@ -54,7 +54,9 @@ bool tap_next(struct tap *tap, struct notice *ret)
 		if (lost)
 			return tell(ret, NOTICE_LOST, lost);
 	}
-	size = tap->position < tap->horizon ? reader_read(&tap->reader, &tap->position, &ret->record) : 0;
+	size = tap->position < tap->horizon
+	               ? reader_read(&tap->reader, &tap->position, &ret->record)
+	               : 0;
 	if (size)
 		return tell(ret, NOTICE_RECORD, size);
 	if (!TAKE_AS(tap->has_report, false))

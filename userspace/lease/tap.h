@@ -14,7 +14,10 @@ struct tap {
 	bool has_report;
 };
 
-#define TAP_NONE {.reader.fd = -EBADF, .reports = -EBADF}
+#define TAP_NONE                                                                                   \
+	{                                                                                          \
+		.reader.fd = -EBADF, .reports = -EBADF                                             \
+	}
 
 /* `slot` is the one with the ring. Logs its failures. */
 int tap_open(const struct kernel *kernel, uint32_t slot, struct tap *tap);

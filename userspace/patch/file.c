@@ -37,7 +37,8 @@ static void put_id(FILE *out, const struct blob *blob)
 	EVP_MD_CTX *hash = must(EVP_MD_CTX_new());
 	unsigned char id[SHA_DIGEST_LENGTH] = {};
 
-	if (blob->mode && EVP_DigestInit(hash, EVP_sha1()) && EVP_DigestUpdate(hash, head, strlen(head) + 1) &&
+	if (blob->mode && EVP_DigestInit(hash, EVP_sha1()) &&
+	    EVP_DigestUpdate(hash, head, strlen(head) + 1) &&
 	    EVP_DigestUpdate(hash, blob->data, blob->size))
 		EVP_DigestFinal(hash, id, NULL);
 	EVP_MD_CTX_free(hash);
@@ -48,8 +49,9 @@ static void put_id(FILE *out, const struct blob *blob)
 /* A letter gives the length, and each four bytes make five digits. */
 static void put_base85(FILE *out, const unsigned char *bytes, size_t size)
 {
-	static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-				     "!#$%&()*+-;<=>?@^_`{|}~";
+	static const char digits[] =
+		"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+		"!#$%&()*+-;<=>?@^_`{|}~";
 
 	fputc(digits[9 + size], out);
 	for (size_t at = 0; at < size; at += 4) {
@@ -98,7 +100,8 @@ static bool is_binary(const struct blob *blob)
 	return blob->size > MAX_TEXT;
 }
 
-static void put_side(FILE *out, const char *mark, const char *side, const char *path, const struct blob *blob)
+static void put_side(FILE *out, const char *mark, const char *side, const char *path,
+                     const struct blob *blob)
 {
 	fputs(mark, out);
 	if (blob->mode)
@@ -110,7 +113,8 @@ static void put_side(FILE *out, const char *mark, const char *side, const char *
 
 static void put_change(FILE *out, const char *path, const struct blob *old, const struct blob *new)
 {
-	bool same = old->size == new->size && (!old->size || !memcmp(old->data, new->data, old->size));
+	bool same =
+		old->size == new->size && (!old->size || !memcmp(old->data, new->data, old->size));
 
 	if (same && old->mode == new->mode)
 		return;
@@ -119,7 +123,8 @@ static void put_change(FILE *out, const char *path, const struct blob *old, cons
 	fputc(' ', out);
 	put_name(out, "b", path);
 	if (!old->mode || !new->mode)
-		fprintf(out, "\n%s file mode %o", new->mode ? "new" : "deleted", old->mode | new->mode);
+		fprintf(out, "\n%s file mode %o", new->mode ? "new" : "deleted",
+		        old->mode | new->mode);
 	else if (old->mode != new->mode)
 		fprintf(out, "\nold mode %o\nnew mode %o", old->mode, new->mode);
 	fputc('\n', out);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A unified diff, by Myers's algorithm. Past MAX_EDITS, all between the first and last change is replaced. */
+/* A unified diff, by Myers's algorithm. Past MAX_EDITS, all between the first and last change is
+ * replaced. */
 
 #include "patch/patch.h"
 
@@ -42,7 +43,8 @@ static long *reach_of(long *table, long edits)
 
 static bool comes_by_adding(const long *before, long edits, long diagonal)
 {
-	return diagonal == -edits || (diagonal != edits && before[diagonal - 1] < before[diagonal + 1]);
+	return diagonal == -edits ||
+	       (diagonal != edits && before[diagonal - 1] < before[diagonal + 1]);
 }
 
 static void trace_back(long *table, long edits, long diagonal, struct line *old, struct line *new)
@@ -52,7 +54,8 @@ static void trace_back(long *table, long edits, long diagonal, struct line *old,
 		bool added = comes_by_adding(before, edits, diagonal);
 
 		diagonal += added ? 1 : -1;
-		(added ? &new[before[diagonal] - diagonal] : &old[before[diagonal]])->changed = true;
+		(added ? &new[before[diagonal] - diagonal] : &old[before[diagonal]])->changed =
+			true;
 	}
 }
 
@@ -65,9 +68,13 @@ static bool mark_shortest(struct line *old, long old_count, struct line *new, lo
 		const long *before = reach_of(table, MAX(edits - 1, 0));
 
 		for (long diagonal = -edits; diagonal <= edits; diagonal += 2) {
-			long x = !edits ? 0 : comes_by_adding(before, edits, diagonal) ? before[diagonal + 1] : before[diagonal - 1] + 1;
+			long x = !edits ? 0
+			         : comes_by_adding(before, edits, diagonal)
+			                 ? before[diagonal + 1]
+			                 : before[diagonal - 1] + 1;
 
-			while (x < old_count && x - diagonal < new_count && equal(&old[x], &new[x - diagonal]))
+			while (x < old_count && x - diagonal < new_count &&
+			       equal(&old[x], &new[x - diagonal]))
 				x++;
 			reach_of(table, edits)[diagonal] = x;
 			if (x == old_count && x - diagonal == new_count) {
@@ -85,10 +92,13 @@ static void mark_changes(lines *old, lines *new)
 
 	while (first < MIN(old_end, new_end) && equal(&old->items[first], &new->items[first]))
 		first++;
-	for (; MIN(old_end, new_end) > first && equal(&old->items[old_end - 1], &new->items[new_end - 1]); new_end--)
+	for (; MIN(old_end, new_end) > first &&
+	       equal(&old->items[old_end - 1], &new->items[new_end - 1]);
+	     new_end--)
 		old_end--;
 	if (old_end > first && new_end > first &&
-	    mark_shortest(old->items + first, (long)(old_end - first), new->items + first, (long)(new_end - first)))
+	    mark_shortest(old->items + first, (long)(old_end - first), new->items + first,
+	                  (long)(new_end - first)))
 		return;
 	for (size_t i = first; i < old_end; i++)
 		old->items[i].changed = true;
@@ -102,13 +112,16 @@ struct step {
 	size_t old, new;
 };
 
-static void put_hunk(FILE *out, const struct step *first, const struct step *end, const lines *old, const lines *new)
+static void put_hunk(FILE *out, const struct step *first, const struct step *end, const lines *old,
+                     const lines *new)
 {
 	size_t old_count = end->old - first->old, new_count = end->new - first->new;
 
-	fprintf(out, "@@ -%zu,%zu +%zu,%zu @@\n", first->old + !!old_count, old_count, first->new + !!new_count, new_count);
+	fprintf(out, "@@ -%zu,%zu +%zu,%zu @@\n", first->old + !!old_count, old_count,
+	        first->new + !!new_count, new_count);
 	for (const struct step *step = first; step < end; step++) {
-		const struct line *line = step->mark == '+' ? &new->items[step->new] : &old->items[step->old];
+		const struct line *line =
+			step->mark == '+' ? &new->items[step->new] : &old->items[step->old];
 
 		fputc(step->mark, out);
 		fwrite(line->text, 1, line->size, out);
@@ -126,7 +139,9 @@ void patch_lines(FILE *out, const struct blob *old_blob, const struct blob *new_
 
 	mark_changes(&old, &new);
 	for (; at.old < old.count || at.new < new.count; at.new += at.mark != '-') {
-		at.mark = (char)(old.items[at.old].changed ? '-' : new.items[at.new].changed ? '+' : ' ');
+		at.mark = (char)(old.items[at.old].changed   ? '-'
+		                 : new.items[at.new].changed ? '+'
+		                                             : ' ');
 		vec_push(&steps, at);
 		at.old += at.mark != '+';
 	}
@@ -140,7 +155,8 @@ void patch_lines(FILE *out, const struct blob *old_blob, const struct blob *new_
 			continue;
 		for (size_t i = first; i < count && i <= last + (size_t)2 * CONTEXT + 1; i++)
 			last = steps.items[i].mark == ' ' ? last : i;
-		put_hunk(out, steps.items + first - MIN(first, CONTEXT), steps.items + MIN(last + 1 + CONTEXT, count), &old, &new);
+		put_hunk(out, steps.items + first - MIN(first, CONTEXT),
+		         steps.items + MIN(last + 1 + CONTEXT, count), &old, &new);
 		first = last;
 	}
 	free(steps.items);

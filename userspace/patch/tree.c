@@ -30,7 +30,8 @@ static int open_entry(int directory, const char *name, int flags, bool is_copy)
 {
 	int fd = openat(directory, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
-	if (is_copy && (flags & O_DIRECTORY ? faccessat(directory, name, R_OK | X_OK, 0) < 0 : fd < 0) &&
+	if (is_copy &&
+	    (flags & O_DIRECTORY ? faccessat(directory, name, R_OK | X_OK, 0) < 0 : fd < 0) &&
 	    fchmodat(directory, name, S_IRWXU, 0) == 0) {
 		closep(&fd);
 		fd = openat(directory, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -60,10 +61,13 @@ static int file_open(int directory, const char *name, bool is_copy, struct file 
 	if (!S_ISREG(status.st_mode))
 		return 0;
 	fd = open_entry(directory, name, O_RDONLY, is_copy);
-	data = fd < 0 || !status.st_size ? "" : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	data = fd < 0 || !status.st_size
+	               ? ""
+	               : mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (fd < 0 || data == MAP_FAILED)
 		return fd < 0 ? fd : last_error();
-	file->blob = (struct blob){S_IFREG | (status.st_mode & S_IXUSR ? 0755 : 0644), data, status.st_size};
+	file->blob = (struct blob){S_IFREG | (status.st_mode & S_IXUSR ? 0755 : 0644), data,
+	                           status.st_size};
 	return 0;
 }
 
@@ -100,12 +104,14 @@ static bool has_entry(int directory, const char *name)
 static int compare_directory(FILE *out, const char *prefix, struct views views, unsigned depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_TREE_DEPTH
-static int compare_entry(FILE *out, const char *prefix, const char *name, struct views views, unsigned depth)
+static int compare_entry(FILE *out, const char *prefix, const char *name, struct views views,
+                         unsigned depth)
 {
 	_cleanup_(file_clear) struct file old = {.directory = -EBADF}, new = {.directory = -EBADF};
 	_cleanup_free_ char *path = xformat("%s%s", prefix, name), *inner = xformat("%s/", path);
 	_cleanup_close_ int upper = -EBADF;
-	int r = file_open(views.lower, name, false, &old) ?: file_open(views.merged, name, true, &new);
+	int r = file_open(views.lower, name, false, &old)
+	                ?: file_open(views.merged, name, true, &new);
 
 	if (r >= 0 && new.directory >= 0)
 		r = upper = open_entry(views.upper, name, O_RDONLY | O_DIRECTORY, false);
@@ -115,7 +121,10 @@ static int compare_entry(FILE *out, const char *prefix, const char *name, struct
 	if (old.directory < 0)
 		patch_file(out, path, &old.blob, &new.blob);
 	r = old.directory < 0 && new.directory < 0
-	            ? 0 : compare_directory(out, inner, (struct views){old.directory, new.directory, upper}, depth + 1);
+	            ? 0
+	            : compare_directory(out, inner,
+	                                (struct views){old.directory, new.directory, upper},
+	                                depth + 1);
 	if (old.directory >= 0)
 		patch_file(out, path, &old.blob, &new.blob);
 	return r;

@@ -59,7 +59,8 @@ static void add_for_homes(spellings *list, const struct ruleset *ruleset, const 
 		size_t first = list->count;
 		bool wild = endswith(*home, "/*");
 
-		add_in_scope(list, ruleset, &scope, wild ? &(struct entry){text} : entry, kind, follow);
+		add_in_scope(list, ruleset, &scope, wild ? &(struct entry){text} : entry, kind,
+		             follow);
 		for (size_t i = first; i < list->count; i++)
 			list->items[i].entry = entry;
 		if (!wild && list->count == first + 1 && has_wildcard_for(homes, *home))
@@ -159,7 +160,8 @@ int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 	for (int kind = 0; kind < PATH_KINDS; kind++)
 		for_each(entry, &ruleset->policy->lists[kind])
 			add_spellings(&list, ruleset, entry, kind,
-			              kind >= PATH_READONLY ? for_restrictions : ruleset_trusts_link);
+			              kind >= PATH_READONLY ? for_restrictions
+			                                    : ruleset_trusts_link);
 	if (!ruleset->policy->limits_reading)
 		add_spellings(&list, ruleset, &everything, PATH_READ, NULL);
 

@@ -3,13 +3,27 @@
 #include "policy/ruleset.h"
 
 static const char *const wall_names[RULE_FIRST] = {
-	[WALL_UNLISTED] = "unlisted", [WALL_UNPLACED] = "unplaced", [WALL_SEALED] = "kernel-files",
-	[WALL_DEVICE] = "device",     [WALL_STREAM] = "stream",     [WALL_LINK] = "symlink",
-	[WALL_MOVE] = "move",         [WALL_MOUNT] = "mount",       [WALL_SOCKET] = "socket",
-	[WALL_LISTEN] = "listen",     [WALL_OUTSIDE] = "outside",   [WALL_KERNEL] = "kernel",
-	[WALL_TERMINAL] = "terminal", [WALL_QUOTA] = "quota",       [WALL_OWN] = "own",
-	[WALL_DISK] = "disk",         [WALL_ADDRESS] = "address",   [WALL_PROXY] = "proxy",
-	[WALL_ROOT] = "root", [WALL_EPHEMERAL] = "ephemeral", [WALL_LIMIT] = "limit",
+	[WALL_UNLISTED] = "unlisted",
+	[WALL_UNPLACED] = "unplaced",
+	[WALL_SEALED] = "kernel-files",
+	[WALL_DEVICE] = "device",
+	[WALL_STREAM] = "stream",
+	[WALL_LINK] = "symlink",
+	[WALL_MOVE] = "move",
+	[WALL_MOUNT] = "mount",
+	[WALL_SOCKET] = "socket",
+	[WALL_LISTEN] = "listen",
+	[WALL_OUTSIDE] = "outside",
+	[WALL_KERNEL] = "kernel",
+	[WALL_TERMINAL] = "terminal",
+	[WALL_QUOTA] = "quota",
+	[WALL_OWN] = "own",
+	[WALL_DISK] = "disk",
+	[WALL_ADDRESS] = "address",
+	[WALL_PROXY] = "proxy",
+	[WALL_ROOT] = "root",
+	[WALL_EPHEMERAL] = "ephemeral",
+	[WALL_LIMIT] = "limit",
 };
 
 void policy_protect_cordon(struct policy *policy)
@@ -64,7 +78,8 @@ const struct rule *ruleset_rule(const struct ruleset *ruleset, uint32_t rule)
 
 char *wall_name(uint32_t rule)
 {
-	return rule < RULE_FIRST && wall_names[rule] ? xformat("builtin:%s", wall_names[rule]) : NULL;
+	return rule < RULE_FIRST && wall_names[rule] ? xformat("builtin:%s", wall_names[rule])
+	                                             : NULL;
 }
 
 char *ruleset_rule_name(const struct ruleset *ruleset, uint32_t rule)

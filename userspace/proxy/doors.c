@@ -72,7 +72,8 @@ int doors_identify(const int *fds, size_t count, uid_t owner, struct door ret[DO
 
 		if (index < 0)
 			return index;
-		if (ret[index].port || fstat(fds[i], &status) < 0 || (owner && status.st_uid != owner))
+		if (ret[index].port || fstat(fds[i], &status) < 0 ||
+		    (owner && status.st_uid != owner))
 			return -EPERM;
 		ret[index] = door;
 	}

@@ -65,7 +65,8 @@ int proxy_replace(const struct proxy_options *options, struct proxy *proxy);
 void proxy_stop(struct proxy *proxy);
 void proxy_clear(struct proxy *proxy);
 
-/* Finds out from the kernel which door each socket is. All must be on loopback, and `owner`'s unless that is root.
+/* Finds out from the kernel which door each socket is. All must be on loopback, and `owner`'s
+ * unless that is root.
  */
 int doors_identify(const int *fds, size_t count, uid_t owner, struct door ret[DOORS]);
 

@@ -18,8 +18,10 @@ int desk_open(struct session *session)
 	int on = 1;
 
 	session->desk = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (session->desk < 0 || setsockopt(session->desk, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) < 0 ||
-	    bind(session->desk, (struct sockaddr *)&address, size) < 0 || listen(session->desk, SOMAXCONN) < 0)
+	if (session->desk < 0 ||
+	    setsockopt(session->desk, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) < 0 ||
+	    bind(session->desk, (struct sockaddr *)&address, size) < 0 ||
+	    listen(session->desk, SOMAXCONN) < 0)
 		return log_error(errno, "cannot listen at " DESK_PREFIX "%s: %m", id);
 	vec_push(&lists[PATH_SOCKET], {xformat(DESK_PREFIX "%s", id), {"builtin:why"}});
 	/* The rules in force will point into these lists, so a grant must not move them. */
@@ -37,21 +39,25 @@ static bool is_outside(const struct enclosures *enclosures)
 	if (sender_identify(enclosures, &theirs) < 0 || process_cgroup(self, &ours) < 0)
 		return false;
 	for (; !path_within(ours, theirs); replace(&theirs, path_parent(theirs)))
-		if (startswith(basename(theirs), "cordon-") && strlen(basename(theirs)) == strlen("cordon-") + ID_SIZE - 1)
+		if (startswith(basename(theirs), "cordon-") &&
+		    strlen(basename(theirs)) == strlen("cordon-") + ID_SIZE - 1)
 			return false;
 	return true;
 }
 
-static int add_entries(struct policy *policy, int list, const char *option, json_t *texts, char **words)
+static int add_entries(struct policy *policy, int list, const char *option, json_t *texts,
+                       char **words)
 {
 	_cleanup_free_ char *error = NULL;
 	json_t *text;
 	size_t i;
 
 	json_array_foreach(texts, i, text) {
-		if (policy_add(policy, list, json_string_value(text) ?: "", (struct origin){option}, &error) < 0)
+		if (policy_add(policy, list, json_string_value(text) ?: "", (struct origin){option},
+		               &error) < 0)
 			return log_error(EINVAL, "%s", error);
-		replace(words, xformat("%s%s%s %s", *words ?: "", *words ? " " : "", option, json_string_value(text)));
+		replace(words, xformat("%s%s%s %s", *words ?: "", *words ? " " : "", option,
+		                       json_string_value(text)));
 	}
 	return 0;
 }
@@ -83,7 +89,10 @@ static int widen(struct session *session, json_t *request, char **words)
 	}
 	ruleset_clear(&before);
 	r = tenancy_revise(&session->tenancy, &plan->ruleset);
-	return r ?: policy->lists[LIST_ALLOW].count > allows ? proxy_replace(&session->proxy_options, &session->proxy) : 0;
+	return r
+	               ?: policy->lists[LIST_ALLOW].count > allows
+	                  ? proxy_replace(&session->proxy_options, &session->proxy)
+	                  : 0;
 }
 
 static int grant(struct session *session, json_t *request, const struct enclosures *enclosures)
@@ -95,14 +104,18 @@ static int grant(struct session *session, json_t *request, const struct enclosur
 	int r;
 
 	if (!is_outside(enclosures))
-		return log_error(EPERM, "a sandbox is widened only from outside; ask its owner to run this");
+		return log_error(
+			EPERM, "a sandbox is widened only from outside; ask its owner to run this");
 	if (writes && policy_is_ephemeral(policy))
-		return log_error(EOPNOTSUPP, "an ephemeral run's writable places are fixed when it starts");
+		return log_error(EOPNOTSUPP,
+		                 "an ephemeral run's writable places are fixed when it starts");
 	if (session->tenancy.lease.served && session->tenancy.daemon < 0)
 		return control_no_daemon(-ECONNREFUSED);
 	if (policy->lists[LIST_ALLOW].count + allows > policy->lists[LIST_ALLOW].capacity ||
 	    policy->lists[PATH_WRITE].count + writes > policy->lists[PATH_WRITE].capacity)
-		return log_error(E2BIG, "more than %d entries have been granted, which is the limit", MAX_GRANTS);
+		return log_error(E2BIG,
+		                 "more than %d entries have been granted, which is the limit",
+		                 MAX_GRANTS);
 	r = widen(session, request, &words);
 	if (r >= 0)
 		tenancy_note(&session->tenancy, (struct event){.op = OP_GRANT, .detail = words});

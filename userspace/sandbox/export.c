@@ -11,15 +11,19 @@
 
 static int open_beneath(int directory, const char *path)
 {
-	struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
+	struct open_how how = {O_PATH | O_DIRECTORY | O_CLOEXEC,
+	                       .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
 
 	return (int)syscall(SYS_openat2, directory, *path ? path + 1 : ".", &how, sizeof(how));
 }
 
-/* `top` is the working directory, or an overlay inside it. git takes names from the top of the worktree. */
-static int write_overlay(FILE *out, const struct scope *scope, const struct overlay *overlay, const char *top)
+/* `top` is the working directory, or an overlay inside it. git takes names from the top of the
+ * worktree. */
+static int write_overlay(FILE *out, const struct scope *scope, const struct overlay *overlay,
+                         const char *top)
 {
-	const char *inside = path_within(top, overlay->path), *named = path_within(top, scope->root);
+	const char *inside = path_within(top, overlay->path),
+		   *named = path_within(top, scope->root);
 	_cleanup_close_ int lower = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC),
 			    merged = open_beneath(overlay->merged, inside),
 			    upper = open_beneath(overlay->upper, inside);
@@ -27,7 +31,9 @@ static int write_overlay(FILE *out, const struct scope *scope, const struct over
 
 	if (lower < 0)
 		return log_error(ENOENT, "the patch lacks %s, which cannot be opened", top);
-	return upper < 0 && merged >= 0 ? 0 : patch_tree(out, prefix, (struct views){lower, merged, upper});
+	return upper < 0 && merged >= 0
+	               ? 0
+	               : patch_tree(out, prefix, (struct views){lower, merged, upper});
 }
 
 /* Fails only if the file would not take it. */
@@ -45,8 +51,10 @@ static int write_patch(struct session *session, const char *path)
 		if (path_within(scope->directory, overlay->path))
 			holder = overlay;
 	for_each(overlay, &session->overlays.list)
-		if (overlay->merged >= 0 && (overlay == holder || path_within(overlay->path, scope->directory)))
-			write_overlay(out, scope, overlay, overlay == holder ? scope->directory : overlay->path);
+		if (overlay->merged >= 0 &&
+		    (overlay == holder || path_within(overlay->path, scope->directory)))
+			write_overlay(out, scope, overlay,
+			              overlay == holder ? scope->directory : overlay->path);
 	if (fflush(out) == 0 && !ferror(out))
 		return fclose(out) == 0 ? 0 : last_error();
 	fd = last_error();
@@ -60,16 +68,20 @@ static int write_patch(struct session *session, const char *path)
 static int export_as_user(void *context)
 {
 	struct session *session = context;
-	_cleanup_free_ char *path = path_absolute(session->plan->scope.directory, session->options->export_file);
+	_cleanup_free_ char *path =
+		path_absolute(session->plan->scope.directory, session->options->export_file);
 	const char *refuges[] = {"/var/tmp", session->plan->scope.home, "/tmp", "/dev/shm"};
 	int r = write_patch(session, path);
 
 	for (size_t i = 0; r < 0 && i < ELEMENTS(refuges); i++) {
-		_cleanup_free_ char *refuge = xformat("%s/cordon-%s.patch", refuges[i], session->tenancy.lease.id);
-		_cleanup_close_ int fresh = open(refuge, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+		_cleanup_free_ char *refuge =
+			xformat("%s/cordon-%s.patch", refuges[i], session->tenancy.lease.id);
+		_cleanup_close_ int fresh =
+			open(refuge, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 		if (fresh >= 0 && write_patch(session, refuge) >= 0) {
-			log_message(-r, "cannot write %s: %m; the changes are kept in %s", path, refuge);
+			log_message(-r, "cannot write %s: %m; the changes are kept in %s", path,
+			            refuge);
 			return 0;
 		}
 		if (fresh >= 0)
@@ -83,5 +95,6 @@ void export_changes(struct session *session)
 	int r = user_do(&session->plan->user, export_as_user, session);
 
 	if (r < 0)
-		log_message(-r, "cannot write %s, nor keep the changes anywhere else: %m", session->options->export_file);
+		log_message(-r, "cannot write %s, nor keep the changes anywhere else: %m",
+		            session->options->export_file);
 }

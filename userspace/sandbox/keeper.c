@@ -42,7 +42,8 @@ static void ask_all_to_end(const struct tenancy *tenancy)
 		_cleanup_close_ int process = process_open((pid_t)strtol(line, NULL, 10));
 		_cleanup_free_ char *cgroup = NULL;
 
-		if (process >= 0 && process_cgroup(process, &cgroup) >= 0 && path_within(cgroup, tenancy->lease.cgroup)) {
+		if (process >= 0 && process_cgroup(process, &cgroup) >= 0 &&
+		    path_within(cgroup, tenancy->lease.cgroup)) {
 			process_signal(process, SIGTERM);
 			process_signal(process, SIGCONT);
 		}
@@ -100,7 +101,8 @@ static _Noreturn void keep(struct session *session, int line, pid_t run)
 			keep_time(&keeper);
 		if (monotonic_now() >= keeper.next_weighing)
 			keep_size(&keeper);
-		/* `run` stops when the command does, but may not be there to see it go on and end. */
+		/* `run` stops when the command does, but may not be there to see it go on and end.
+		 */
 		if (watched[1].revents && getppid() == run)
 			kill(run, SIGCONT);
 		if (watched[1].revents)

@@ -38,8 +38,9 @@ static int launch(const struct command *command, int channel, pid_t parent)
 {
 	int r = fds_close_others(&channel, 1), word;
 
-	if (r < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !tell(channel, 0) || !hear(channel, &word) ||
-	    prepare(command, channel) < 0 || !tell(channel, mkdir(PROBE_PATH, 0700) < 0 ? last_error() : 0))
+	if (r < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !tell(channel, 0) ||
+	    !hear(channel, &word) || prepare(command, channel) < 0 ||
+	    !tell(channel, mkdir(PROBE_PATH, 0700) < 0 ? last_error() : 0))
 		return EXIT_CORDON;
 	/* A change of user clears the signal, so it comes after. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent || !hear(channel, &word))

@@ -25,8 +25,10 @@ struct launcher {
 /* Returns once it may be moved into the cgroup. */
 int launcher_fork(const struct command *command, struct launcher *ret);
 
-/* There it mounts the overlays, drops its privileges and enrols. Sets how its probe went, 0 or -errno. */
-int launcher_prepare(const struct launcher *launcher, const struct command *command, int *ret_probe);
+/* There it mounts the overlays, drops its privileges and enrols. Sets how its probe went, 0 or
+ * -errno. */
+int launcher_prepare(const struct launcher *launcher, const struct command *command,
+                     int *ret_probe);
 
 /* It becomes the command. */
 int launcher_go(struct launcher *launcher);

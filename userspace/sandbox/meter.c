@@ -8,12 +8,14 @@
 #include <sys/param.h>
 
 /* Before 6.11 a refused fork is counted where it was tried, and since then where the limit is. */
-static const char *const gauge_files[GAUGES] = {"memory.events", "pids.events", CGROUP_LEAF "/pids.events"};
+static const char *const gauge_files[GAUGES] = {"memory.events", "pids.events",
+                                                CGROUP_LEAF "/pids.events"};
 
 void meter_start(struct session *session)
 {
 	for (int i = 0; i < GAUGES; i++)
-		session->meter.gauges[i] = openat(session->tenancy.cgroup, gauge_files[i], O_RDONLY | O_CLOEXEC);
+		session->meter.gauges[i] =
+			openat(session->tenancy.cgroup, gauge_files[i], O_RDONLY | O_CLOEXEC);
 	session->meter.started = monotonic_now();
 }
 
@@ -26,8 +28,10 @@ void meter_clear(struct meter *meter)
 static void bite(struct session *session, const char *limit)
 {
 	session->meter.bitten = true;
-	tenancy_note(&session->tenancy,
-	             (struct event){.op = OP_LIMIT, .verdict = VERDICT_DENY, .rule = WALL_LIMIT, .detail = limit});
+	tenancy_note(&session->tenancy, (struct event){.op = OP_LIMIT,
+	                                               .verdict = VERDICT_DENY,
+	                                               .rule = WALL_LIMIT,
+	                                               .detail = limit});
 }
 
 /* Reading through this very descriptor is what ends its wake-up. */
@@ -42,7 +46,8 @@ void meter_read(struct session *session)
 {
 	struct meter *meter = &session->meter;
 	uint64_t kills = read_gauge(meter->gauges[0], "oom_kill ");
-	uint64_t at_limit = read_gauge(meter->gauges[1], "max "), at_leaf = read_gauge(meter->gauges[2], "max ");
+	uint64_t at_limit = read_gauge(meter->gauges[1], "max "),
+		 at_leaf = read_gauge(meter->gauges[2], "max ");
 	uint8_t alarm;
 
 	for (; meter->kills < kills; meter->kills++)
@@ -66,7 +71,8 @@ void meter_finish(struct session *session)
 	if (!(session->meter.alarms & ALARM_SIZE) && overlays_are_too_large(&session->overlays))
 		bite(session, "size");
 	if (session->meter.bitten)
-		session->summary.usage = (struct usage){monotonic_now() - session->meter.started,
-		                                        cgroup_number(cgroup, "cpu.stat", "usage_usec ") / 1000,
-		                                        cgroup_number(cgroup, "memory.peak", "")};
+		session->summary.usage =
+			(struct usage){monotonic_now() - session->meter.started,
+		                       cgroup_number(cgroup, "cpu.stat", "usage_usec ") / 1000,
+		                       cgroup_number(cgroup, "memory.peak", "")};
 }

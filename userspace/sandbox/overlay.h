@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * An ephemeral run sees each writable place through an overlay, in a mount namespace of its own. These
- * functions log their own failures.
+ * An ephemeral run sees each writable place through an overlay, in a mount namespace of its own.
+ * These functions log their own failures.
  */
 #pragma once
 

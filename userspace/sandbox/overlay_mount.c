@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The launcher's part. It is in the sandbox's cgroup, so the kernel takes these mounts for the sandbox's own. */
+/* The launcher's part. It is in the sandbox's cgroup, so the kernel takes these mounts for the
+ * sandbox's own. */
 
 #include "sandbox/overlay.h"
 
@@ -16,7 +17,8 @@
 /* Root needs none, and in one its files would seem to be nobody's. */
 static int enter_namespaces(void)
 {
-	_cleanup_free_ char *uids = xformat("%1$u %1$u 1", geteuid()), *gids = xformat("%1$u %1$u 1", getegid());
+	_cleanup_free_ char *uids = xformat("%1$u %1$u 1", geteuid()),
+			    *gids = xformat("%1$u %1$u 1", getegid());
 	bool as_user = geteuid();
 	int r = unshare(CLONE_NEWNS | (as_user ? CLONE_NEWUSER : 0)) < 0 ? last_error() : 0;
 
@@ -26,7 +28,8 @@ static int enter_namespaces(void)
 	if (!r && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
 		r = last_error();
 	return r < 0 ? log_error(r, "cannot make the namespaces of an ephemeral run: %m%s",
-	                         as_user ? "; this host may forbid them to users, so try sudo" : "") : 0;
+	                         as_user ? "; this host may forbid them to users, so try sudo" : "")
+	             : 0;
 }
 
 static int open_path(int base, const char *path)
@@ -40,7 +43,8 @@ static int open_layers(const struct overlays *overlays)
 	_cleanup_free_ char *options = xformat("mode=700,size=%" PRIu64, overlays->size);
 	int fd = -1;
 
-	if (overlays->on_disk || mount("cordon", RUNTIME_DIRECTORY, "tmpfs", MS_NOSUID | MS_NODEV, options) == 0)
+	if (overlays->on_disk ||
+	    mount("cordon", RUNTIME_DIRECTORY, "tmpfs", MS_NOSUID | MS_NODEV, options) == 0)
 		fd = open_path(AT_FDCWD, overlays->on_disk ?: RUNTIME_DIRECTORY);
 	return fd < 0 ? log_error(errno, "cannot make room for the run's changes: %m") : fd;
 }
@@ -50,7 +54,8 @@ static int make_upper(int layers, int index, int lower)
 	_cleanup_free_ char *upper = xformat("%d", index), *work = xformat("%d.work", index);
 	struct stat status;
 
-	if (fstat(lower, &status) < 0 || mkdirat(layers, upper, 0700) < 0 || mkdirat(layers, work, 0700) < 0)
+	if (fstat(lower, &status) < 0 || mkdirat(layers, upper, 0700) < 0 ||
+	    mkdirat(layers, work, 0700) < 0)
 		return last_error();
 	/* A user cannot give it away, and the policy still decides what may be written. */
 	if ((!geteuid() && fchownat(layers, upper, status.st_uid, status.st_gid, 0) < 0) ||
@@ -75,24 +80,31 @@ static int cover(const struct overlays *overlays, struct overlay *overlay, int l
 {
 	int index = (int)(overlay - overlays->list.items), error;
 	_cleanup_free_ char *source = xformat("/proc/self/fd/%d", lower);
-	_cleanup_free_ char *options = xformat("lowerdir=%s,upperdir=/proc/self/fd/%d/%d,workdir=/proc/self/fd/%d/%d.work,%s",
-	                                       source, layers, index, layers, index,
-	                                       geteuid() ? "userxattr" : "redirect_dir=off,metacopy=off,index=off");
+	_cleanup_free_ char *options = xformat(
+		"lowerdir=%s,upperdir=/proc/self/fd/%d/%d,workdir=/proc/self/fd/%d/%d.work,%s",
+		source, layers, index, layers, index,
+		geteuid() ? "userxattr" : "redirect_dir=off,metacopy=off,index=off");
 
 	make_mount_point(overlay->path);
 	overlay->upper = make_upper(layers, index, lower);
-	if (overlay->upper >= 0 && mount("cordon", overlay->path, "overlay", MS_NOSUID, options) == 0) {
+	if (overlay->upper >= 0 &&
+	    mount("cordon", overlay->path, "overlay", MS_NOSUID, options) == 0) {
 		overlay->merged = open_path(AT_FDCWD, overlay->path);
-		return overlay->merged < 0 ? log_error(errno, "cannot open %s: %m", overlay->path) : 0;
+		return overlay->merged < 0 ? log_error(errno, "cannot open %s: %m", overlay->path)
+		                           : 0;
 	}
 	error = overlay->upper < 0 ? -overlay->upper : errno;
 	replace(&options, xformat("size=%" PRIu64, overlays->size));
 	/* The kernel refuses every write to what is shown as it is. */
-	if ((overlay->covering == COVER_MOUNT && mount(source, overlay->path, NULL, MS_BIND | MS_REC, NULL) == 0) ||
-	    (overlay->covering == COVER_SCRATCH && mount("cordon", overlay->path, "tmpfs", MS_NOSUID | MS_NODEV, options) == 0))
+	if ((overlay->covering == COVER_MOUNT &&
+	     mount(source, overlay->path, NULL, MS_BIND | MS_REC, NULL) == 0) ||
+	    (overlay->covering == COVER_SCRATCH &&
+	     mount("cordon", overlay->path, "tmpfs", MS_NOSUID | MS_NODEV, options) == 0))
 		return 0;
 	return log_error(error, "cannot put an overlay on %s: %m%s", overlay->path,
-	                 geteuid() && error == EINVAL ? "; without root, nothing may be mounted beneath it" : "");
+	                 geteuid() && error == EINVAL
+	                         ? "; without root, nothing may be mounted beneath it"
+	                         : "");
 }
 
 static int cover_all(struct overlays *overlays, int channel)
@@ -102,7 +114,8 @@ static int cover_all(struct overlays *overlays, int channel)
 	_cleanup_close_ int layers = -EBADF;
 	int r = 0;
 
-	/* All first, for each overlay hides what is beneath it. Those that a user cannot reach stay hidden. */
+	/* All first, for each overlay hides what is beneath it. Those that a user cannot reach stay
+	 * hidden. */
 	for (size_t i = 0; i < overlays->list.count; i++)
 		lowers[i] = open_path(AT_FDCWD, overlays->list.items[i].path);
 	layers = open_layers(overlays);
@@ -114,7 +127,8 @@ static int cover_all(struct overlays *overlays, int channel)
 		if (lowers[i] >= 0)
 			r = cover(overlays, overlay, layers, lowers[i]);
 		if (!r && overlay->merged >= 0)
-			r = message_send(channel, &i, sizeof(i), (int[]){overlay->upper, overlay->merged}, 2, 0);
+			r = message_send(channel, &i, sizeof(i),
+			                 (int[]){overlay->upper, overlay->merged}, 2, 0);
 		closep(&lowers[i]);
 	}
 	name = xformat("/proc/self/fd/%d", layers);
@@ -138,7 +152,8 @@ int overlays_receive(struct overlays *overlays, int channel)
 		_cleanup_(enclosures_clear) struct enclosures enclosures = {};
 		int index;
 
-		if (message_receive(channel, &index, sizeof(index), &enclosures, 0) != sizeof(index) ||
+		if (message_receive(channel, &index, sizeof(index), &enclosures, 0) !=
+		            sizeof(index) ||
 		    index >= (int)overlays->list.count || enclosures.count != (index < 0 ? 1 : 2))
 			return -ECHILD;
 		if (index < 0) {

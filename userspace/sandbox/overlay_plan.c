@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Which places get an overlay, and where their changes are kept. Nothing here depends on their size. */
+/* Which places get an overlay, and where their changes are kept. Nothing here depends on their
+ * size. */
 
 #include "sandbox/overlay.h"
 
@@ -22,7 +23,8 @@ static const struct overlay *outer_of(const struct overlays *overlays, const cha
 	const struct overlay *found = NULL;
 
 	for_each(overlay, &overlays->list)
-		if (path_within(path, overlay->path) && (!found || path_within(overlay->path, found->path)))
+		if (path_within(path, overlay->path) &&
+		    (!found || path_within(overlay->path, found->path)))
 			found = overlay;
 	return found;
 }
@@ -35,19 +37,24 @@ static int compare_overlays(const void *first, const void *second)
 }
 
 /* A file, or what does not exist yet, is covered by way of the nearest directory. */
-static int add_place(struct plan *plan, const struct entry *entry, enum covering covering, struct overlays *all)
+static int add_place(struct plan *plan, const struct entry *entry, enum covering covering,
+                     struct overlays *all)
 {
-	_cleanup_free_ char *path = plan_place(plan, entry), *origin = origin_format(&entry->origin);
+	_cleanup_free_ char *path = plan_place(plan, entry),
+			    *origin = origin_format(&entry->origin);
 	struct stat status = {};
 
-	if (!path || (lstat(path, &status) < 0 && covering == COVER_SCRATCH) || S_ISCHR(status.st_mode))
+	if (!path || (lstat(path, &status) < 0 && covering == COVER_SCRATCH) ||
+	    S_ISCHR(status.st_mode))
 		return 0;
 	while (!S_ISDIR(status.st_mode) && !streq(path, "/")) {
 		replace(&path, path_parent(path));
 		lstat(path, &status);
 	}
 	if (streq(path, "/"))
-		return log_error(EINVAL, "%s: an ephemeral run cannot cover all of /, as '%s' needs; name directories that exist",
+		return log_error(EINVAL,
+		                 "%s: an ephemeral run cannot cover all of /, as '%s' needs; name "
+		                 "directories that exist",
 		                 origin, entry->text);
 	if (!streq(path, "/dev") && !path_within(path, "/proc") && !path_within(path, "/sys"))
 		vec_push(&all->list, {TAKE_PTR(path), covering, -EBADF, -EBADF});
@@ -60,7 +67,9 @@ static void merge(struct overlays *all, struct overlays *out)
 	vec_sort(&all->list, compare_overlays);
 	for_each(overlay, &all->list) {
 		const struct overlay *outer = outer_of(out, overlay->path);
-		bool needed = overlay->covering == COVER_MOUNT ? !!outer : !outer || outer->covering != COVER_PLACE;
+		bool needed = overlay->covering == COVER_MOUNT
+		                      ? !!outer
+		                      : !outer || outer->covering != COVER_PLACE;
 
 		if (needed && !(outer && streq(outer->path, overlay->path)))
 			vec_push(&out->list, *overlay);
@@ -70,7 +79,8 @@ static void merge(struct overlays *all, struct overlays *out)
 	free(all->list.items);
 }
 
-/* overlayfs notes a directory that was removed and made again in an attribute. tmpfs takes a user's from 6.6. */
+/* overlayfs notes a directory that was removed and made again in an attribute. tmpfs takes a user's
+ * from 6.6. */
 static bool memory_will_do(void)
 {
 	_cleanup_close_ int fd = memfd_create("cordon", MFD_CLOEXEC);
@@ -90,14 +100,17 @@ static int find_disk(const struct plan *plan, const char *id, struct overlays *o
 		if (mkdir(path, 0700) < 0)
 			continue;
 		if (setxattr(path, PROBE_XATTR, "", 0, 0) == 0 && statfs(path, &filesystem) == 0 &&
-		    filesystem.f_type != OVERLAYFS_SUPER_MAGIC && filesystem.f_type != NFS_SUPER_MAGIC) {
+		    filesystem.f_type != OVERLAYFS_SUPER_MAGIC &&
+		    filesystem.f_type != NFS_SUPER_MAGIC) {
 			overlays->on_disk = TAKE_PTR(path);
 			return 0;
 		}
 		rmdir(path);
 	}
-	return log_error(EOPNOTSUPP, "before Linux 6.6, an ephemeral run without root keeps its changes in /var/tmp or "
-	                             "the home, and neither is on a local file system with extended attributes");
+	return log_error(
+		EOPNOTSUPP,
+		"before Linux 6.6, an ephemeral run without root keeps its changes in /var/tmp or "
+		"the home, and neither is on a local file system with extended attributes");
 }
 
 int overlays_plan(struct plan *plan, const char *id, struct overlays *ret)
@@ -107,7 +120,8 @@ int overlays_plan(struct plan *plan, const char *id, struct overlays *ret)
 	int r = 0;
 
 	*ret = (struct overlays){.directory = plan->scope.directory,
-	                         .size = (policy_limits(&plan->policy).memory ?: host_memory()) / 2};
+	                         .size = (policy_limits(&plan->policy).memory ?: host_memory()) /
+	                                 2};
 	for_each(entry, &plan->policy.lists[PATH_WRITE])
 		r = r ?: add_place(plan, entry, COVER_PLACE, &all);
 	for_each(entry, &plan->policy.lists[PATH_SCRATCH])
@@ -126,8 +140,10 @@ static uint64_t disk_usage(char *path)
 	uint64_t total = 0;
 
 	while (tree && (entry = fts_read(tree))) {
-		/* What cannot be looked into may hold anything. overlayfs's own work directory is shut. */
-		if (entry->fts_info == FTS_D && entry->fts_level > 2 && (entry->fts_statp->st_mode & 0500) != 0500)
+		/* What cannot be looked into may hold anything. overlayfs's own work directory is
+		 * shut. */
+		if (entry->fts_info == FTS_D && entry->fts_level > 2 &&
+		    (entry->fts_statp->st_mode & 0500) != 0500)
 			directory_unlock(entry->fts_accpath, entry->fts_statp->st_mode);
 		if (entry->fts_info != FTS_DP && entry->fts_info != FTS_NS)
 			total += (uint64_t)(entry->fts_statp->st_blocks ?: 1) * 512;

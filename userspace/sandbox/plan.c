@@ -3,9 +3,9 @@
 #include "sandbox/plan.h"
 
 #include "base/file.h"
+#include "lease/lease.h"
 #include "policy/attach.h"
 #include "policy/pattern.h"
-#include "lease/lease.h"
 #include "sandbox/registries.h"
 
 int plan_attach(struct plan *plan)
@@ -17,7 +17,8 @@ int plan_attach(struct plan *plan)
 		log_plain(error);
 		return r;
 	}
-	plan->scope = (struct scope){xstrdup("/"), xstrdup(getenv("HOME") ?: "/"), xstrdup("/"), .homes = &plan->homes};
+	plan->scope = (struct scope){xstrdup("/"), xstrdup(getenv("HOME") ?: "/"), xstrdup("/"),
+	                             .homes = &plan->homes};
 	if (!policy_guards(&plan->policy))
 		policy_protect_cordon(&plan->policy);
 	return 0;
@@ -79,7 +80,9 @@ int plan_check(const struct plan *plan)
 		log_plain(error);
 	for_each(entry, &plan->policy.lists[PATH_SCRATCH]) {
 		if (!r && strpbrk(entry->text, "*?")) {
-			r = fail_at(&error, &entry->origin, "scratch takes directories, not wildcards; spell out '%s'", entry->text);
+			r = fail_at(&error, &entry->origin,
+			            "scratch takes directories, not wildcards; spell out '%s'",
+			            entry->text);
 			log_plain(error);
 		}
 	}

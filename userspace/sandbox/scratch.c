@@ -18,7 +18,8 @@ static bool is_leftover(const struct session *session, const FTSENT *entry)
 	if (lgetxattr(entry->fts_accpath, question, NULL, 0) >= 0 || errno != MADE_ERRNO)
 		return false;
 	/* It may have been saved under a name that the policy lets last. */
-	return tables_walk(&session->plan->ruleset.tables, entry->fts_path, S_ISDIR(entry->fts_statp->st_mode), &cursor) &&
+	return tables_walk(&session->plan->ruleset.tables, entry->fts_path,
+	                   S_ISDIR(entry->fts_statp->st_mode), &cursor) &&
 	       !cursor.rule[PATH_WRITE];
 }
 

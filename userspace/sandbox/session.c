@@ -45,11 +45,13 @@ static int check_options(const struct plan *plan, const struct run_options *opti
 	if (geteuid() && plan->user.uid != geteuid())
 		return log_error(EPERM, "only root can run a command as another user");
 	if (options->export_file && !policy_is_ephemeral(&plan->policy))
-		return log_error(EINVAL, "--export writes what an ephemeral run changed; add --ephemeral");
+		return log_error(EINVAL,
+		                 "--export writes what an ephemeral run changed; add --ephemeral");
 	return 0;
 }
 
-/* A sandbox may write to its own temporary directory alone, so one inside it gets a part of that. */
+/* A sandbox may write to its own temporary directory alone, so one inside it gets a part of that.
+ */
 static void place_tmpdir(struct lease *lease)
 {
 	const char *outer = getenv("TMPDIR");
@@ -61,7 +63,8 @@ static void place_tmpdir(struct lease *lease)
 
 static int make_tmpdir(const char *path, const struct user *user)
 {
-	if (mkdir(path, 0700) < 0 || chmod(path, 0700) < 0 || (!geteuid() && lchown(path, user->uid, user->gid) < 0))
+	if (mkdir(path, 0700) < 0 || chmod(path, 0700) < 0 ||
+	    (!geteuid() && lchown(path, user->uid, user->gid) < 0))
 		return log_error(errno, "cannot make %s: %m", path);
 	return 0;
 }
@@ -76,7 +79,8 @@ static int prepare_rules(struct session *session)
 	plan_add_tmpdir(plan, lease->tmpdir);
 	if (session->options->audit_file) {
 		path = path_absolute(plan->scope.directory, session->options->audit_file);
-		/* A rule on /dev/stderr would follow the link, and lock the command's own stream. */
+		/* A rule on /dev/stderr would follow the link, and lock the command's own stream.
+		 */
 		if (!audit_file_is_descriptor(path))
 			policy_add_builtin(&plan->policy, PATH_PROTECT, path, "builtin:audit-file");
 	}
@@ -89,7 +93,8 @@ static int prepare_rules(struct session *session)
 		return log_error(r, "%s", error);
 	if (!path)
 		return 0;
-	session->trail = (struct trail){log_file_deliver, &session->audit_file, lease->id, policy_name(&plan->policy)};
+	session->trail = (struct trail){log_file_deliver, &session->audit_file, lease->id,
+	                                policy_name(&plan->policy)};
 	session->audit_file.fd = audit_file_open(plan, path);
 	return session->audit_file.fd < 0 ? session->audit_file.fd : 0;
 }
@@ -212,8 +217,8 @@ int session_run(struct plan *plan, const struct run_options *options)
 	}
 	place_tmpdir(&session.tenancy.lease);
 	environment_build(plan, &session.tenancy.lease, &environment);
-	if (prepare_rules(&session) < 0 ||
-	    credentials_prepare(plan, session.tenancy.lease.tmpdir, &environment, &session.vault) < 0)
+	if (prepare_rules(&session) < 0 || credentials_prepare(plan, session.tenancy.lease.tmpdir,
+	                                                       &environment, &session.vault) < 0)
 		return EXIT_CORDON;
 	command.environment = environment.items;
 	session.proxy_options.vault = session.vault;

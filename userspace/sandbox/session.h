@@ -59,7 +59,8 @@ struct session {
 	int keeper_line; /* closed when this process dies. Alarms come over it */
 };
 
-/* Ends all in the sandbox, clears up after it, and logs the last events. A negative status is unknown. */
+/* Ends all in the sandbox, clears up after it, and logs the last events. A negative status is
+ * unknown. */
 void session_finish(struct session *session, int status);
 
 /* supervise.c: stands in for the command until it ends. Returns its status. */
@@ -87,7 +88,8 @@ void scratch_clear(struct session *session);
 /* environment.c: NULL-terminated. */
 void environment_build(const struct plan *plan, const struct lease *lease, strings *out);
 
-/* audit_file.c. `path` is absolute, and is not followed through a link that a sandbox could have made. */
+/* audit_file.c. `path` is absolute, and is not followed through a link that a sandbox could have
+ * made. */
 
 /* Opens it for appending, and returns the descriptor. */
 int audit_file_open(struct plan *plan, const char *path);

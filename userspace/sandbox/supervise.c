@@ -62,7 +62,8 @@ enum {
 /* What the command leaves behind gets the rest of the grace. The keeper ends that. */
 static void await_grace(struct session *session)
 {
-	while (cgroup_is_populated(session->tenancy.cgroup) && poll(&(struct pollfd){session->keeper_line}, 1, 20) <= 0)
+	while (cgroup_is_populated(session->tenancy.cgroup) &&
+	       poll(&(struct pollfd){session->keeper_line}, 1, 20) <= 0)
 		tenancy_drain(&session->tenancy);
 }
 
@@ -95,7 +96,8 @@ int supervise(struct session *session, int signals)
 		if (watched[WATCH_KEEPER].revents & POLLHUP) {
 			watched[WATCH_KEEPER].fd = -1;
 			if (policy_limits(&session->plan->policy).milliseconds) {
-				log_notice("the keeper of the time limit has died, so the sandbox ends");
+				log_notice("the keeper of the time limit has died, so the sandbox "
+				           "ends");
 				tenancy_kill(&session->tenancy);
 			}
 		}

@@ -15,7 +15,8 @@ static int reach_daemon(struct tenancy *tenancy)
 
 	if (fd < 0)
 		return fd;
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_SECONDS}, sizeof(struct timeval));
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_SECONDS},
+	           sizeof(struct timeval));
 	tenancy->daemon = fd;
 	return 0;
 }
@@ -75,16 +76,22 @@ int tenancy_reserve(struct tenancy *tenancy, const struct user *user)
 	return 0;
 }
 
-static int start_here(struct tenancy *tenancy, struct request *request, const struct ruleset *ruleset,
-                      const struct enclosures *doors, int launcher)
+static int start_here(struct tenancy *tenancy, struct request *request,
+                      const struct ruleset *ruleset, const struct enclosures *doors, int launcher)
 {
 	_cleanup_(legend_clear) struct legend legend = {};
 	_cleanup_free_ char *origin = NULL;
 	struct order order = {
 		{request->mode, request->listen, .ephemeral = request->ephemeral},
-		request->limits, &ruleset->tables, &legend, launcher, .max_owned = MAX_OWNED, .trusted = true,
+		request->limits,
+		&ruleset->tables,
+		&legend,
+		launcher,
+		.max_owned = MAX_OWNED,
+		.trusted = true,
 	};
-	int r = process_cgroup(launcher, &origin) ?: doors_identify(doors->fds, doors->count, 0, order.terms.doors);
+	int r = process_cgroup(launcher, &origin)
+	                ?: doors_identify(doors->fds, doors->count, 0, order.terms.doors);
 
 	if (r < 0)
 		return log_error(r, "cannot look at the launcher and the proxy: %m");
@@ -98,12 +105,14 @@ static int start_here(struct tenancy *tenancy, struct request *request, const st
 	return tap_open(&tenancy->kernel, tenancy->lease.slot, &tenancy->tap);
 }
 
-static int start_there(struct tenancy *tenancy, struct request *request, const struct ruleset *ruleset,
-                       const struct enclosures *doors, int launcher)
+static int start_there(struct tenancy *tenancy, struct request *request,
+                       const struct ruleset *ruleset, const struct enclosures *doors, int launcher)
 {
 	_cleanup_close_ int dossier = dossier_pack(ruleset, request);
 	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
-	int fds[MAX_MESSAGE_FDS] = {dossier, launcher, tenancy->proxy->reports, tenancy->proxy->standins}, r;
+	int fds[MAX_MESSAGE_FDS] = {dossier, launcher, tenancy->proxy->reports,
+	                            tenancy->proxy->standins},
+	    r;
 
 	if (dossier < 0)
 		return log_error(dossier, "cannot hand the policy to the daemon: %m");
@@ -117,17 +126,21 @@ static int start_there(struct tenancy *tenancy, struct request *request, const s
 	return 0;
 }
 
-int tenancy_start(struct tenancy *tenancy, const struct plan *plan, const struct enclosures *doors, int launcher)
+int tenancy_start(struct tenancy *tenancy, const struct plan *plan, const struct enclosures *doors,
+                  int launcher)
 {
 	const struct policy *policy = &plan->policy;
 	struct request request = {
 		.verb = VERB_START,
-		.mode = policy_audits(policy) ? MODE_AUDIT : policy->learns ? MODE_LEARN : MODE_ENFORCE,
+		.mode = policy_audits(policy) ? MODE_AUDIT
+	                : policy->learns      ? MODE_LEARN
+	                                      : MODE_ENFORCE,
 		.listen = policy_listen(policy),
 		.ephemeral = policy_is_ephemeral(policy),
 		.limits = policy_limits(policy),
 	};
-	int r = (tenancy->lease.served ? start_there : start_here)(tenancy, &request, &plan->ruleset, doors, launcher);
+	int r = (tenancy->lease.served ? start_there : start_here)(tenancy, &request,
+	                                                           &plan->ruleset, doors, launcher);
 
 	if (r < 0)
 		return r;
@@ -154,7 +167,8 @@ int tenancy_revise(struct tenancy *tenancy, const struct ruleset *ruleset)
 
 int tenancy_watch(const struct tenancy *tenancy, struct pollfd ret[TENANCY_FDS])
 {
-	ret[0] = (struct pollfd){tenancy->lease.served ? tenancy->daemon : tenancy->tap.reader.fd, POLLIN};
+	ret[0] = (struct pollfd){tenancy->lease.served ? tenancy->daemon : tenancy->tap.reader.fd,
+	                         POLLIN};
 	ret[1] = (struct pollfd){tenancy->tap.reports, POLLIN};
 	return tenancy->lease.served && tenancy->daemon < 0 ? RETRY_MS : -1;
 }
@@ -166,8 +180,8 @@ static void resume(struct tenancy *tenancy)
 	struct request request = {.verb = VERB_RESUME};
 
 	stpcpy(request.id, tenancy->lease.id);
-	if (reach_daemon(tenancy) < 0 || exchange(tenancy, &request, fds, ELEMENTS(fds), &reply) < 0 ||
-	    reply.notice.error)
+	if (reach_daemon(tenancy) < 0 ||
+	    exchange(tenancy, &request, fds, ELEMENTS(fds), &reply) < 0 || reply.notice.error)
 		closep(&tenancy->daemon);
 }
 
@@ -199,7 +213,8 @@ bool tenancy_drain(struct tenancy *tenancy)
 
 void tenancy_note(struct tenancy *tenancy, struct event event)
 {
-	struct request request = {.verb = VERB_NOTE, .op = event.op, .status = (int32_t)event.actor.pid};
+	struct request request = {
+		.verb = VERB_NOTE, .op = event.op, .status = (int32_t)event.actor.pid};
 
 	witness_note(tenancy->witness, event);
 	snprintf(request.path, sizeof(request.path), "%s", event.path ?: "");
@@ -214,7 +229,8 @@ void tenancy_inherit(struct tenancy *tenancy)
 		return;
 	tenancy->kernel = (struct kernel)KERNEL_CLOSED;
 	tenancy->tap = (struct tap)TAP_NONE;
-	if (kernel_peek(&tenancy->kernel) >= 0 && tap_open(&tenancy->kernel, tenancy->lease.slot, &tenancy->tap) >= 0)
+	if (kernel_peek(&tenancy->kernel) >= 0 &&
+	    tap_open(&tenancy->kernel, tenancy->lease.slot, &tenancy->tap) >= 0)
 		tenancy->tap.reports = tenancy->proxy->reports;
 }
 
@@ -222,7 +238,9 @@ int tenancy_kill(const struct tenancy *tenancy)
 {
 	int r = tenancy->cgroup < 0 ? 0 : cgroup_empty(tenancy->cgroup, tenancy->killer);
 
-	return r < 0 ? log_error(r, "cannot end all of sandbox %s, which stays confined: %m", tenancy->lease.id) : 0;
+	return r < 0 ? log_error(r, "cannot end all of sandbox %s, which stays confined: %m",
+	                         tenancy->lease.id)
+	             : 0;
 }
 
 void tenancy_finish(struct tenancy *tenancy, int status)
@@ -235,10 +253,13 @@ void tenancy_finish(struct tenancy *tenancy, int status)
 	/* This may be the first sign that the daemon was restarted. */
 	if (tenancy->lease.served && tenancy->daemon < 0)
 		resume(tenancy);
-	if (tenancy->lease.served && (tenancy->daemon < 0 || exchange(tenancy, &request, NULL, 0, &reply) < 0))
-		log_notice("the daemon is away, so the last events are missing here; it logs them when it is back");
+	if (tenancy->lease.served &&
+	    (tenancy->daemon < 0 || exchange(tenancy, &request, NULL, 0, &reply) < 0))
+		log_notice("the daemon is away, so the last events are missing here; it logs them "
+		           "when it is back");
 	else if (reply.notice.count)
-		witness_note(tenancy->witness, (struct event){.op = OP_LOST, .count = reply.notice.count});
+		witness_note(tenancy->witness,
+		             (struct event){.op = OP_LOST, .count = reply.notice.count});
 	witness_note(tenancy->witness, (struct event){.op = OP_EXIT, .status = status});
 }
 

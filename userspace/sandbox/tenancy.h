@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * `run`'s hold on its lease: through the daemon if there is one, and else, for root, in this process.
- * These functions log their own failures.
+ * `run`'s hold on its lease: through the daemon if there is one, and else, for root, in this
+ * process. These functions log their own failures.
  */
 #pragma once
 
@@ -21,18 +21,22 @@ struct tenancy {
 	struct tap tap;
 };
 
-#define TENANCY_NONE .lock = -EBADF, .cgroup = -EBADF, .killer = -EBADF, .daemon = -EBADF, .kernel = KERNEL_CLOSED, .tap = TAP_NONE
+#define TENANCY_NONE                                                                               \
+	.lock = -EBADF, .cgroup = -EBADF, .killer = -EBADF, .daemon = -EBADF,                      \
+	.kernel = KERNEL_CLOSED, .tap = TAP_NONE
 
 /* Gets an id. */
 int tenancy_reserve(struct tenancy *tenancy, const struct user *user);
 
 /* Puts the policy in force, and has the launcher moved in. */
-int tenancy_start(struct tenancy *tenancy, const struct plan *plan, const struct enclosures *doors, int launcher);
+int tenancy_start(struct tenancy *tenancy, const struct plan *plan, const struct enclosures *doors,
+                  int launcher);
 
 /* Puts other rules in force. */
 int tenancy_revise(struct tenancy *tenancy, const struct ruleset *ruleset);
 
-/* What to wait on before the next tenancy_drain(). Returns how long to wait at most, as for poll(). */
+/* What to wait on before the next tenancy_drain(). Returns how long to wait at most, as for poll().
+ */
 #define TENANCY_FDS 2
 int tenancy_watch(const struct tenancy *tenancy, struct pollfd ret[TENANCY_FDS]);
 
