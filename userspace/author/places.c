@@ -173,7 +173,7 @@ static char *place_for(struct places *places, const struct need *need, const str
 		return TAKE_PTR(wider);
 	/* A plain file holds nothing, and the survey had no objection to it. */
 	if ((status && S_ISREG(status->st_mode) && !strpbrk(pattern, "*?")) ||
-	    is_grantable(places, pattern))
+	    is_grantable(places, pattern) || survey_may_list(&places->survey, pattern))
 		return TAKE_PTR(pattern);
 	leave_out(
 		places, need,

@@ -155,10 +155,22 @@ bool survey_holds_danger(const struct survey *survey, const char *pattern)
 	return false;
 }
 
+bool survey_may_list(const struct survey *survey, const char *pattern)
+{
+	static const char *const private[] = {"~", "/home", "/root"};
+	_cleanup_(strings_clear) strings homes = {};
+
+	for (size_t i = 0; i < ELEMENTS(private); i++)
+		pattern_spell(private[i], survey -> run -> scope, &homes);
+	for_each(home, &homes)
+		if (pattern_overlaps(*home, pattern))
+			return false;
+	return survey->access == ACCESS_READ;
+}
+
 bool survey_is_whole(const struct survey *survey, const char *pattern)
 {
-	static const char *const programs[] = {"/var/lib", "/var/cache", "/var/log", "/opt",
-	                                       "/tmp",     "/var/tmp",   "/dev/shm"};
+	static const char *const programs[] = {"/var/lib", "/var/cache", "/var/log"};
 	_cleanup_free_ char *parent = path_parent(pattern);
 	_cleanup_free_ char *entry = pattern_abbreviate(pattern, survey->run->scope);
 
@@ -168,6 +180,8 @@ bool survey_is_whole(const struct survey *survey, const char *pattern)
 	for (size_t i = 0; i < ELEMENTS(system_folders); i++)
 		if (streq(pattern, system_folders[i]))
 			return true;
+	if (survey->access == ACCESS_READ && streq(parent, "/opt"))
+		return true;
 	return startswith(entry, "~/.") || survey_is_project(survey, parent);
 }
 

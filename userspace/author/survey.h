@@ -27,6 +27,10 @@ bool survey_is_wide(const struct survey *survey, const char *pattern);
 bool survey_is_project(const struct survey *survey, const char *pattern);
 bool survey_holds_danger(const struct survey *survey, const char *pattern);
 
+/* Whether a wide folder may be read after all, where the run listed it: not if it is about a home.
+ */
+bool survey_may_list(const struct survey *survey, const char *pattern);
+
 /* Whether the folder, which lies in a wide one, is all one program's or one build's. */
 bool survey_is_whole(const struct survey *survey, const char *pattern);
 

@@ -86,6 +86,9 @@ static void expand_places(const struct plan *plan, const char *tmpdir, strings *
 {
 	const char *cache = plan->scope.cache;
 
+	/* An ephemeral run uses a cache that is there, and leaves none behind. */
+	if (cache && policy_is_ephemeral(&plan->policy) && access(cache, F_OK) < 0)
+		cache = NULL;
 	/* With nowhere to keep them, caches last for one run. */
 	if (!cache || !has_entry(&plan->policy, PATH_WRITE, "{cache}") ||
 	    errand_run(&plan->user, make_cache, (void *)&plan->scope, NULL) < 0)
