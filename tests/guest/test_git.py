@@ -9,7 +9,7 @@ import pytest
 
 import talk
 from forge import BASIC, TOKEN, USER, credential, holds_token, with_token
-from harness import Box, plant, sh
+from harness import Box, plant, serial, sh
 
 URL = "https://git.test/acme/app.git"
 RULES = {"files": {"write": ["."]}, "credentials": [
@@ -19,7 +19,7 @@ NOTHING = "0" * 40
 
 @pytest.fixture(scope="module")
 def box(forge):
-    with Box(RULES, cwd=plant(pathlib.Path("/work/git")), env=with_token()) as box:
+    with Box(RULES, cwd=plant(pathlib.Path(f"/work/{next(serial)}")), env=with_token()) as box:
         yield box
 
 

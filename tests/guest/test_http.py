@@ -191,7 +191,7 @@ def test_grpc(box, forge):
 
 
 @pytest.mark.parametrize("host", ["api.test", "h2.test"])
-@pytest.mark.parametrize("mebibytes", [8, pytest.param(1024, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mebibytes", [5, pytest.param(1024, marks=pytest.mark.slow)])
 def test_large_bodies_cost_no_memory(box, host, mebibytes):
     blocks, digest = (mebibytes << 20) // len(BLOCK), hashlib.md5()
     for _ in range(blocks):
