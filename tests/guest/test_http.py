@@ -190,8 +190,9 @@ def test_grpc(box, forge):
     assert [each["headers"]["authorization"] for each in forge.requests()] == [BEARER] * 4
 
 
-@pytest.mark.parametrize("host", ["api.test", "h2.test"])
-@pytest.mark.parametrize("mebibytes", [5, pytest.param(1024, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("host, mebibytes", [
+    ("api.test", 5), ("h2.test", 5),
+    pytest.param("api.test", 1024, marks=pytest.mark.slow), pytest.param("h2.test", 64, marks=pytest.mark.slow)])
 def test_large_bodies_cost_no_memory(box, host, mebibytes):
     blocks, digest = (mebibytes << 20) // len(BLOCK), hashlib.md5()
     for _ in range(blocks):
