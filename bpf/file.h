@@ -12,7 +12,7 @@
 struct file_request {
 	struct inquiry inquiry;
 	struct mount *via; /* names the file in an event if the host's mounts do not */
-	__u32 mode;        /* FMODE_*, for what a descriptor with that mode could do as well */
+	__u8 mode;         /* FMODE_*, for what a descriptor with that mode could do as well */
 	bool opening;
 	bool nameless; /* O_TMPFILE has just made it */
 

@@ -8,6 +8,7 @@
 struct move {
 	struct dentry *from, *to;
 	struct file_request request;
+	bool into_scratch;
 };
 
 static __always_inline void rule_on_end(struct sandbox *sandbox, struct move *move,
@@ -36,7 +37,6 @@ __noinline int check_move(struct sandbox *sandbox, struct move *move, __u32 op)
 	struct file_request *request;
 	struct ruling *ruling, source;
 	struct mount *from_mount;
-	struct dentry *from;
 	__u32 source_refusal;
 	bool from_scratch;
 	unsigned int type;
@@ -73,10 +73,15 @@ __noinline int check_move(struct sandbox *sandbox, struct move *move, __u32 op)
 	}
 	if (request->refusal)
 		return move_refuse(sandbox, move, op, (__u64)from_mount);
-	from = move->from;
-	if (request->in_scratch)
-		made_claim((__u64)BPF_CORE_READ(from, d_inode));
+	move->into_scratch |= request->in_scratch;
 	return 0;
+}
+
+/* Only once every policy has agreed: an outer one must not find the file claimed by an inner. */
+static __always_inline void claim_if(bool wanted, struct dentry *dentry)
+{
+	if (wanted)
+		made_claim((__u64)BPF_CORE_READ(dentry, d_inode));
 }
 
 HOOK(path_rename, const struct path *old_directory, struct dentry *old,
@@ -85,11 +90,14 @@ HOOK(path_rename, const struct path *old_directory, struct dentry *old,
 	struct move move = {untyped(old), untyped(new)};
 	int result = ask_policies(check_move(sandbox, &move, OP_RENAME));
 
-	if (result || !(flags & RENAME_EXCHANGE))
-		return result;
-	move.from = untyped(new);
-	move.to = untyped(old);
-	return ask_policies(check_move(sandbox, &move, OP_RENAME));
+	if (!result && (flags & RENAME_EXCHANGE)) {
+		move.from = untyped(new);
+		move.to = untyped(old);
+		result = ask_policies(check_move(sandbox, &move, OP_RENAME));
+		claim_if(!result && move.into_scratch, move.to);
+	}
+	claim_if(!result && move.into_scratch, move.from);
+	return result;
 }
 
 /* overlayfs renames in its upper layer without the path hook. An exchange comes here twice. */
@@ -109,6 +117,8 @@ HOOK(inode_rename, struct inode *old_directory, struct dentry *old, struct inode
 HOOK(inode_link, struct dentry *old, struct inode *directory, struct dentry *new)
 {
 	struct move move = {untyped(old), untyped(new)};
+	int result = ask_policies(check_move(sandbox, &move, OP_LINK));
 
-	return ask_policies(check_move(sandbox, &move, OP_LINK));
+	claim_if(!result && move.into_scratch, old);
+	return result;
 }

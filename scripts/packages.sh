@@ -13,13 +13,13 @@ packages_of() {
 		;;
 	guest)
 		echo qemu-system-x86 busybox-static cpio kmod xz-utils zstd python3 iproute2 curl sudo git \
-			debian-archive-keyring
+			debian-archive-keyring openssh-client openssl nodejs
+		# Some builds of Node.js bring their own, and conflict with the package.
+		[ -e /usr/bin/npm ] || echo npm
 		;;
 	test)
 		echo libcunit1-dev python3-pytest bubblewrap gdb strace e2fsprogs xfsprogs btrfs-progs \
-			openssh-client openssl musl-tools libc-ares-dev golang-go nodejs libclang-rt-dev
-		# Some builds of Node.js bring their own, and conflict with the package.
-		[ -e /usr/bin/npm ] || echo npm
+			musl-tools libc-ares-dev golang-go libclang-rt-dev
 		;;
 	bench) echo ripgrep ;;
 	lint) echo clang-format clang-tidy shellcheck flake8 ;;

@@ -33,7 +33,7 @@ guest-shell: ready
 demo:
 	@scripts/packages.sh install build guest
 	@$(SUBMAKE) all
-	@$(GUEST) --no-servers /src/tests/demo/demo.sh
+	@$(GUEST) 'PYTHONPATH=/src/tests/guest python3 -B /src/tests/demo/demo.py'
 
 fuzz:
 	@scripts/packages.sh install build test

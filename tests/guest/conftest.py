@@ -94,3 +94,13 @@ def patience(request):
         faulthandler.dump_traceback_later(seconds, exit=True, file=console)
         yield
         faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.fixture(scope="module")
+def disk(tmp_path_factory):
+    """Before Linux 6.6, a user's ephemeral run needs a real file system at /var/tmp."""
+    image = tmp_path_factory.mktemp("disk") / "image"
+    harness.sh(f"modprobe -a loop ext4; truncate -s 200M {image}; mkfs.ext4 -q {image}; mount {image} /var/tmp"
+               "; chmod 1777 /var/tmp")
+    yield
+    harness.sh(f"umount /var/tmp; rm {image}")

@@ -259,3 +259,18 @@ def test_a_removed_policy_leaves_nothing(daemon, work):
         enter("/", member.pid)
     assert not glob.glob("/run/cordon/attached/*") and sh("pgrep -c cordon-proxy || true") == "0\n"
     assert [event["detail"] for event in daemon.events() if event["op"] == "reload"] == ["1 attached", "0 attached"]
+
+
+def test_only_the_first_processs_children_are_set_up(daemon, work):
+    """The guest's first process is a shell, which runs this file in a subshell when it is signalled."""
+    plant(work, "secret")
+    cgroup = new_cgroup()
+    os.mkdir(f"{CGROUPS}{cgroup}")
+    daemon.attach("p", [cgroup], files={"write": [work], "deny": [work / "secret"]})
+    script = f"""echo 0 >{CGROUPS}{cgroup}/cgroup.procs; read -r text <{work}/secret; echo "[$text]" >>{work}/seen
+        exec sh -c 'read -r text <{work}/secret; echo "[$text]" >>{work}/seen' 2>/dev/null"""
+    calls.write("/run/errand", script)
+    os.kill(1, signal.SIGUSR1)
+    wait_for(lambda: os.path.exists(work / "seen") and calls.read(work / "seen").count("\n") == 2, "the errand")
+    subprocess.run(["bash", "/run/errand"])
+    assert calls.read(work / "seen").split() == ["[secret]", "[]", "[]", "[]"]

@@ -152,7 +152,7 @@ def test_bad_requests_get_an_error_and_harm_nobody(daemon, work):
             (lambda: ask(connect(), request(STATUS)[:-1]), EBADMSG, "wrong size"),
             (lambda: ask(connect(), request(STATUS) + bytes(9999)), EBADMSG, "too large"),
             (lambda: ask(connect(), request(99)), EBADMSG, "no known kind"),
-            (lambda: ask(connect(), request(STATUS), *[0] * 20), EBADMSG, "too large"),
+            (lambda: ask(connect(), request(STATUS), *[0] * 200), EBADMSG, "wrong number of descriptors"),
             (lambda: ask(connect(), request(STATUS, sandbox=b"x" * 256)), EBADMSG, "has no end"),
             (lambda: ask(connect(), request(NOTE, op=17)), EBADMSG, "out of turn"),
             (lambda: ask(connect(), request(RESERVE, uid=0)), EPERM, "only root"),

@@ -11,14 +11,7 @@ import pytest
 import calls
 from harness import Box, as_user, plant, run, sh, wait_for
 
-
-@pytest.fixture(scope="module", autouse=True)
-def disk(tmp_path_factory):
-    """Before Linux 6.6, a user's changes need a real file system."""
-    image = tmp_path_factory.mktemp("disk") / "image"
-    sh(f"modprobe -a loop ext4; truncate -s 200M {image}; mkfs.ext4 -q {image}; mount {image} /var/tmp; chmod 1777 /var/tmp")
-    yield
-    sh(f"umount /var/tmp; rm {image}")
+pytestmark = pytest.mark.usefixtures("disk")
 
 
 def snapshot(root):
@@ -145,3 +138,11 @@ def test_start_up_does_not_look_at_the_tree(work):
     few = calls_made()
     plant(work / "project", *[f"{folder}/{name}" for folder in range(20) for name in range(20)])
     assert abs(int(calls_made()) - int(few)) < 15
+
+
+def test_what_the_host_makes_meanwhile_is_no_deletion(work):
+    with Box(None, "--ephemeral", "--export", "patch", cwd=work) as box:
+        assert box.errno(lambda: calls.read("later")) == ENOENT
+        box.allows(lambda: calls.write("own"))
+        plant(work, "later")
+    assert "own" in calls.read(work / "patch") and "later" not in calls.read(work / "patch")

@@ -198,3 +198,10 @@ def test_the_state_of_version_1_is_taken_over(work):
     assert sleeper.poll() is None and os.path.exists("/sys/fs/bpf/cordon/v1")
     assert cordon("doctor").returncode == 0
     assert sleeper.wait(60) == -9 and os.listdir("/sys/fs/bpf/cordon") == ["v2"]
+
+
+def test_at_boot_one_bad_policy_does_not_cost_the_others(daemon):
+    daemon.kill()
+    daemon.write("bad", ["/"])
+    daemon.write("good", [new_cgroup()], default="allow")
+    assert not daemon.start() and [policy["id"] for policy in status()["attached"]] == ["good"]

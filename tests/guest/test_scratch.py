@@ -100,3 +100,12 @@ def test_audit_mode_clears_nothing_of_others(work):
 def test_explain_knows_scratch(work):
     assert cordon("explain", "write", "/tmp/new", cwd=work).stdout.startswith("allow\n")
     assert cordon("explain", "write", "/tmp", cwd=work).stdout.startswith("deny\n")
+
+
+def test_a_run_inside_cannot_claim_a_file_for_the_outer(daemon, work):
+    theirs = plant(pathlib.Path("/tmp/kept"), "file")
+    result = run("cordon run --write /tmp/kept -- ln /tmp/kept/file /tmp/claimed; echo changed >/tmp/kept/file",
+                 "--socket", "/run/cordon/control", cwd=work, caller="dev")
+    assert [event["op"] for event in result.refusals if event["op"] != "unix"] == ["link", "write"]
+    assert (theirs / "file").read_text() == "file"
+    shutil.rmtree(theirs)

@@ -36,12 +36,10 @@ def accelerator(boot):
     return ["-accel", f"tcg,thread={threads}", "-cpu", "Nehalem"]
 
 
-def command(release, job, scratch, cpus, boot, servers):
+def command(release, job, scratch, cpus, boot):
     tree = image.kernel(release)
     image.initramfs(tree, job, scratch / "initramfs")
-    shares = {"usr": "/usr", "kernel": tree / "usr", "src": image.PROJECT}
-    if servers:
-        shares["servers"] = image.servers() / "usr"
+    shares = {"usr": "/usr", "kernel": tree / "usr", "servers": image.servers() / "usr", "src": image.PROJECT}
 
     line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", "3072", "-nic", "none",
             "-nodefaults", "-display", "none", "-no-reboot",
@@ -55,13 +53,13 @@ def command(release, job, scratch, cpus, boot, servers):
                    "-serial", f"file:{scratch}/console"]
 
 
-def run(release, script, on_line=print, cpus=1, boot="", servers=True, seconds=1500):
+def run(release, script, on_line=print, cpus=1, boot="", seconds=1500):
     """Returns the script's status, or 1 if the guest failed, hung, or its kernel complained."""
     status = None
     job = f"stty -opost; (\n{script}\n) </dev/null; printf '\\n{STATUS}%d\\n' $?; stty -opost\n"
     with tempfile.TemporaryDirectory() as directory:
         scratch = pathlib.Path(directory)
-        with subprocess.Popen(command(release, job, scratch, cpus, boot, servers), text=True,
+        with subprocess.Popen(command(release, job, scratch, cpus, boot), text=True,
                               errors="replace", stdin=subprocess.DEVNULL,
                               stdout=subprocess.PIPE) as qemu:
             timer = threading.Timer(seconds, qemu.kill)
@@ -84,7 +82,7 @@ def run(release, script, on_line=print, cpus=1, boot="", servers=True, seconds=1
 def shell(release, cpus, boot):
     job = "echo 'The project is at /src. Leave the shell to power off.'; cd /src; bash -i\n"
     with tempfile.TemporaryDirectory() as scratch:
-        return subprocess.call(command(release, job, pathlib.Path(scratch), cpus, boot, True))
+        return subprocess.call(command(release, job, pathlib.Path(scratch), cpus, boot))
 
 
 def main():
@@ -92,14 +90,13 @@ def main():
     parser.add_argument("--kernel")
     parser.add_argument("--cpus", type=int, default=1)
     parser.add_argument("--boot", default="")
-    parser.add_argument("--no-servers", action="store_true")
     parser.add_argument("script", nargs="?")
     options = parser.parse_args()
     release = options.kernel or image.releases()[-1]
     if not options.script:
         return shell(release, options.cpus, options.boot)
     return run(release, options.script, lambda line: print(line, flush=True), options.cpus,
-               options.boot, not options.no_servers, seconds=7200)
+               options.boot, seconds=7200)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,12 @@
 
 #include "base/message.h"
 
+#include "base/process.h"
+#include <fcntl.h>
+#include <pthread.h>
+
+#define CLOSER_STACK (256 << 10)
+
 union control {
 	struct cmsghdr header;
 	char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(MAX_MESSAGE_FDS * sizeof(int))];
@@ -27,20 +33,10 @@ int message_send(int socket, const void *data, size_t size, const int *fds, size
 	               : 0;
 }
 
-/* False if some found no room. */
-static bool take_fds(const struct cmsghdr *header, struct enclosures *enclosures)
+static void take_fds(const struct cmsghdr *header, struct enclosures *enclosures)
 {
-	bool all = true;
-
-	for (size_t at = CMSG_LEN(0); at + sizeof(int) <= header->cmsg_len; at += sizeof(int)) {
-		_cleanup_close_ int fd = -EBADF;
-
-		memcpy(&fd, (const char *)header + at, sizeof(fd));
-		all = enclosures->count < MAX_MESSAGE_FDS;
-		if (all)
-			enclosures->fds[enclosures->count++] = TAKE_FD(fd);
-	}
-	return all;
+	enclosures->count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+	memcpy(enclosures->fds, CMSG_DATA(header), enclosures->count * sizeof(int));
 }
 
 ssize_t message_receive(int socket, void *data, size_t size, struct enclosures *ret, int flags)
@@ -55,13 +51,14 @@ ssize_t message_receive(int socket, void *data, size_t size, struct enclosures *
 	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC));
 	bool whole = !(message.msg_flags & (MSG_TRUNC | MSG_CTRUNC));
 
-	*ret = (struct enclosures){};
+	ret->count = 0;
+	ret->sender = (struct ucred){};
 	if (got < 0)
 		return last_error();
 	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header;
 	     header = CMSG_NXTHDR(&message, header)) {
 		if (header->cmsg_type == SCM_RIGHTS)
-			whole &= take_fds(header, ret);
+			take_fds(header, ret);
 		else if (header->cmsg_type == SCM_CREDENTIALS)
 			memcpy(&ret->sender, CMSG_DATA(header), sizeof(ret->sender));
 	}
@@ -72,4 +69,31 @@ void enclosures_clear(struct enclosures *enclosures)
 {
 	while (enclosures->count)
 		closep(&enclosures->fds[--enclosures->count]);
+}
+
+static void *close_one(void *fd)
+{
+	close(*(int *)fd);
+	free(fd);
+	return NULL;
+}
+
+/* With no thread to be had, it stays open. */
+void close_foreign(const int *fds, size_t count)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, CLOSER_STACK);
+	for (size_t i = 0; i < count; i++) {
+		int *fd = fds[i] < 0 ? NULL : memcpy(xcalloc(1, sizeof(int)), &fds[i], sizeof(int));
+
+		if (fd && (fcntl(*fd, F_GET_SEALS) >= 0 || process_signal(*fd, 0) == 0))
+			close_one(fd);
+		else if (fd && pthread_create(&thread, &attributes, close_one, fd))
+			free(fd);
+	}
+	pthread_attr_destroy(&attributes);
 }

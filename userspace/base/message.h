@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include <sys/socket.h>
 
-#define MAX_MESSAGE_FDS 10
+#define MAX_MESSAGE_FDS 253 /* all that the kernel lets one carry, so that it drops none here */
 
 /* The descriptors that came with a message, and who sent it. The pid is 0 without SO_PASSCRED. */
 struct enclosures {
@@ -22,3 +22,6 @@ ssize_t message_receive(int socket, void *data, size_t size, struct enclosures *
 
 /* Closes those that have not been taken. */
 void enclosures_clear(struct enclosures *enclosures);
+
+/* Closing a stranger's descriptor can block for as long as the stranger likes, so a thread does it. */
+void close_foreign(const int *fds, size_t count);

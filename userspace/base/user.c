@@ -13,6 +13,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#define FIRST_PERSON 1000
+
 static const struct passwd *look_up(const char *name)
 {
 	const struct passwd *entry;
@@ -58,9 +60,9 @@ void homes_list(strings *out)
 		_cleanup_free_ char *home = path_absolute("/", entry->pw_dir);
 		struct stat status;
 
-		/* Accounts for services are given /bin and the like, which are not theirs. */
-		if (!streq(home, "/") && !endswith(home, "/*") && stat(home, &status) == 0 &&
-		    status.st_uid == entry->pw_uid)
+		/* Accounts for services are given /bin and the like, which are not theirs. A person's may come later. */
+		if (!streq(home, "/") && !endswith(home, "/*") &&
+		    (stat(home, &status) == 0 ? status.st_uid == entry->pw_uid : entry->pw_uid >= FIRST_PERSON))
 			vec_push(out, TAKE_PTR(home));
 	}
 	endpwent();

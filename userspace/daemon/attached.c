@@ -260,9 +260,6 @@ void attached_refresh(struct daemon *daemon)
 
 	stat("/etc/passwd", &users);
 	stale = memcmp(&users.st_ctim, &daemon->users_changed, sizeof(users.st_ctim)) != 0;
-	/* useradd makes the home after it has written the entry. */
-	if (time(NULL) > users.st_ctim.tv_sec + 1)
-		daemon->users_changed = users.st_ctim;
 	for_each_attachment(attachment, daemon) {
 		struct draft draft = {"", attachment->plan, attachment, PROXY_NONE};
 
@@ -275,6 +272,6 @@ void attached_refresh(struct daemon *daemon)
 		vec_push(&list, draft);
 	}
 	vec_sort(&list, compare_drafts);
-	if (stale && list.count)
-		attached_publish(daemon, &list);
+	if (stale && (!list.count || attached_publish(daemon, &list) >= 0))
+		daemon->users_changed = users.st_ctim;
 }

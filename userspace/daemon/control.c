@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -14,31 +13,6 @@
 
 #define IDLE_SECONDS 10
 #define SEND_BUFFER (1 << 20)
-#define CLOSER_STACK (256 << 10)
-
-static void *close_all(void *enclosures)
-{
-	enclosures_clear(enclosures);
-	free(enclosures);
-	return NULL;
-}
-
-void close_foreign(const int *fds, size_t count)
-{
-	struct enclosures *batch = xcalloc(1, sizeof(*batch));
-	pthread_attr_t attributes;
-	pthread_t thread;
-
-	for (size_t i = 0; i < count; i++)
-		if (fds[i] >= 0)
-			batch->fds[batch->count++] = fds[i];
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, CLOSER_STACK);
-	if (!batch->count || pthread_create(&thread, &attributes, close_all, batch))
-		close_all(batch);
-	pthread_attr_destroy(&attributes);
-}
 
 static void send_reply(int socket, int error, const char *text, uint64_t count, int fd)
 {
@@ -262,7 +236,8 @@ static int on_connection(sd_event_source *event, int listener, uint32_t events, 
 	client = xcalloc(1, sizeof(*client));
 	*client = (struct client){daemon, .fd = fd, .uid = peer.uid};
 	vec_push(&daemon->clients, client);
-	if (others >= (peer.uid ? MAX_USER_CONNECTIONS : 4 * MAX_SANDBOXES)) {
+	if (others >= (peer.uid ? MAX_USER_CONNECTIONS : MAX_CONNECTIONS_IN_ALL) ||
+	    (peer.uid && daemon->clients.count > MAX_CONNECTIONS_IN_ALL)) {
 		client_reply(client, -EDQUOT,
 		             "cordon: you have as many connections to the daemon as one user may",
 		             0, -EBADF);

@@ -45,23 +45,43 @@ int daemon_reload(struct daemon *daemon)
 	return r;
 }
 
-/* A bad file is no reason to leave the other cgroups unbound, nor to stop logging for those that
- * are bound. */
+/* Adds one after the other, and leaves out each that fails. */
+static void attach_what_can_be(struct daemon *daemon, const drafts *all)
+{
+	_cleanup_free_ char *ignored = NULL;
+	bool unbound;
+
+	log_capture(&ignored);
+	for_each(next, all) {
+		_cleanup_(drafts_clear) drafts list = {};
+
+		if (folder_read(daemon, &list) < 0)
+			break;
+		for_each(draft, &list)
+			if (!streq(draft->name, next->name) && !attached_has(daemon, draft->name))
+				plan_free(TAKE_PTR(draft->plan));
+		drop_bad(daemon, &list, &unbound);
+		attached_publish(daemon, &list);
+	}
+	log_capture(NULL);
+}
+
+/* A bad policy is no reason to leave the other cgroups unbound, nor to stop logging for those that are bound. */
 static int attach_at_start(struct daemon *daemon)
 {
 	_cleanup_(drafts_clear) drafts list = {};
 	int r = folder_read(daemon, &list);
 	bool unbound;
 
-	if (r < 0 || !drop_bad(daemon, &list, &unbound))
-		return r ?: attached_publish(daemon, &list);
+	if (r < 0 || (!drop_bad(daemon, &list, &unbound) && attached_publish(daemon, &list) >= 0))
+		return r;
 	if (!attached_has(daemon, NULL))
-		attached_publish(daemon, &list);
+		attach_what_can_be(daemon, &list);
+	for_each(draft, &list)
+		unbound |= !attached_has(daemon, draft->name);
 	if (unbound)
-		return log_error(EINVAL,
-		                 "a policy cannot be attached; mend its file, or remove it");
-	log_notice("the policies that were in force still are, with no proxy, until `cordon "
-	           "reload` succeeds");
+		return log_error(EINVAL, "a policy cannot be attached; mend its file, or remove it");
+	log_notice("the policies that were in force still are, with no proxy, until `cordon reload` succeeds");
 	return 0;
 }
 

@@ -8,6 +8,8 @@
 
 #define DEFAULT_POLICIES INSTALLED_POLICIES "/policies.d"
 
+#define MAX_CONNECTIONS_IN_ALL (4 * MAX_SANDBOXES) /* root has as many again */
+
 /* For each user but root. */
 #define MAX_USER_CONNECTIONS 96
 #define MAX_USER_SANDBOXES 64
@@ -67,10 +69,6 @@ int daemon_reload(struct daemon *daemon);
 /* control.c */
 int control_listen(struct daemon *daemon);
 void client_reply(struct client *client, int error, const char *text, uint64_t count, int fd);
-
-/* Closing a descriptor that a client sent can block for as long as it likes, so a thread does it.
- */
-void close_foreign(const int *fds, size_t count);
 
 /* tenant.c. Those that serve a request log what is wrong with it, or else reply. */
 

@@ -13,7 +13,7 @@
 #define LEDGER LEGENDS "/ledger-2"
 _Static_assert(ABI_VERSION == 2, "the ledger is named after the version");
 
-/* One user's sandboxes may write a line to each sink every millisecond, and catch up on a minute.
+/* One user's processes may write a line to each sink every millisecond, and catch up on a minute.
  */
 #define LINES_PER_MS SINKS
 #define BURST_LINES (60000ULL * LINES_PER_MS)
@@ -133,7 +133,7 @@ bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t 
 	struct ledger *ledger = sinks->ledger;
 	bool done;
 
-	if (delivery->rationed && !take_ration(sinks, delivery->owner))
+	if (delivery->owner && !take_ration(sinks, delivery->owner))
 		return false;
 	ledger->intent.slot = delivery->slot;
 	ledger->intent.sink = delivery->sink;

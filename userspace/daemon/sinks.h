@@ -58,8 +58,7 @@ void sinks_follow(struct sinks *sinks);
 struct delivery {
 	enum sink sink;
 	uint32_t slot;
-	uid_t owner;   /* who may see it, beside root */
-	bool rationed; /* it counts against the owner's share */
+	uid_t owner;   /* who may see it, and whose share it counts against */
 };
 
 bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object,

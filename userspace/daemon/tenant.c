@@ -53,11 +53,24 @@ static void conclude(struct tenant *tenant)
 	if (client) {
 		client->tenant = NULL;
 		client_reply(client, 0, "", tenant->unsent, -EBADF);
+		shutdown(client->fd, SHUT_WR);
 	}
 	lease_dismantle(&daemon->kernel, &tenant->lease, true);
 	vec_remove(&daemon->tenants, tenant);
 	lease_clear(&tenant->lease);
 	free(tenant);
+}
+
+/* A client could hand its lock to its own sandbox, and so outlast the unit that it came from. */
+static bool has_lost_its_origin(const struct tenant *tenant)
+{
+	const struct sandbox *sandbox = lease_sandbox(&tenant->daemon->kernel, &tenant->lease);
+	_cleanup_free_ char *origin = NULL;
+
+	if (!sandbox || strlen(sandbox->alias) >= CGROUP_NAME_SIZE - 1 || !tenant->lease.cgroup_id)
+		return false;
+	origin = xformat("%s%s/../%s", host_cgroup_root(), tenant->lease.cgroup, sandbox->alias);
+	return access(origin, F_OK) < 0 && errno == ENOENT;
 }
 
 void tenant_check(struct tenant *tenant)
@@ -68,6 +81,7 @@ void tenant_check(struct tenant *tenant)
 		lock = record_seize(&tenant->lease);
 		tenant->ending = lock >= 0 || lock == -ENOENT;
 	}
+	tenant->ending |= has_lost_its_origin(tenant);
 	if (tenant->held_until &&
 	    (tenant->client || tenant->ending || monotonic_now() > tenant->held_until)) {
 		tenant->held_until = 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/util.h"
+#include <time.h>
 
 /* A file as git sees it. With mode 0 it does not exist. */
 struct blob {
@@ -23,6 +24,7 @@ void patch_lines(FILE *out, const struct blob *old, const struct blob *new);
 struct views {
 	int lower, merged;
 	int upper; /* it has an entry for all that may have changed, so nothing else is looked at */
+	struct timespec since; /* what the lower one got after this is the host's doing */
 };
 
 /* `prefix` is "" or ends with a slash. Follows no link. Logs its failures. */

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #define MAX_TREE_DEPTH 256
+#define MAX_FILE_SIZE (1 << 30) /* git applies no larger patch, and a sparse file costs the sandbox nothing */
 
 struct file {
 	struct blob blob;
@@ -60,6 +61,8 @@ static int file_open(int directory, const char *name, bool is_copy, struct file 
 	}
 	if (!S_ISREG(status.st_mode))
 		return 0;
+	if (status.st_size > MAX_FILE_SIZE)
+		return -EFBIG;
 	fd = open_entry(directory, name, O_RDONLY, is_copy);
 	data = fd < 0 || !status.st_size
 	               ? ""
@@ -101,6 +104,15 @@ static bool has_entry(int directory, const char *name)
 	return directory >= 0 && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+/* By a directory that was made anew. The overlay may also not show what the host has made meanwhile. */
+static bool is_hidden(const struct views *views, const char *name)
+{
+	struct stat status;
+
+	return !has_entry(views->merged, name) && fstatat(views->lower, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       (COMPARE(status.st_ctim.tv_sec, views->since.tv_sec) ?: COMPARE(status.st_ctim.tv_nsec, views->since.tv_nsec)) <= 0;
+}
+
 static int compare_directory(FILE *out, const char *prefix, struct views views, unsigned depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_TREE_DEPTH
@@ -123,7 +135,7 @@ static int compare_entry(FILE *out, const char *prefix, const char *name, struct
 	r = old.directory < 0 && new.directory < 0
 	            ? 0
 	            : compare_directory(out, inner,
-	                                (struct views){old.directory, new.directory, upper},
+	                                (struct views){old.directory, new.directory, upper, views.since},
 	                                depth + 1);
 	if (old.directory >= 0)
 		patch_file(out, path, &old.blob, &new.blob);
@@ -142,7 +154,7 @@ static int compare_directory(FILE *out, const char *prefix, struct views views, 
 	vec_sort(&names, compare_names);
 	for_each(name, &names)
 		if ((name == names.items || !streq(name[-1], *name)) &&
-		    (has_entry(views.upper, *name) || !has_entry(views.merged, *name)))
+		    (has_entry(views.upper, *name) || is_hidden(&views, *name)))
 			r = compare_entry(out, prefix, *name, views, depth) ?: r;
 	return r;
 }

@@ -47,6 +47,29 @@ static bool has_wildcard_for(const strings *homes, const char *home)
 	return false;
 }
 
+static bool is_roots(const char *link, void *context)
+{
+	struct stat status;
+
+	return lstat(link, &status) == 0 && !status.st_uid;
+}
+
+/* A user's link counts only within that user's home, or one could hide any file from everyone. */
+static void add_within_home(spellings *list, const struct ruleset *ruleset, const struct scope *scope,
+                            const struct entry *entry, enum path_kind kind)
+{
+	_cleanup_free_ char *home = path_resolve(scope->home, is_roots, NULL), *top = pattern_escape(home);
+	size_t first = list->count, kept = first;
+
+	add_in_scope(list, ruleset, scope, entry, kind, NULL);
+	for (size_t i = first; i < list->count; i++)
+		if (i > first && path_within(list->items[i].pattern, top))
+			list->items[kept++] = list->items[i];
+		else
+			free(list->items[i].pattern);
+	list->count = kept;
+}
+
 /* A home that a wildcard covers adds spellings of its own only if it has links on the way. */
 static void add_for_homes(spellings *list, const struct ruleset *ruleset, const struct entry *entry,
                           enum path_kind kind, link_filter *follow)
@@ -59,12 +82,13 @@ static void add_for_homes(spellings *list, const struct ruleset *ruleset, const 
 		size_t first = list->count;
 		bool wild = endswith(*home, "/*");
 
-		add_in_scope(list, ruleset, &scope, wild ? &(struct entry){text} : entry, kind,
-		             follow);
+		add_in_scope(list, ruleset, &scope, wild ? &(struct entry){text} : entry, kind, follow);
 		for (size_t i = first; i < list->count; i++)
 			list->items[i].entry = entry;
 		if (!wild && list->count == first + 1 && has_wildcard_for(homes, *home))
 			free(list->items[--list->count].pattern);
+		if (!wild && kind >= PATH_READONLY)
+			add_within_home(list, ruleset, &scope, entry, kind);
 	}
 }
 
@@ -77,15 +101,6 @@ static void add_spellings(spellings *list, const struct ruleset *ruleset, const 
 		add_for_homes(list, ruleset, entry, kind, follow);
 	else
 		add_in_scope(list, ruleset, ruleset->scope, entry, kind, follow);
-}
-
-/* A restriction for everyone must not let one user hide what belongs to others. */
-static bool leads_to_its_owners(const char *link, void *context)
-{
-	struct stat own, target;
-
-	return lstat(link, &own) == 0 &&
-	       (!own.st_uid || (stat(link, &target) == 0 && target.st_uid == own.st_uid));
 }
 
 static bool is_option(const struct entry *entry)
@@ -152,7 +167,7 @@ static int blame_wildcards(const spellings *list, char **error)
 int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 {
 	static const struct entry everything = {"/", {"builtin:readable"}};
-	link_filter *for_restrictions = ruleset->scope->homes ? leads_to_its_owners : NULL;
+	link_filter *for_restrictions = ruleset->scope->homes ? is_roots : NULL;
 	_cleanup_(spellings_clear) spellings list = {};
 	_cleanup_(trie_clear) struct trie trie;
 

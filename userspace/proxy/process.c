@@ -176,10 +176,13 @@ void proxy_clear(struct proxy *proxy)
 
 int proxy_receive(int reports, struct proxy_report *ret)
 {
-	ssize_t size = recv(reports, ret, sizeof(*ret), MSG_DONTWAIT);
+	struct enclosures stray;
+	ssize_t size = message_receive(reports, ret, sizeof(*ret), &stray, MSG_DONTWAIT);
 
+	if (stray.count)
+		close_foreign(stray.fds, stray.count);
 	if (size < 0)
-		return errno == EAGAIN ? -EAGAIN : -EPIPE;
+		return size == -EAGAIN ? -EAGAIN : -EPIPE;
 	if (size != sizeof(*ret) || ret->verdict >= VERDICTS ||
 	    (ret->verdict && (ret->op < OP_RESOLVE || ret->op > OP_REQUEST)))
 		return -EPIPE;

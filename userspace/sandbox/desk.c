@@ -81,18 +81,18 @@ static int widen(struct session *session, json_t *request, char **words)
 	policy->rule_base = legend_next_base(&session->earlier);
 	r = add_entries(policy, LIST_ALLOW, "--allow", json_object_get(request, "allow"), words)
 		?: add_entries(policy, PATH_WRITE, "--write", json_object_get(request, "write"), words)
-		?: plan_compile(plan);
+		?: plan_compile(plan) ?: tenancy_revise(&session->tenancy, &plan->ruleset);
 	if (r < 0) {
+		if (plan->ruleset.base != before.base)
+			ruleset_clear(&plan->ruleset);
+		plan->ruleset = before;
 		drop_entries(policy, LIST_ALLOW, allows);
 		drop_entries(policy, PATH_WRITE, writes);
 		return r;
 	}
 	ruleset_clear(&before);
-	r = tenancy_revise(&session->tenancy, &plan->ruleset);
-	return r
-	               ?: policy->lists[LIST_ALLOW].count > allows
-	                  ? proxy_replace(&session->proxy_options, &session->proxy)
-	                  : 0;
+	tenancy_note(&session->tenancy, (struct event){.op = OP_GRANT, .detail = *words});
+	return policy->lists[LIST_ALLOW].count > allows ? proxy_replace(&session->proxy_options, &session->proxy) : 0;
 }
 
 static int grant(struct session *session, json_t *request, const struct enclosures *enclosures)
@@ -101,7 +101,6 @@ static int grant(struct session *session, json_t *request, const struct enclosur
 	size_t allows = json_array_size(json_object_get(request, "allow"));
 	size_t writes = json_array_size(json_object_get(request, "write"));
 	_cleanup_free_ char *words = NULL;
-	int r;
 
 	if (!is_outside(enclosures))
 		return log_error(
@@ -116,10 +115,7 @@ static int grant(struct session *session, json_t *request, const struct enclosur
 		return log_error(E2BIG,
 		                 "more than %d entries have been granted, which is the limit",
 		                 MAX_GRANTS);
-	r = widen(session, request, &words);
-	if (r >= 0)
-		tenancy_note(&session->tenancy, (struct event){.op = OP_GRANT, .detail = words});
-	return r;
+	return widen(session, request, &words);
 }
 
 static int answer(struct session *session, int client, char **text)

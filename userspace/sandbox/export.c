@@ -19,9 +19,10 @@ static int open_beneath(int directory, const char *path)
 
 /* `top` is the working directory, or an overlay inside it. git takes names from the top of the
  * worktree. */
-static int write_overlay(FILE *out, const struct scope *scope, const struct overlay *overlay,
+static int write_overlay(FILE *out, const struct session *session, const struct overlay *overlay,
                          const char *top)
 {
+	const struct scope *scope = &session->plan->scope;
 	const char *inside = path_within(top, overlay->path),
 		   *named = path_within(top, scope->root);
 	_cleanup_close_ int lower = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC),
@@ -33,7 +34,7 @@ static int write_overlay(FILE *out, const struct scope *scope, const struct over
 		return log_error(ENOENT, "the patch lacks %s, which cannot be opened", top);
 	return upper < 0 && merged >= 0
 	               ? 0
-	               : patch_tree(out, prefix, (struct views){lower, merged, upper});
+	               : patch_tree(out, prefix, (struct views){lower, merged, upper, session->overlays.since});
 }
 
 /* Fails only if the file would not take it. */
@@ -53,7 +54,7 @@ static int write_patch(struct session *session, const char *path)
 	for_each(overlay, &session->overlays.list)
 		if (overlay->merged >= 0 &&
 		    (overlay == holder || path_within(overlay->path, scope->directory)))
-			write_overlay(out, scope, overlay,
+			write_overlay(out, session, overlay,
 			              overlay == holder ? scope->directory : overlay->path);
 	if (fflush(out) == 0 && !ferror(out))
 		return fclose(out) == 0 ? 0 : last_error();
@@ -71,8 +72,13 @@ static int export_as_user(void *context)
 	_cleanup_free_ char *path =
 		path_absolute(session->plan->scope.directory, session->options->export_file);
 	const char *refuges[] = {"/var/tmp", session->plan->scope.home, "/tmp", "/dev/shm"};
-	int r = write_patch(session, path);
+	sigset_t none;
+	int r;
 
+	/* This may take long, so it can be interrupted. */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	r = write_patch(session, path);
 	for (size_t i = 0; r < 0 && i < ELEMENTS(refuges); i++) {
 		_cleanup_free_ char *refuge =
 			xformat("%s/cordon-%s.patch", refuges[i], session->tenancy.lease.id);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sandbox/plan.h"
+#include <time.h>
 
 enum covering {
 	COVER_PLACE,
@@ -24,6 +25,7 @@ struct overlays {
 	const char *directory;    /* the working one */
 	uint64_t size;            /* the most that the changes may take */
 	char *on_disk;            /* where they are kept, if not in memory */
+	struct timespec since;
 	int layers;
 	bool has_layers;
 };

@@ -126,6 +126,7 @@ int overlays_plan(struct plan *plan, const char *id, struct overlays *ret)
 		r = r ?: add_place(plan, entry, COVER_PLACE, &all);
 	for_each(entry, &plan->policy.lists[PATH_SCRATCH])
 		r = r ?: add_place(plan, entry, COVER_SCRATCH, &all);
+	clock_gettime(CLOCK_REALTIME, &ret->since);
 	mount_table_read(&table);
 	for_each(mount, &table.mounts)
 		vec_push(&all.list, {xstrdup(mount->point), COVER_MOUNT, -EBADF, -EBADF});

@@ -13,6 +13,8 @@
 
 static void session_clear(struct session *session)
 {
+	/* First, or it might export again from layers that are half gone. */
+	keeper_dismiss(session);
 	launcher_clear(&session->launcher);
 	proxy_clear(&session->proxy);
 	vault_free(session->vault);
@@ -24,7 +26,6 @@ static void session_clear(struct session *session)
 	summary_clear(&session->summary);
 	closep(&session->audit_file.fd);
 	tenancy_release(&session->tenancy);
-	keeper_dismiss(session);
 }
 
 static void on_event(const struct event *event, void *context)
@@ -84,7 +85,7 @@ static int prepare_rules(struct session *session)
 		if (!audit_file_is_descriptor(path))
 			policy_add_builtin(&plan->policy, PATH_PROTECT, path, "builtin:audit-file");
 	}
-	r = make_tmpdir(lease->tmpdir, &plan->user) ?: desk_open(session) ?: plan_compile(plan);
+	r = desk_open(session) ?: make_tmpdir(lease->tmpdir, &plan->user) ?: plan_compile(plan);
 	if (r < 0)
 		return r;
 	file_read("/etc/resolv.conf", 1 << 20, &resolv_conf, NULL);

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A request to the daemon, and after it the tables that would come with it. */
+
+#include "fuzz.h"
+
+#include "control/protocol.h"
+#include <sys/param.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	_cleanup_(dossier_clear) struct dossier dossier = {};
+	struct request request = {};
+	struct range_query query = {};
+	struct cursor cursor;
+
+	memcpy(&request, data, MIN(size, sizeof(request)));
+	if (request_check(&request, MIN(size, sizeof(request)), request.verb == VERB_START ? FD_DOORS : 1))
+		return 0;
+	assert(strlen(request.id) + strlen(request.path) + strlen(request.detail) < sizeof(request));
+	if (dossier_parse(&request, (const char *)data + sizeof(request), size - sizeof(request), &dossier))
+		return 0;
+	tables_walk(&dossier.tables, "/home/dev/.ssh", false, &cursor);
+	ranges_match(&dossier.tables, &dossier.tables.layout, &query);
+	assert(!query.row);
+	for_each(rule, &dossier.legend.rules)
+		assert(**rule && strlen(*rule) <= MAX_LEGEND_TEXT);
+	return 0;
+}
