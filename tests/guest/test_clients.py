@@ -4,6 +4,7 @@ import array
 import json
 import os
 import re
+import signal
 import socket
 import struct
 import subprocess
@@ -194,9 +195,11 @@ def test_a_descriptor_that_will_not_close_stalls_nobody(daemon, work):
         client.close()
         return server.detach()
 
-    daemon.process.send_signal(19)
-    server = Free.named("dev").call(send_lingering, True)
-    daemon.process.send_signal(18)
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        server = Free.named("dev").call(send_lingering, True)
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
     assert run("true", user="other", caller="other", cwd=work).returncode == 0
     assert len(os.listdir(f"/proc/{daemon.process.pid}/task")) > 1
     Free.named("dev").call(lambda: os.close(server), True)

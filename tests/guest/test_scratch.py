@@ -44,8 +44,8 @@ def scratch(request, work):
 
 
 def test_what_others_keep_there_stays_as_it_is(scratch, work):
-    plant(work, "project/file", "project/tree/file")
-    policy = {"files": {"write": [work / "project", scratch / "kept"], "scratch": [scratch]}}
+    plant(scratch, "project/")
+    policy = {"files": {"write": [scratch / "project", scratch / "kept"], "scratch": [scratch]}}
     with Box(policy, cwd=scratch) as box, Box(policy, cwd=scratch) as neighbour:
         box.allows(lambda: (calls.write("own"), os.mkdir("mine"), calls.write("mine/file"), os.symlink("folder", "link")))
         plant(scratch, "mine/dropped")
@@ -59,7 +59,7 @@ def test_what_others_keep_there_stays_as_it_is(scratch, work):
                            (lambda: os.unlink("folder/file"), "remove"), (lambda: os.utime("."), "attr")]:
             box.refuses(change, EACCES, op=op)
         neighbour.refuses(lambda: calls.write("own"), EACCES, op="write")
-        box.refuses(lambda: (os.rename("mine", "../project/out"), os.rename("../project/out", "mine")),
+        box.refuses(lambda: (os.rename("mine", "project/out"), os.rename("project/out", "mine")),
                     EXDEV, control=os.getpid, op="rename")
 
         # The host reuses a name, and very likely the inode's number, after an attempt that failed.
@@ -70,7 +70,7 @@ def test_what_others_keep_there_stays_as_it_is(scratch, work):
         box.refuses(lambda: calls.write("reused"), EACCES, op="write")
         box.allows(lambda: (calls.write("draft"), os.rename("draft", "kept")))
     assert sorted(str(path.relative_to(scratch)) for path in scratch.rglob("*") if path.name != "lost+found") == [
-        "folder", "folder/new", "kept", "mine", "mine/dropped", "reused", "theirs"]
+        "folder", "folder/new", "kept", "mine", "mine/dropped", "project", "reused", "theirs"]
 
 
 def test_a_project_under_tmp():

@@ -71,6 +71,9 @@ def test_git_push_needs_no_upstream(project, servers):
     assert result.stdout == "Kept\n"
     assert outside("git branch", remote).split() == ["agent/one"]
 
+    result = inside("git push -qu", project, "--allow", "web.test:22", GIT_SSH_COMMAND=ssh)
+    assert result.returncode == 0 and "git saved no upstream" in result.stderr
+
 
 @pytest.mark.slow
 def test_gcc_make_and_gdb(project):

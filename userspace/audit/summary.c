@@ -108,14 +108,19 @@ static void add_recent(struct summary *summary, const struct event *event, const
 	recent[0] = latest;
 }
 
+bool summary_heeds(const struct summary *summary, const struct event *event)
+{
+	return event->verdict >= VERDICT_DENY && !is_routine(event) &&
+	       !is_listed_as_quiet(&summary->quiet, event);
+}
+
 void summary_add(struct summary *summary, const struct event *event)
 {
 	_cleanup_free_ char *action = NULL;
 
 	if (event->op == OP_LOST)
 		summary->lost += event->count;
-	if (event->verdict < VERDICT_DENY || is_routine(event) ||
-	    is_listed_as_quiet(&summary->quiet, event))
+	if (!summary_heeds(summary, event))
 		return;
 	summary->audited |= event->verdict == VERDICT_WOULD_DENY;
 	action = event_action(event);

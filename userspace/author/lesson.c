@@ -148,16 +148,7 @@ static bool is_noise(struct lesson *lesson, const struct event *event)
 
 	if (!summary->ruleset && summary_init(summary, lesson->ruleset, NULL, &error) < 0)
 		summary->ruleset = NULL;
-	if (!summary->ruleset)
-		return false;
-	summary_add(summary, event);
-	if (!summary->refusals.count)
-		return true;
-	summary->refusals.count = 0;
-	free(summary->refusals.items->action);
-	free(summary->refusals.items->advice);
-	free(summary->refusals.items->lookup);
-	return false;
+	return summary->ruleset && !summary_heeds(summary, event);
 }
 
 void lesson_event(const struct event *event, void *context)

@@ -61,6 +61,8 @@ static const char *read_as(const char *text, size_t size)
 	for (int list = 0; list < LISTS; list++)
 		for_each(entry, &policy.lists[list])
 			entry->origin.file = NULL;
+	for (int setting = SETTING_TIME; setting <= SETTING_PIDS; setting++)
+		policy.settings[setting].origin.file = NULL;
 	out = must(open_memstream(&result, &size));
 	policy_print(&policy, out);
 	fclose(out);
