@@ -166,7 +166,13 @@ __noinline int check_dial(struct bpf_sock_addr *call, struct sandbox *sandbox, s
 static __always_inline int check_destination(struct bpf_sock_addr *call, bool ipv6, bool sending)
 {
 	struct dial dial = {get_endpoint(call, ipv6), sending};
-	int result = ask_policies(check_dial(call, sandbox, &dial));
+	int result;
+
+	/* Every cgroup program runs whatever the others said. During an upgrade this one is there
+	 * twice. */
+	if (bpf_get_retval())
+		return REJECT;
+	result = ask_policies(check_dial(call, sandbox, &dial));
 
 	set_endpoint(call, ipv6, &dial.endpoint);
 	return fail_with(result);

@@ -11,7 +11,6 @@ import calls
 from harness import CORDON, Agent, Box, as_user, cordon, plant, read_events, scratch_file, serial, wait_for
 
 CGROUPS = pathlib.Path("/sys/fs/cgroup")
-SOCKET = "/run/cordon/control"
 
 
 class Daemon:

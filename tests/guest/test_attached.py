@@ -73,14 +73,14 @@ def test_root_in_a_slice_has_no_privilege(daemon, work):
     plant(work, "devs")
     os.chmod(work / "devs", 0o600)
     sh("cp /usr/bin/id id; chmod 4755 id", cwd=work)
-    cgroup = new_cgroup()
+    cgroup, pid = new_cgroup(), daemon.process.pid
     daemon.attach("p", [cgroup])
     with Member(daemon, "p", cgroup, "root", work) as root:
         root.refuses(lambda: os.setuid(1000), EPERM, op="privilege", rule="builtin:root")
         root.refuses(lambda: calls.read("devs"), EACCES, op="privilege", rule="builtin:root")
         root.refuses(become_a_mounter, EPERM, op="privilege", rule="builtin:root")
-        root.refuses(lambda: os.kill(daemon.process.pid, 0), EPERM, op="signal")
-        root.refuses(lambda: calls.write(CGROUPS / "cgroup.procs", "0", 0), EACCES, op="write")
+        root.refuses(lambda: os.kill(pid, 0), EPERM, op="signal")
+        root.refuses(lambda: calls.write("/sys/fs/cgroup/cgroup.procs", "0", 0), EACCES, op="write")
         assert root.allows(lambda: calls.shell("cat /etc/hosts >/dev/null; id -u")) == "0\n"
     with Member(daemon, "p", cgroup, "dev", work) as dev:
         dev.refuses(lambda: subprocess.check_output("./id"), EPERM, op="privilege", detail="set-id program")

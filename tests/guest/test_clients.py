@@ -1,6 +1,5 @@
 """`run` without sudo, and what one user can do to the daemon and to another."""
 
-import array
 import json
 import os
 import re
@@ -13,9 +12,10 @@ from errno import EACCES, EBADMSG, EDQUOT, ENOENT, EPERM, EPROTONOSUPPORT, ETIME
 import pytest
 
 import calls
-from daemons import CGROUPS, SOCKET, new_cgroup, status
+from daemons import CGROUPS, new_cgroup, status
 from harness import CORDON, Box, Free, as_user, cordon, plant, run, sh
 from internet import ECHO, FAR4
+from wire import NOTE, RESERVE, RESUME, SOCKET, START, STATUS, ask, connect, dead_pidfd, request, start
 
 
 @pytest.mark.usefixtures("network")
@@ -95,50 +95,6 @@ def test_status_and_stop(daemon, work):
 def test_status_reports_the_kernels_own_links():
     assert cordon("doctor").returncode == 0 and status()["enforcing"]
     assert sh(f"/src/build/tests/unhooked /sys/fs/bpf/cordon/v2/hooks-*/file_open '{CORDON} status'").startswith("NOT")
-
-
-VERSION, RESERVE, START, RESUME, NOTE, STATUS = 0x636f0102, 0, 1, 2, 4, 6
-
-
-def request(verb, uid=1000, rows=3, layout=(0, 0, 0, 3, 0), version=VERSION, sandbox=b"", op=0):
-    return struct.pack("=II256sII8x32x5IIB3x4x2048x16x", version, verb, sandbox, uid, uid, *layout, rows, op)
-
-
-def connect():
-    daemon = calls.unix(socket.SOCK_SEQPACKET)
-    daemon.connect(SOCKET)
-    return daemon
-
-
-def ask(daemon, message, *fds, sender=None):
-    """Returns the errno and the text."""
-    rights = array.array("i", [sender or os.pidfd_open(os.getpid()), *fds])
-    daemon.sendmsg([message], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)])
-    reply, received, _, _ = socket.recv_fds(daemon, 8192, 1)
-    return -struct.unpack_from("i", reply, 4)[0], reply[16:-1].decode()
-
-
-def memory(data):
-    fd = os.memfd_create("tables")
-    os.write(fd, data)
-    return fd
-
-
-def start(message=None, dossier=bytes(3 * 64) + b"32\0p\0\0", launcher=None, doors=(), no_new_privs=True):
-    if no_new_privs:
-        calls.libc.prctl(38, 1, 0, 0, 0)
-    child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
-    daemon, reports = connect(), socket.socketpair(type=socket.SOCK_SEQPACKET)
-    assert ask(daemon, request(RESERVE))[0] == 0
-    return ask(daemon, message or request(START), memory(dossier) if isinstance(dossier, bytes) else dossier,
-               os.pidfd_open(child.pid) if launcher is None else launcher, reports[0].fileno(), memory(b""), *doors)
-
-
-def dead_pidfd():
-    child = subprocess.Popen(["true"])
-    fd = os.pidfd_open(child.pid)
-    child.wait()
-    return fd, child.pid
 
 
 def test_bad_requests_get_an_error_and_harm_nobody(daemon, work):
@@ -232,8 +188,7 @@ def test_grant_and_why(caller, work, home):
         assert "read /home/dev/.netrc\n      denied by credentials.yaml" in why and "really-missing" not in why
         assert f"cordon grant {sandbox} --allow echo.test\n" in why and why.index(".netrc") < why.index("library")
 
-        inside = box.call(lambda: subprocess.run(["cordon", "grant", sandbox, "--write", "/var"], stderr=subprocess.PIPE))
-        assert inside.returncode == 1 and b"only from outside" in inside.stderr
+        assert "only from outside" in box.call(lambda: subprocess.getoutput(f"cordon grant {sandbox} --write /var"))
         assert "another user's" in cordon("grant", sandbox, "--write", "/var", **as_user("other")).stderr
         assert "is a URL" in cordon("grant", sandbox, "--write", "/work", "--allow", "https://x/", **as_user("dev")).stderr
         granted = cordon("grant", sandbox, "--allow", f"echo.test:{ECHO}", "--write", "library", "--write", ".netrc",

@@ -49,7 +49,7 @@ def test_the_slice_is_bound_at_boot():
 
 @pytest.mark.parametrize("user, properties", [
     ("dev", []), ("root", ["PrivateTmp=yes", "ProtectSystem=full", "PrivateDevices=yes", "ProtectProc=invisible"]),
-    ("dev", ["DynamicUser=yes", "ProtectHome=no", "TemporaryFileSystem=/work:mode=777"])])
+    ("dev", ["DynamicUser=yes", "ProtectHome=no", "ReadWritePaths=/run/cordon", "TemporaryFileSystem=/work:mode=777"])])
 def test_services_are_set_up_and_then_confined(home, user, properties):
     plant(home, ".netrc", "plain")
     before = len(read_events(AUDIT))
@@ -76,7 +76,7 @@ def test_nested_slices_and_a_slice_that_is_started_again(home):
 
 @pytest.mark.usefixtures("servers")
 def test_egress_by_name_and_a_run_inside_the_slice(home):
-    plant(home, "work/project/secret")
+    plant(home / "work/project", "secret")
     (POLICIES / "agents.yaml").write_text((EXAMPLES / "agents.yaml").read_text().replace("github.com", "web.test"))
     sh("systemctl reload cordon")
     script = "curl -fsS http://web.test/; curl -s http://evil.test/ || echo -n ' no '; cat secret || echo -n absent"
@@ -134,7 +134,7 @@ def test_the_guard_for_a_shared_server(home):
     sh(f"sed -i /^mode:/d {POLICIES}/guard.yaml; cordon reload")
     hidden = "cat: /srv/production/secrets/key: No such file or directory\n"
     assert log_in("dev", f"""{attempts}; sudo cat /srv/production/secrets/key; echo
-        systemd-run --user --quiet --pipe cat /srv/production/notes /srv/production/secrets/key
+        systemd-run --user --quiet --pipe sh -c 'cat /srv/production/notes /srv/production/secrets/key'
         cd bundle; crun --cgroup-manager=disabled run box""") == (
         f"{hidden}\nsecrets/key\nnotes{hidden}0\nnotes{hidden.replace('/srv/production', '/host')}")
     assert (home / "bundle/root/made").exists()

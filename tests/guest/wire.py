@@ -1,0 +1,53 @@
+"""The daemon's protocol, spoken without `cordon`. See userspace/control/protocol.h."""
+
+import array
+import os
+import socket
+import struct
+import subprocess
+
+import calls
+
+SOCKET = "/run/cordon/control"
+VERSION, RESERVE, START, RESUME, NOTE, STATUS = 0x636f0102, 0, 1, 2, 4, 6
+
+
+def request(verb, uid=1000, rows=3, layout=(0, 0, 0, 3, 0), version=VERSION, sandbox=b"", op=0):
+    return struct.pack("=II256sII8x32x5IIB3x4x2048x16x", version, verb, sandbox, uid, uid, *layout, rows, op)
+
+
+def connect():
+    daemon = calls.unix(socket.SOCK_SEQPACKET)
+    daemon.connect(SOCKET)
+    return daemon
+
+
+def ask(daemon, message, *fds, sender=None):
+    """Returns the errno and the text."""
+    rights = array.array("i", [sender or os.pidfd_open(os.getpid()), *fds])
+    daemon.sendmsg([message], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)])
+    reply, received, _, _ = socket.recv_fds(daemon, 8192, 1)
+    return -struct.unpack_from("i", reply, 4)[0], reply[16:-1].decode()
+
+
+def memory(data):
+    fd = os.memfd_create("tables")
+    os.write(fd, data)
+    return fd
+
+
+def start(message=None, dossier=bytes(3 * 64) + b"32\0p\0\0", launcher=None, doors=(), no_new_privs=True):
+    if no_new_privs:
+        calls.libc.prctl(38, 1, 0, 0, 0)
+    child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+    daemon, reports = connect(), socket.socketpair(type=socket.SOCK_SEQPACKET)
+    assert ask(daemon, request(RESERVE))[0] == 0
+    return ask(daemon, message or request(START), memory(dossier) if isinstance(dossier, bytes) else dossier,
+               os.pidfd_open(child.pid) if launcher is None else launcher, reports[0].fileno(), memory(b""), *doors)
+
+
+def dead_pidfd():
+    child = subprocess.Popen(["true"])
+    fd = os.pidfd_open(child.pid)
+    child.wait()
+    return fd, child.pid
