@@ -3,6 +3,10 @@
 set -eu
 : "${PREFIX:=/usr/local}" "${DESTDIR:=}"
 
+zsh_functions=site-functions
+# Under /usr, Debian's zsh looks elsewhere.
+if [ "$PREFIX" = /usr ] && [ -e /etc/debian_version ]; then zsh_functions=vendor-completions; fi
+
 # Each line has a mode, a source and where it goes.
 files() {
 	echo 755 build/cordon "$PREFIX/bin/cordon"
@@ -14,6 +18,12 @@ files() {
 	for example in packaging/examples/*; do
 		echo 644 "$example" "$PREFIX/share/cordon/examples/${example##*/}"
 	done
+	echo 644 policies/schema.json "$PREFIX/share/cordon/schema.json"
+	for page in packaging/man/*; do
+		echo 644 "$page" "$PREFIX/share/man/man${page##*.}/${page##*/}"
+	done
+	echo 644 packaging/completion/cordon.bash "$PREFIX/share/bash-completion/completions/cordon"
+	echo 644 packaging/completion/cordon.zsh "$PREFIX/share/zsh/$zsh_functions/_cordon"
 }
 
 files | while read -r mode source target; do
@@ -24,6 +34,7 @@ files | while read -r mode source target; do
 	install -D -m "$mode" "$source" "$DESTDIR$target"
 	case $source in
 	*.service) sed -i "s|@BINDIR@|$PREFIX/bin|" "$DESTDIR$target" ;;
+	packaging/man/*) sed -i "s|@PREFIX@|$PREFIX|" "$DESTDIR$target" ;;
 	esac
 done
 

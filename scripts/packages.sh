@@ -21,6 +21,9 @@ packages_of() {
 		echo libcunit1-dev python3-pytest bubblewrap gdb strace e2fsprogs xfsprogs btrfs-progs \
 			musl-tools libc-ares-dev golang-go libclang-rt-dev
 		;;
+	deb) echo dpkg-dev binutils git ;;
+	host) echo man-db zsh python3-pytest python3-jsonschema python3-yaml ;;
+	lintian) echo lintian ;;
 	bench) echo ripgrep ;;
 	lint) echo clang-format clang-tidy shellcheck flake8 ;;
 	*) echo "packages.sh: unknown group $1" >&2 && exit 2 ;;

@@ -1,0 +1,43 @@
+#!/bin/sh
+# deb.sh [DIRECTORY], from the top of the project: packs build/cordon, and prints the package's path.
+# The version is VERSION, or else the time of the last commit, so that a later commit is an upgrade.
+set -eu
+umask 022
+
+: "${SOURCE_DATE_EPOCH:=$(git log -1 --format=%ct 2>/dev/null || date +%s)}"
+: "${VERSION:=0~$(date -u -d "@$SOURCE_DATE_EPOCH" +%Y%m%d.%H%M%S)}"
+export SOURCE_DATE_EPOCH
+architecture=$(dpkg --print-architecture)
+package=${1:-build}/cordon_${VERSION}_$architecture.deb
+
+# dpkg-shlibdeps and dpkg-gencontrol want the layout of a source package.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+root=$work/debian/cordon
+doc=$root/usr/share/doc/cordon
+mkdir -p "$root/DEBIAN" "$doc"
+cp packaging/debian/control "$work/debian"
+cat >"$work/debian/changelog" <<CHANGELOG
+cordon ($VERSION) unstable; urgency=medium
+
+  * Built from the project's sources, whose git history lists the changes.
+
+ -- $(sed -n 's/^Maintainer: //p' packaging/debian/control)  $(date -u -R -d "@$SOURCE_DATE_EPOCH")
+CHANGELOG
+
+PREFIX=/usr DESTDIR=$root packaging/install.sh install
+strip --remove-section=.comment --remove-section=.note "$root/usr/bin/cordon"
+install -m 644 packaging/debian/copyright "$work/debian/changelog" docs/*.md "$doc"
+gzip -9n "$root"/usr/share/man/man*/* "$doc/changelog"
+install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm "$root/DEBIAN"
+
+(
+	cd "$root"
+	find etc -type f -printf '/%p\n' | sort >DEBIAN/conffiles
+	find usr -type f | sort | xargs md5sum >DEBIAN/md5sums
+	cd "$work"
+	dpkg-shlibdeps "$root/usr/bin/cordon"
+	dpkg-gencontrol -P"$root"
+)
+dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null
+echo "$package"

@@ -1,0 +1,22 @@
+"""The manual pages, against the program."""
+
+import re
+
+from product import COMMANDS, OPTIONS, SHIPPED, long_options, manual, parser_keys
+
+
+def test_each_command_has_a_section_with_its_options():
+    commands = manual("cordon.1").split("\nCOMMANDS\n")[1].split("\nEXIT STATUS\n")[0]
+    opening, *sections = re.split(r"^   (?=\w)", commands, flags=re.M)
+    described = {section.split()[0]: long_options(opening + section) for section in sections}
+    assert "run" in COMMANDS
+    assert described == OPTIONS
+
+
+def test_each_key_and_shipped_policy_is_described():
+    page, keys = manual("cordon.policy.5"), parser_keys()
+    leaves = {key for key in keys if not any(other.startswith(key + ".") for other in keys)}
+    tags = {tag for line in re.findall(r"^ {7}(\S.*)", page, re.M) for tag in re.findall(r"(?:^|, )([a-z.]+)", line)}
+    assert leaves - tags == set()
+    named = re.search(r"Shipped are (.*?)\.", page, re.S)[1]
+    assert set(re.split(r",\s+|\s+and\s+", named)) == {policy.stem for policy in SHIPPED}
