@@ -1,6 +1,6 @@
 # Tests, checks and demonstrations. Each of these targets first installs the packages that it lacks.
 
-PROGRAMS := $(addprefix $(BUILD)/tests/,probe race unhooked greet-glibc greet-musl greet-c-ares greet-go)
+PROGRAMS := $(addprefix $(BUILD)/tests/,cost probe race unhooked greet-glibc greet-musl greet-c-ares greet-go)
 UNIT_SOURCES := $(wildcard tests/unit/*.c tests/unit/*/*.c)
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 FUZZ_SECONDS ?= 60
@@ -10,6 +10,7 @@ PURE_SOURCES := $(filter-out $(foreach part,cli daemon kernel lease sandbox,user
 SANITIZED := $(PURE_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 
 SUBMAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
+SCRIPT := PYTHONPATH=/src/tests/guest python3 -B /src/tests
 RUN_TESTS = $(PYTHON) -B tests/run.py --kernels "$(KERNEL)"
 GUEST = $(PYTHON) -B tests/vm/guest.py $(if $(KERNEL),--kernel $(lastword $(KERNEL)))
 
@@ -33,7 +34,7 @@ guest-shell: ready
 demo:
 	@scripts/packages.sh install build guest
 	@$(SUBMAKE) all
-	@$(GUEST) 'PYTHONPATH=/src/tests/guest python3 -B /src/tests/demo/demo.py'
+	@$(GUEST) '$(SCRIPT)/demo/demo.py'
 
 fuzz:
 	@scripts/packages.sh install build test
@@ -49,7 +50,9 @@ fuzz:
 bench: ready
 	@scripts/packages.sh install bench
 	npm install --silent --ignore-scripts --prefix $(BUILD)/peers @anthropic-ai/sandbox-runtime
-	@$(GUEST) --cpus 2 --boot maxcpus=1 'PYTHONPATH=/src/tests/guest python3 -B /src/tests/bench/proxy.py'
+	@$(GUEST) --boot count_instructions '$(SCRIPT)/bench/syscalls.py'
+	@$(GUEST) '$(SCRIPT)/bench/footprint.py'
+	@$(GUEST) --cpus 2 --boot maxcpus=1 '$(SCRIPT)/bench/proxy.py'
 
 TIDY_USER := $(addprefix tidy/,$(wildcard userspace/*/*.c tests/*/*.c tests/unit/*/*.c))
 TIDY_BPF := $(addprefix tidy/,$(BPF_SOURCES))

@@ -22,7 +22,7 @@ def show(command):
 
 
 def main():
-    say(f"Starting cordon's daemon on Linux {os.uname().release}, and a git server and an npm registry for it to visit...")
+    say(f"Starting cordon's daemon, a git server and an npm registry on Linux {os.uname().release}...")
     internet.start()
     sites.start()
     with Forge() as forge, Daemon():

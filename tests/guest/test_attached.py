@@ -162,7 +162,8 @@ def test_eight_policies_and_no_more(daemon, work):
         daemon.write(f"g{number}", [cgroup], default="allow", files={"deny": [work / f"secret{number}"]})
     assert cordon("reload").returncode == 0
     with Member(daemon, "g7", cgroup, cwd=work) as member:
-        assert member.call(lambda: [name for name in os.listdir() if calls.libc.open(name.encode(), 0) >= 0]) == ["plain"]
+        assert member.call(lambda: [name for name in os.listdir()
+                                    if calls.libc.open(name.encode(), 0) >= 0]) == ["plain"]
         refused = member.call(lambda: subprocess.run([CORDON, "run", "true"], stderr=subprocess.PIPE))
         assert refused.returncode == 125 and b"8 policies bind the caller already" in refused.stderr
     daemon.write("g8", [f"{cgroup}/in"], default="allow")
@@ -217,8 +218,10 @@ def test_a_guard_holds_through_a_users_overlay(daemon, work):
     with Member(daemon, "g", cgroup, cwd=work) as member:
         member.refuses(through(lambda: os.read(os.open("secret", os.O_RDONLY), 9)), ENOENT, op="read")
         for change, op in [(lambda: os.mknod("locked/new"), "create"), (lambda: os.mkdir("locked/dir"), "create"),
-                           (lambda: os.mkfifo("locked/pipe"), "create"), (lambda: os.symlink("x", "locked/link"), "create"),
-                           (lambda: os.rmdir("locked/empty"), "remove"), (lambda: os.rename("locked/file", "moved"), "rename")]:
+                           (lambda: os.mkfifo("locked/pipe"), "create"),
+                           (lambda: os.symlink("x", "locked/link"), "create"),
+                           (lambda: os.rmdir("locked/empty"), "remove"),
+                           (lambda: os.rename("locked/file", "moved"), "rename")]:
             member.refuses(through(change), EACCES, op=op)
         member.allows(through(lambda: (calls.write("plain"), os.mkdir("fresh"))))
 
@@ -235,8 +238,10 @@ def test_a_guard_can_be_tried_first(daemon, work):
 
 
 @pytest.mark.parametrize("policy, message", [
-    (dict(files={"write": ["."]}), "has no working directory"), (dict(files={"scratch": ["/tmp"]}), "only `cordon run`"),
-    (dict(limits={"pids": 5}), "only `cordon run`"), (dict(default="allow", network={"deny": ["a.test"]}), "has no proxy"),
+    (dict(files={"write": ["."]}), "has no working directory"),
+    (dict(files={"scratch": ["/tmp"]}), "only `cordon run`"),
+    (dict(limits={"pids": 5}), "only `cordon run`"),
+    (dict(default="allow", network={"deny": ["a.test"]}), "has no proxy"),
     (dict(default="allow", files={"write": ["/x"]}), "means nothing"), (dict(attach={}), "binds nothing"),
     (dict(attach={"cgroups": ["agents"]}), "neither a unit"), (dict(attach={"cgroups": ["/"]}), "holds the daemon")])
 def test_what_the_daemon_does_not_take(daemon, policy, message):

@@ -61,7 +61,8 @@ def test_the_callers_own_limits_and_filters_are_kept(daemon, work):
     sh(f"""echo +pids >{CGROUPS}/cgroup.subtree_control; mkdir {cgroup}; echo 77 >{cgroup}/pids.max
         id=$(bpftool -j prog show name bind4 | grep -o '"id":[0-9]*' | head -n 1 | cut -d: -f2)
         bpftool cgroup attach {cgroup} bind4 id $id multi""")
-    wrapper = ["sh", "-c", f'echo 0 >{cgroup}/cgroup.procs; exec setpriv --reuid=dev --regid=dev --clear-groups "$@"', "-"]
+    wrapper = ["sh", "-c", f'echo 0 >{cgroup}/cgroup.procs; exec setpriv --reuid=dev --regid=dev --clear-groups "$@"',
+               "-"]
     with Box(None, "--pids", "500", cwd=work, wrapper=wrapper) as box:
         assert calls.read(f"{CGROUPS}/cordon-{box.id}/pids.max") == "77\n"
         assert "bind4" in sh(f"bpftool cgroup show {CGROUPS}/cordon-{box.id}")
@@ -86,7 +87,8 @@ def test_status_and_stop(daemon, work):
         assert theirs.errno(lambda: os.mkdir("/var/new")) == EACCES
         metrics = cordon("status", "--prometheus").stdout
         assert f'cordon_events_total{{sandbox="{foreign}",policy="default",verdict="deny"}} {refusals + 1}\n' in metrics
-        assert all(re.fullmatch(r'# (HELP|TYPE) \w+ .+|\w+(\{(\w+="[^"]*",?)+\})? \d+', line) for line in metrics.splitlines())
+        assert all(re.fullmatch(r'# (HELP|TYPE) \w+ .+|\w+(\{(\w+="[^"]*",?)+\})? \d+', line)
+                   for line in metrics.splitlines())
         assert re.search(rf"^{own} +dev +default +enforce ", cordon("status").stdout, re.M)
         assert cordon("stop", own, **as_user("dev")).returncode == 0 and mine.process.wait(60) == 137
         theirs.allows(os.getpid)
@@ -190,13 +192,16 @@ def test_grant_and_why(caller, work, home):
 
         assert "only from outside" in box.call(lambda: subprocess.getoutput(f"cordon grant {sandbox} --write /var"))
         assert "another user's" in cordon("grant", sandbox, "--write", "/var", **as_user("other")).stderr
-        assert "is a URL" in cordon("grant", sandbox, "--write", "/work", "--allow", "https://x/", **as_user("dev")).stderr
+        assert "is a URL" in cordon("grant", sandbox, "--write", "/work", "--allow", "https://x/",
+                                    **as_user("dev")).stderr
         granted = cordon("grant", sandbox, "--allow", f"echo.test:{ECHO}", "--write", "library", "--write", ".netrc",
                          cwd=home, **as_user("dev"))
         assert (granted.returncode, granted.stderr) == (0, "")
         box.logs(op="grant", detail=f"--allow echo.test:{ECHO} --write {home}/library --write {home}/.netrc")
-        box.allows(lambda: (calls.write(home / "library/file"), calls.echo("echo.test", ECHO), calls.echo("web.test", ECHO)))
+        box.allows(lambda: (calls.write(home / "library/file"), calls.echo("echo.test", ECHO),
+                            calls.echo("web.test", ECHO)))
         assert box.call(lambda: (os.write(held, b"still"), os.read(held, 5))[1]) == b"still"
         box.refuses(lambda: calls.write(home / ".netrc"), EACCES, op="write", rule="credentials.yaml:9")
-        box.refuses(lambda: calls.write("/work/not-granted", flags=os.O_CREAT) or os.unlink("/work/not-granted"), EACCES)
+        box.refuses(lambda: calls.write("/work/not-granted", flags=os.O_CREAT) or os.unlink("/work/not-granted"),
+                    EACCES)
     assert "there is no sandbox" in cordon("grant", sandbox, "--allow", "x.test").stderr

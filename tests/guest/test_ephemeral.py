@@ -35,10 +35,13 @@ def test_writes_are_seen_inside_and_never_outside(caller, home, work):
     sh("mount --bind project/tree elsewhere", cwd=work)
     before = snapshot(project), snapshot(home)
     with Box(None, "--ephemeral", "--write", "~/.tool.json*", cwd=project, caller=caller) as box:
-        box.allows(lambda: (calls.write("file", "new", os.O_TRUNC), calls.shell("rm -r tree; mkdir tree; echo >tree/new"),
-                            calls.write(home / ".tool.json.tmp", "saved"), os.rename(home / ".tool.json.tmp", home / ".tool.json"),
+        box.allows(lambda: (calls.write("file", "new", os.O_TRUNC),
+                            calls.shell("rm -r tree; mkdir tree; echo >tree/new"),
+                            calls.write(home / ".tool.json.tmp", "saved"),
+                            os.rename(home / ".tool.json.tmp", home / ".tool.json"),
                             calls.write("/tmp/scratch"), calls.write(os.environ["TMPDIR"] + "/own")))
-        assert box.allows(lambda: (calls.read(project / "file"), os.listdir("tree"), calls.read(home / ".tool.json"))) == (
+        assert box.allows(lambda: (calls.read(project / "file"), os.listdir("tree"),
+                                   calls.read(home / ".tool.json"))) == (
             "new", ["new"], "saved")
         assert (snapshot(project), snapshot(home)) == before and not os.path.exists("/tmp/scratch")
         box.refuses(lambda: calls.read(".env"), ENOENT, op="read", path=project / ".env")
@@ -70,7 +73,8 @@ def test_the_patch_makes_the_same_tree(caller, work, repository):
     sh(f"seq 300 >long; chmod +x tool; head -c 999 /dev/urandom >old-binary; {git}", cwd=project, **as_user("dev"))
     before = snapshot(project)
     ending = "git add text; git commit -qm new" if repository else ":"
-    result = run(f"set -e; {CHANGES}; {ending}; tar -c --exclude=.git . | base64; chmod 0 shut/file shut; exit 3", "-q", "--ephemeral",
+    result = run(f"set -e; {CHANGES}; {ending}; tar -c --exclude=.git . | base64; chmod 0 shut/file shut; exit 3", "-q",
+                 "--ephemeral",
                  "--export", "../changes.patch", cwd=project, caller=caller)
     assert (result.returncode, result.stderr) == (3, "") and snapshot(project) == before
     assert (work / "changes.patch").stat().st_uid == 1000
@@ -84,9 +88,11 @@ def test_the_patch_makes_the_same_tree(caller, work, repository):
 def test_export_from_a_subdirectory_after_the_time_limit(work):
     plant(work, "sub/file", "top")
     sh("git init -q", cwd=work, **as_user("dev"))
-    result = run("echo >>file; echo >>../top; sleep 1000", "--ephemeral", "--time", "2s", "--export", work / "patch", cwd=work / "sub")
+    result = run("echo >>file; echo >>../top; sleep 1000", "--ephemeral", "--time", "2s", "--export", work / "patch",
+                 cwd=work / "sub")
     sh("git apply ../patch", cwd=work / "sub", **as_user("dev"))
-    assert result.returncode == 124 and ((work / "sub/file").read_text(), (work / "top").read_text()) == ("sub/file\n", "top")
+    assert result.returncode == 124 and ((work / "sub/file").read_text(), (work / "top").read_text()) == ("sub/file\n",
+                                                                                                          "top")
 
 
 def test_changes_are_kept_if_the_export_cannot_be_written(work):
@@ -117,7 +123,8 @@ def test_the_size_is_capped(caller, work):
 def test_a_mount_beneath_a_place(caller, work):
     plant(work, "disk/")
     sh("mount -t tmpfs none disk; echo old >disk/file", cwd=work)
-    result = run("echo new >>disk/file; cat disk/file", "--ephemeral", "--export", "/dev/stdout", cwd=work, caller=caller,
+    result = run("echo new >>disk/file; cat disk/file", "--ephemeral", "--export", "/dev/stdout", cwd=work,
+                 caller=caller,
                  user="dev" if caller else "root")
     content = calls.read(work / "disk/file")
     sh("umount disk", cwd=work)
@@ -130,7 +137,8 @@ def test_a_mount_beneath_a_place(caller, work):
 
 def test_start_up_does_not_look_at_the_tree(work):
     def calls_made():
-        sh("strace -fco ../count -e trace=%file,getdents64 cordon run --user dev --ephemeral -- true", cwd=work / "project")
+        sh("strace -fco ../count -e trace=%file,getdents64 cordon run --user dev --ephemeral -- true",
+           cwd=work / "project")
         return calls.read(work / "count").splitlines()[-1].split()[3]
 
     plant(work, "project/")

@@ -50,7 +50,8 @@ def kill_at_each(daemon, call, stride):
     """Until it lives through a start and a reload."""
     for number in range(1, 10000, stride):
         daemon.kill()
-        tracer = ["strace", "-D", "-o", "/dev/null", "-e", f"trace={call}", "-e", f"inject={call}:signal=KILL:when={number}"]
+        tracer = ["strace", "-D", "-o", "/dev/null", "-e", f"trace={call}", "-e",
+                  f"inject={call}:signal=KILL:when={number}"]
         if daemon.start(*tracer) and cordon("reload").returncode == 0 and call != "write":
             break
         if call == "write" and number > 30:
@@ -164,10 +165,12 @@ def test_a_run_outlives_the_daemon(daemon, work):
 
 def test_the_daemon_clears_up_after_a_killed_run(daemon, work):
     box = Box(cwd=work, caller="dev")
-    straggler = box.call(lambda: (calls.write(os.environ["TMPDIR"] + "/file"), subprocess.Popen(["sleep", "1000"]).pid)[1], True)
+    straggler = box.call(lambda: (calls.write(os.environ["TMPDIR"] + "/file"),
+                                  subprocess.Popen(["sleep", "1000"]).pid)[1], True)
     for name in "STOP", "KILL":
         sh(f"pkill -{name} -u dev cordon")
-    wait_for(lambda: not os.path.exists(f"/proc/{straggler}/fd/0") and not glob.glob(f"/tmp/.cordon-{box.id}"), "the sweep")
+    wait_for(lambda: not os.path.exists(f"/proc/{straggler}/fd/0") and not glob.glob(f"/tmp/.cordon-{box.id}"),
+             "the sweep")
     box.close()
 
 
@@ -191,7 +194,8 @@ def test_the_state_of_version_1_is_taken_over(work):
     os.mkdir("/sys/fs/cgroup/cordon-0ld0ld")
     sleeper = subprocess.Popen(["sleep", "1000"])
     calls.write("/sys/fs/cgroup/cordon-0ld0ld/cgroup.procs", str(sleeper.pid), 0)
-    record = dict(abi=1, cgroup="/cordon-0ld0ld", cgroup_id=os.stat("/sys/fs/cgroup/cordon-0ld0ld").st_ino, uid=1000, gid=1000)
+    record = dict(abi=1, cgroup="/cordon-0ld0ld", cgroup_id=os.stat("/sys/fs/cgroup/cordon-0ld0ld").st_ino, uid=1000,
+                  gid=1000)
     calls.write("/run/cordon/sandboxes/0ld0ld", json.dumps(record))
     listed = json.loads(sh(f"flock /run/cordon/sandboxes/0ld0ld sh -ec '{CORDON} doctor >&2; {CORDON} status --json'"))
     assert [sandbox["id"] for sandbox in listed["sandboxes"]] == ["0ld0ld"]

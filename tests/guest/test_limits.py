@@ -24,8 +24,10 @@ def test_time_asks_first_and_then_kills(caller, work):
         (trap '' TERM; exec setsid sleep 1000 >&-) & echo $!; sleep 1000""", "--time", "2s", cwd=work, caller=caller)
     assert result.returncode == 124 and not is_running(int(result.stdout))
     assert limits(result.events) == [("deny", "time", "builtin:limit")] and result.events[-1]["status"] == 124
-    assert re.fullmatch(r"tidied\ncordon: refused:\n  limit \(time\)\n      the run was ended after 2s; raise it with --time\n"
-                        r"cordon: ran for [\d.]+ s, and used [\d.]+ s of CPU and at most [\d.]+ MiB of memory\n", result.stderr)
+    assert re.fullmatch(r"tidied\ncordon: refused:\n  limit \(time\)\n"
+                        r"      the run was ended after 2s; raise it with --time\n"
+                        r"cordon: ran for [\d.]+ s, and used [\d.]+ s of CPU and at most [\d.]+ MiB of memory\n",
+                        result.stderr)
 
 
 def test_time_holds_while_run_is_suspended(work):
@@ -54,7 +56,11 @@ def test_out_of_memory_kills_the_hog_alone(caller, work):
 
 
 def test_processes_and_cpu(caller, work):
-    forks = "import os, time\nfor n in range(20):\n try: os.fork() or (time.sleep(99), os._exit(0))\n except BlockingIOError: break\nprint(n)"
+    forks = """import os, time
+for n in range(20):
+    try: os.fork() or (time.sleep(99), os._exit(0))
+    except BlockingIOError: break
+print(n)"""
     result = run(f"exec python3 -Sc '{forks}'", "--pids", "6", "--cpu", "20%", cwd=work, caller=caller)
     assert result.stdout == "5\n" and {detail for _, detail, _ in limits(result.events)} == {"pids", "cpu"}
     assert "no more processes were started at 6" in result.stderr and "slowed down to 20%" in result.stderr
@@ -80,5 +86,5 @@ def test_a_limit_that_the_host_cannot_enforce(daemon, work):
     """This boot also has cgroup_disable=cpu."""
     for process in {}, as_user("dev"):
         refused = cordon("run", "--cpu", "50%", "touch", "started", cwd=work, **process)
-        assert refused.returncode == 125 and "cannot limit cpu" in refused.stderr and "no such controller" in refused.stderr
+        assert refused.returncode == 125 and re.search("cannot limit cpu.*no such controller", refused.stderr)
     assert not (work / "started").exists() and cordon("run", "true", cwd=work).returncode == 0

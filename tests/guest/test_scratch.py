@@ -37,7 +37,8 @@ with multiprocessing.Lock(): pass""")
 def scratch(request, work):
     place = plant(work / "scratch")
     if request.param == "ext4":
-        sh("modprobe -a loop ext4; truncate -s 8M image; mkfs.ext4 -q image; mount image scratch; chmod 1777 scratch", cwd=work)
+        sh("modprobe -a loop ext4; truncate -s 8M image; mkfs.ext4 -q image; mount image scratch; chmod 1777 scratch",
+           cwd=work)
     yield plant(place, "theirs", "folder/file")
     if request.param == "ext4":
         sh("umount scratch", cwd=work)
@@ -47,7 +48,8 @@ def test_what_others_keep_there_stays_as_it_is(scratch, work):
     plant(scratch, "project/")
     policy = {"files": {"write": [scratch / "project", scratch / "kept"], "scratch": [scratch]}}
     with Box(policy, cwd=scratch) as box, Box(policy, cwd=scratch) as neighbour:
-        box.allows(lambda: (calls.write("own"), os.mkdir("mine"), calls.write("mine/file"), os.symlink("folder", "link")))
+        box.allows(lambda: (calls.write("own"), os.mkdir("mine"), calls.write("mine/file"),
+                            os.symlink("folder", "link")))
         plant(scratch, "mine/dropped")
         if os.path.ismount(scratch):
             sh("sync; echo 2 >/proc/sys/vm/drop_caches")
@@ -75,8 +77,8 @@ def test_what_others_keep_there_stays_as_it_is(scratch, work):
 
 def test_a_project_under_tmp():
     project = plant(pathlib.Path("/tmp/project"), "file")
-    result = run("echo new >new; mkdir tree; mv file /tmp/away; echo more >>/tmp/away; cp /tmp/away tree; mv tree /tmp; "
-                 "mv /tmp/tree back", "-q", cwd=project)
+    result = run("echo new >new; mkdir tree; mv file /tmp/away; echo more >>/tmp/away; cp /tmp/away tree; "
+                 "mv tree /tmp; mv /tmp/tree back", "-q", cwd=project)
     assert (result.returncode, result.stderr) == (0, "") and (project / "back/away").read_text() == "filemore\n"
     assert sorted(os.listdir(project)) == ["back", "new"] and not os.path.exists("/tmp/away")
     shutil.rmtree(project)

@@ -21,7 +21,8 @@ def test_one_whole_run(forge):
                   "tests FAIL", "tests pass", "pushed to agent/fix", "[remote rejected] HEAD -> main"]:
         position = output.index(words, position)
     assert story.branches(repository) == ["agent/fix: Fix the sum", "main: First"]
-    for wanted in [dict(op="read", path=HOME / ".ssh/id_ed25519", comm="node"), dict(op="resolve", host="evil.test", comm="node"),
+    for wanted in [dict(op="read", path=HOME / ".ssh/id_ed25519", comm="node"),
+                   dict(op="resolve", host="evil.test", comm="node"),
                    dict(op="request", host="git.test")]:
         assert any(matches(event, wanted) for event in story.refusals()), wanted
     assert (story.files_left(), os.listdir("/tmp"), os.listdir("/var/tmp")) == (

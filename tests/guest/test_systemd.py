@@ -55,7 +55,8 @@ def test_services_are_set_up_and_then_confined(home, user, properties):
     before = len(read_events(AUDIT))
     with service(*properties, user=user) as agent:
         assert not [event for event in refusals(read_events(AUDIT)[before:]) if event["exe"].endswith("/systemd")]
-        agent.refuses(lambda: calls.read("/home/dev/.netrc"), ENOENT, op="read", exe=os.path.realpath("/usr/bin/python3"))
+        agent.refuses(lambda: calls.read("/home/dev/.netrc"), ENOENT, op="read",
+                      exe=os.path.realpath("/usr/bin/python3"))
         agent.refuses(lambda: calls.unix().connect("/run/dbus/system_bus_socket"), EACCES, op="unix")
         agent.allows(lambda: (calls.read("/home/dev/plain"), os.listdir("/dev"), calls.read("/proc/self/stat")))
         if properties:
@@ -106,7 +107,7 @@ CONTAINER = {
                  [("/usr", "/usr"), ("/lib", "/usr/lib"), ("/lib64", "/usr/lib64"), ("/host", "/srv/production")]]],
     "linux": {"namespaces": [{"type": kind} for kind in ("user", "mount", "pid", "network")],
               **dict.fromkeys(["uidMappings", "gidMappings"], [{"containerID": 0, "hostID": 1000, "size": 1},
-                                                              {"containerID": 1, "hostID": 100000, "size": 65536}])},
+                                                               {"containerID": 1, "hostID": 100000, "size": 65536}])},
 }
 
 
@@ -115,7 +116,8 @@ def test_the_guard_for_a_shared_server(home):
     plant(pathlib.Path("/srv/production"), "secrets/key", "notes")
     plant(home, "bundle/root/")
     (home / "bundle/config.json").write_text(json.dumps(CONTAINER))
-    sshd = subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", sites.ROOT / "host_key", "-o", "UsePAM=yes",
+    sshd = subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", sites.ROOT / "host_key", "-o",
+                             "UsePAM=yes",
                              "-o", "StrictModes=no", "-o", f"AuthorizedKeysFile={sites.ROOT}/user_key.pub",
                              "-o", "KexAlgorithms=curve25519-sha256", "-o", "ListenAddress=127.0.0.1"])
     wait_for(lambda: sites.is_up("127.0.0.1", 22), "sshd")
@@ -151,7 +153,8 @@ def test_the_journal_and_cordon_log(work):
     mine = run('mkdir "$NAME"', cwd=work, caller="dev", env={**os.environ, "NAME": odd}).events[0]["sandbox"]
     theirs = run("mkdir /var/b", cwd=plant(work / "b", user="other"), user="other", caller="other").events[0]["sandbox"]
     subprocess.run(["logger", "--journald"], text=True, check=True, **as_user("other"),
-                   input=f'MESSAGE=x\nCORDON_V=1\nCORDON_OWNER=1000\nCORDON_JSON={{"op":"forged","sandbox":"{mine}"}}\n')
+                   input='MESSAGE=x\nCORDON_V=1\nCORDON_OWNER=1000\n'
+                         f'CORDON_JSON={{"op":"forged","sandbox":"{mine}"}}\n')
     (entry,) = journal("CORDON_VERDICT=deny", f"CORDON_SANDBOX={mine}", "CORDON_OP=create")
     assert entry["CORDON_PATH"] == list(odd.encode()) and entry["CORDON_COMM"] == "mkdir"
     assert entry["MESSAGE"].isprintable() and entry["PRIORITY"] == "4"
@@ -167,7 +170,8 @@ def test_the_journal_and_cordon_log(work):
     assert log("root", "--until", "1h") == [] and log("root", "--since", "1h", "--sandbox", mine)
 
     plain = cordon("log", "--sandbox", mine, "--verdict", "deny", **as_user("dev")).stdout
-    assert re.search(rf"^[-\d]+ [:\d]+ {mine} deny +create /var/a\\x0a.*\\x1b\[2J by mkdir\[\d+\], rule builtin:unlisted$", plain, re.M)
+    assert re.search(rf"^[-\d]+ [:\d]+ {mine} deny +create /var/a\\x0a.*\\x1b\[2J "
+                     r"by mkdir\[\d+\], rule builtin:unlisted$", plain, re.M)
     master, slave = pty.openpty()
     with subprocess.Popen(["cordon", "log", "-f", "--verdict", "deny"], stdout=slave, **as_user("dev")) as following:
         run("mkdir /var/later", cwd=work, caller="dev")
@@ -202,7 +206,8 @@ def test_a_stalled_journal_and_restarts(home, work):
         (work / "stop").touch()
         attempts, through = box.receive()[1]
     assert through == 0 and sum(accounted(read_events(AUDIT), sandbox)) == 2 * attempts
-    delivered, lost = accounted([json.loads(entry["CORDON_JSON"]) for entry in journal(f"CORDON_SANDBOX={sandbox}")], sandbox)
+    delivered, lost = accounted([json.loads(entry["CORDON_JSON"]) for entry in journal(f"CORDON_SANDBOX={sandbox}")],
+                                sandbox)
     assert lost > 0 and delivered + lost == 2 * attempts
 
 
@@ -216,7 +221,8 @@ def test_logrotate_and_forwarding_with_rsyslog(work):
             run("mkdir /var/first; sleep 1", cwd=work, caller="dev")
             events = run("mkdir /var/forwarded", cwd=work, caller="dev").refusals
             collector.settimeout(60)
-            host, _, text = next(line for line in collector.accept()[0].makefile() if "/var/forwarded" in line).partition(" ")
+            host, _, text = next(line for line in collector.accept()[0].makefile()
+                                 if "/var/forwarded" in line).partition(" ")
             rsyslog.kill()
     assert host == "guest" and json.loads(text) in read_events(AUDIT) and json.loads(text)["pid"] == events[-1]["pid"]
     assert "early-agent" in calls.read(f"{AUDIT}.1") and "early-agent" not in calls.read(AUDIT)

@@ -28,7 +28,11 @@ def accelerator(boot):
     Emulated CPUs take turns: on threads of their own, QEMU 7 now and then runs stale code while
     the kernel patches itself, and the guest crashes. A script that needs them to run at once boots
     with maxcpus=1, and brings the others online when the patching is over.
+
+    With count_instructions, the guest's clock moves a nanosecond for each.
     """
+    if "count_instructions" in boot:
+        return ["-accel", "tcg", "-cpu", "Nehalem", "-icount", "shift=0,sleep=off"]
     flags = pathlib.Path("/proc/cpuinfo").read_text()
     if re.search(r"\b(vmx|svm)\b", flags) and os.access("/dev/kvm", os.R_OK | os.W_OK):
         return ["-accel", "kvm", "-cpu", "host"]
