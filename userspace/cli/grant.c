@@ -12,7 +12,7 @@ static const char help[] =
 	"Widens a running sandbox of yours, from outside it, as if `cordon run` had been given\n"
 	"these options. Each is repeatable. What the policy denies stays denied.\n"
 	"\n"
-	"Example: cordon grant 4f2a9c --allow pypi.org --write ../library\n";
+	"Example: cordon grant 4f2a9c --allow example.com --write ../library\n";
 
 /* A relative path starts where this command does, not where the sandbox did. */
 static char *from_here(const char *text)

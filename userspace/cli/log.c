@@ -57,7 +57,7 @@ static bool parse_moment(const char *text, uint64_t *ret)
 		seconds = *rest ? timegm(&parts) : mktime(&parts);
 		*ret = seconds < 0
 		               ? 0
-		               : seconds * MICROSECONDS + (uint64_t)(fraction * MICROSECONDS + 0.5);
+		               : seconds * MICROSECONDS + ((uint64_t)(fraction * 10 * MICROSECONDS) + 5) / 10;
 		return true;
 	}
 	return false;

@@ -12,9 +12,11 @@
 #define KEPT_LEGENDS 64 /* the ring may be several reloads behind */
 #define MAX_PARTING_BATCHES 4096
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
 #define for_each_attachment(each, daemon)                                                          \
 	for (struct attachment *each = (daemon)->attachments;                                      \
 	     (each) < (daemon)->attachments + MAX_ATTACHED; (each)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static struct sandbox *slot_of(const struct daemon *daemon, const struct attachment *attachment,
                                unsigned side)

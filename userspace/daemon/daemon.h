@@ -8,7 +8,7 @@
 
 #define DEFAULT_POLICIES INSTALLED_POLICIES "/policies.d"
 
-#define MAX_CONNECTIONS_IN_ALL (4 * MAX_SANDBOXES) /* root has as many again */
+#define MAX_CONNECTIONS_IN_ALL (4UL * MAX_SANDBOXES) /* root has as many again */
 
 /* For each user but root. */
 #define MAX_USER_CONNECTIONS 96

@@ -70,8 +70,9 @@ static char *compose(json_t *object, uid_t owner, size_t *ret_size)
 
 int journal_send(int journal, json_t *object, uid_t owner, bool hurried, struct mmsghdr *message)
 {
-	struct iovec data;
-	_cleanup_free_ char *bytes = data.iov_base = compose(object, owner, &data.iov_len);
+	size_t size;
+	_cleanup_free_ char *bytes = compose(object, owner, &size);
+	struct iovec data = {bytes, size};
 	int r = 0;
 
 	message->msg_hdr = (struct msghdr){.msg_iov = &data, .msg_iovlen = 1};
