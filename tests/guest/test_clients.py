@@ -66,6 +66,7 @@ def test_the_callers_own_limits_and_filters_are_kept(daemon, work):
     with Box(None, "--pids", "500", cwd=work, wrapper=wrapper) as box:
         assert calls.read(f"{CGROUPS}/cordon-{box.id}/pids.max") == "77\n"
         assert "bind4" in sh(f"bpftool cgroup show {CGROUPS}/cordon-{box.id}")
+    os.rmdir(cgroup)
 
 
 def test_status_and_stop(daemon, work):

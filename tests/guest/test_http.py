@@ -163,6 +163,7 @@ def test_every_stream_of_http2_is_judged(box, forge):
     assert box.control(lambda: output("curl -so /dev/null -w '%{http_code}' -X DELETE https://h2.test/no")) == "200"
 
 
+@pytest.mark.slow
 def test_grpc(box, forge):
     def call():
         import queue

@@ -272,6 +272,7 @@ def test_a_range_that_holds_the_name_server(work):
         assert box.call(lambda: look_up("evil.test")) == NEAR4
 
 
+@pytest.mark.slow
 def test_npm_and_pip(box):
     files, url = sites.ROOT / "files", "https://web.test/files"
     plant(files, "package/")

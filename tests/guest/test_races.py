@@ -55,7 +55,7 @@ def race(work):
         for event in events:
             counts[event["op"], event.get("comm")] += event.get("count", 1)
         assert {event["cgroup"] for event in events if "cgroup" in event} == {
-            f"/cordon-{event['sandbox']}" for event in events}
+            f"/cordon-{event['sandbox']}/command" for event in events}
         assert "builtin:unplaced" not in {event.get("rule") for event in events}
         assert not [comm for _, comm in counts if comm and comm.startswith("on-") and comm != f"on-{own}"]
         logged = counts["read", f"on-{own}"]

@@ -111,6 +111,9 @@ int tree_remove(const char *path)
 	while ((entry = fts_read(tree))) {
 		int r = 0;
 
+		/* On a read-only mount, removing what is not there fails with EROFS. */
+		if (entry->fts_info == FTS_NS && entry->fts_errno == ENOENT)
+			continue;
 		if (entry->fts_info != FTS_D)
 			r = remove(entry->fts_accpath);
 		else

@@ -7,6 +7,7 @@
 #include "daemon/daemon.h"
 
 #include "base/file.h"
+#include "lease/cgroup.h"
 #include <sys/stat.h>
 
 #define KEPT_LEGENDS 64 /* the ring may be several reloads behind */
@@ -208,6 +209,8 @@ static int commit(const struct daemon *daemon, struct draft *draft)
 
 static void retire(struct daemon *daemon, struct attachment *attachment)
 {
+	_cleanup_free_ char *cgroup = proxy_cgroup(daemon, attachment);
+
 	kernel_settle(&daemon->kernel);
 	drop_proxy(attachment);
 	while (attachment->source.sinks && source_pump(&attachment->source))
@@ -216,6 +219,7 @@ static void retire(struct daemon *daemon, struct attachment *attachment)
 	for (int side = 1; side >= 0; side--)
 		kernel_withdraw(&daemon->kernel,
 		                slot_number(daemon, slot_of(daemon, attachment, side)));
+	cgroup_remove(cgroup);
 	plan_free(TAKE_PTR(attachment->plan));
 	*attachment->name = 0;
 }

@@ -35,7 +35,7 @@ static int check(const struct admission *admission)
 		return log_error(r, "cannot look at the command's process: %m");
 	if ((admission->uid && !startswith(field_of(status, "Uid:") ?: "", uids)) ||
 	    number_of(status, "NoNewPrivs:") != 1 || number_of(status, "Threads:") != 1 ||
-	    !streq(cgroup, admission->origin))
+	    !streq(cgroup ?: "", admission->origin))
 		return log_error(EPERM,
 		                 "the command's process must be the caller's own, in its cgroup, "
 		                 "with one thread and no_new_privs");
@@ -56,12 +56,15 @@ static void *admit_while_tracing(void *context)
 	struct admission *admission = context;
 	int error;
 
-	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c): for this one call
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS,
+	                      NULL); // NOLINT(cert-pos47-c): for this one call
 	error = ptrace(PTRACE_SEIZE, admission->pid, NULL, NULL) < 0 ? errno : 0;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	if (error)
-		admission->result = log_error(error, "cannot hold the command's process still: %m; without root, "
-		                              "`run` works neither under a tracer nor with kernel.yama.ptrace_scope=3");
+		admission->result = log_error(
+			error,
+			"cannot hold the command's process still: %m; without root, "
+			"`run` works neither under a tracer nor with kernel.yama.ptrace_scope=3");
 	else
 		admission->result = check(admission) ?: move(admission, admission->pid);
 	return NULL;
@@ -79,7 +82,8 @@ int cgroup_admit(int cgroup, int pidfd, const uid_t *uid, const char *origin)
 	r = pthread_create(&tracer, NULL, admit_while_tracing, &admission);
 	if (r)
 		return log_error(r, "cannot start a thread: %m");
-	if (pthread_timedjoin_np(tracer, &ending, &(struct timespec){time(NULL) + PATIENCE_SECONDS})) {
+	if (pthread_timedjoin_np(tracer, &ending,
+	                         &(struct timespec){time(NULL) + PATIENCE_SECONDS})) {
 		pthread_cancel(tracer);
 		pthread_join(tracer, &ending);
 	}

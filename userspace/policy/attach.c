@@ -58,7 +58,8 @@ int attach_check_target(const char *text, char **cause)
 	if (startswith(text, "/sys/fs/cgroup"))
 		return fail(cause, EINVAL,
 		            "a path starts at the cgroup root; leave out /sys/fs/cgroup");
-	rest = path = attach_target_path(text);
+	path = attach_target_path(text);
+	rest = path;
 	while ((name = strsep(&rest, "/")))
 		if (strlen(name) >= CGROUP_NAME_SIZE - 1 || (*name && ++depth > MAX_CGROUP_LEVEL))
 			return fail(cause, EINVAL, "the limit for a cgroup is %d names of %d bytes",
