@@ -108,17 +108,26 @@ HOOK(path_notify, const struct path *path)
 	return check(path->dentry, ACCESS_READ, OP_READ);
 }
 
+static __always_inline bool is_overlays_mark(const char *name)
+{
+	return !bpf_strncmp(name, sizeof("trusted.overlay.") - 1, "trusted.overlay.") ||
+	       !bpf_strncmp(name, sizeof("user.overlay.") - 1, "user.overlay.");
+}
+
 /* User attributes are contents. Labels and ACLs go with stat(), for `ls -l` asks for them. */
 HOOK(inode_getxattr, struct dentry *dentry, const char *name)
 {
 	char prefix[sizeof(MADE_XATTR)] = {};
+	bool status;
 
 	bpf_probe_read_kernel_str(prefix, sizeof(prefix), name);
 	if (!bpf_strncmp(prefix, sizeof(prefix), MADE_XATTR))
 		return made_answer((__u64)BPF_CORE_READ(dentry, d_inode),
 		                   (__u64)untyped(name) + sizeof(prefix) - 1)
 		               ?: -ENODATA;
-	return check(dentry, prefix[0] == 's' ? ACCESS_STAT : ACCESS_READ, OP_READ);
+	/* So do an overlay's marks on its layers, without which it cannot look a name up. */
+	status = prefix[0] == 's' || (on_other_credentials() && is_overlays_mark(prefix));
+	return check(dentry, status ? ACCESS_STAT : ACCESS_READ, OP_READ);
 }
 
 HOOK(inode_get_acl, void *idmap, struct dentry *dentry)

@@ -96,6 +96,10 @@ $(BUILD)/tests:
 $(BUILD)/tests/%: tests/programs/%.c | $(BUILD)/tests
 	$(CC) $(USER_FLAGS) $(CFLAGS) -o $@ $< -Wl,--as-needed -lbpf
 
+# Static, so that starting it never waits for the host's files: a guest that idles is not counting.
+$(BUILD)/tests/cost: tests/programs/cost.c | $(BUILD)/tests
+	$(CC) $(USER_FLAGS) $(CFLAGS) -static -o $@ $<
+
 $(BUILD)/tests/greet-glibc: tests/programs/greet.c | $(BUILD)/tests
 	$(CC) $(WARNINGS) -o $@ $<
 

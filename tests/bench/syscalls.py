@@ -42,7 +42,8 @@ def main():
           *[f"{name:>16}" for name in ("open+close", "stat", "connect", "fork+exec")])
     base = measure("nothing", ["env"], confined=False)
     measure("Landlock", [COST, "--landlock", PROJECT, "/usr", "/etc", "/run", "--"], base)
-    measure("bubblewrap", ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", HOME / ".ssh"],
+    measure("bubblewrap", ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
+                           "--tmpfs", HOME / ".ssh"],
             base)
     assert cordon("doctor").returncode == 0
     measure("cordon, default", in_sandbox(), base)

@@ -27,7 +27,7 @@ credentials:
 
 JOB = """echo "token inside: ${FORGE_KEY:-none}"
 git clone -q https://git.test/acme/app.git && cd app
-npm install --foreground-scripts --no-audit --no-fund --no-update-notifier --no-package-lock
+npm install --foreground-scripts --no-audit --no-fund --no-update-notifier --no-package-lock --no-progress
 node test.js || sed -i 's/a - b/a + b/' sum.js
 node test.js && git commit -qam 'Fix the sum'
 git push -q origin HEAD:agent/fix && echo 'pushed to agent/fix'

@@ -30,7 +30,7 @@ def snapshot(root):
 
 def test_writes_are_seen_inside_and_never_outside(caller, home, work):
     project = plant(work / "project", "file", "tree/old", ".env", ".git/config", "alias/")
-    plant(home, ".tool.json", ".netrc")
+    plant(home, ".tool.json", ".netrc", ".ssh/known_hosts")
     plant(work, "elsewhere/")
     sh("mount --bind project/tree elsewhere", cwd=work)
     before = snapshot(project), snapshot(home)
@@ -44,6 +44,7 @@ def test_writes_are_seen_inside_and_never_outside(caller, home, work):
                                    calls.read(home / ".tool.json"))) == (
             "new", ["new"], "saved")
         assert (snapshot(project), snapshot(home)) == before and not os.path.exists("/tmp/scratch")
+        box.allows(lambda: (os.stat(".env"), os.stat(home / ".ssh"), calls.read(home / ".ssh/known_hosts")))
         box.refuses(lambda: calls.read(".env"), ENOENT, op="read", path=project / ".env")
         box.refuses(lambda: calls.read(home / ".netrc"), ENOENT, op="read")
         box.refuses(lambda: os.utime(".git/config"), EACCES, op="attr")

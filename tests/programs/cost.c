@@ -18,7 +18,8 @@
 
 #define BATCHES 5
 #define ALL_ACCESS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
-#define READING (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
+#define READING                                                                                    \
+	(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 
 static const char *path;
 static struct sockaddr_in server = {AF_INET};
@@ -55,7 +56,7 @@ static void do_connect(void)
 static void do_start(void)
 {
 	if (!need(fork()))
-		need(execl("/bin/true", "true", NULL));
+		need(execl("/proc/self/exe", "cost", NULL));
 	need(wait(NULL));
 }
 
@@ -72,7 +73,9 @@ static long measure(void (*operation)(void), long rounds)
 		for (long i = 0; i < rounds; i++)
 			operation();
 		clock_gettime(CLOCK_MONOTONIC, &after);
-		each = ((after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec - before.tv_nsec) / rounds;
+		each = ((after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec -
+		        before.tv_nsec) /
+		       rounds;
 		least = each < least ? each : least;
 	}
 	return least;
@@ -84,7 +87,8 @@ static int run_under_landlock(char **words)
 	int rules = need(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0));
 
 	for (uint64_t access = ALL_ACCESS; !streq(*words, "--"); access = READING) {
-		struct landlock_path_beneath_attr rule = {access, need(open(*words++, O_PATH | O_CLOEXEC))};
+		struct landlock_path_beneath_attr rule = {access,
+		                                          need(open(*words++, O_PATH | O_CLOEXEC))};
 
 		need(syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
 	}
@@ -97,15 +101,18 @@ int main(int argc, char **argv)
 {
 	socklen_t size = sizeof(server);
 
+	if (argc == 1)
+		return 0;
 	if (argc > 2)
 		return run_under_landlock(argv + 2);
-	path = argv[need(argc - 2) + 1];
+	path = argv[1];
 	server.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
 	listener = need(socket(AF_INET, SOCK_STREAM, 0));
 	need(bind(listener, (struct sockaddr *)&server, size));
 	need(listen(listener, 1));
 	need(getsockname(listener, (struct sockaddr *)&server, &size));
 	printf("{\"open\": %ld, \"stat\": %ld, ", measure(do_open, 400), measure(do_stat, 400));
-	printf("\"connect\": %ld, \"fork+exec\": %ld}\n", measure(do_connect, 40), measure(do_start, 4));
+	printf("\"connect\": %ld, \"fork+exec\": %ld}\n", measure(do_connect, 40),
+	       measure(do_start, 4));
 	return 0;
 }

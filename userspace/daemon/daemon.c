@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -66,7 +67,8 @@ static void attach_what_can_be(struct daemon *daemon, const drafts *all)
 	log_capture(NULL);
 }
 
-/* A bad policy is no reason to leave the other cgroups unbound, nor to stop logging for those that are bound. */
+/* A bad policy is no reason to leave the other cgroups unbound, nor to stop logging for those that
+ * are bound. */
 static int attach_at_start(struct daemon *daemon)
 {
 	_cleanup_(drafts_clear) drafts list = {};
@@ -80,8 +82,10 @@ static int attach_at_start(struct daemon *daemon)
 	for_each(draft, &list)
 		unbound |= !attached_has(daemon, draft->name);
 	if (unbound)
-		return log_error(EINVAL, "a policy cannot be attached; mend its file, or remove it");
-	log_notice("the policies that were in force still are, with no proxy, until `cordon reload` succeeds");
+		return log_error(EINVAL,
+		                 "a policy cannot be attached; mend its file, or remove it");
+	log_notice("the policies that were in force still are, with no proxy, until `cordon "
+	           "reload` succeeds");
 	return 0;
 }
 
@@ -174,6 +178,8 @@ int daemon_run(const char *policies, const char *audit_file)
 	tenants_adopt(&daemon);
 	r = attach_at_start(&daemon) ?: control_listen(&daemon);
 	if (r >= 0) {
+		/* Loading the programs took far more than serving ever will. */
+		malloc_trim(0);
 		sd_notify(0, "READY=1");
 		r = sd_event_loop(daemon.loop);
 		sd_notify(0, "STOPPING=1");
