@@ -14,10 +14,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct cursor cursor;
 
 	memcpy(&request, data, MIN(size, sizeof(request)));
-	if (request_check(&request, MIN(size, sizeof(request)), request.verb == VERB_START ? FD_DOORS : 1))
+	if (request_check(&request, MIN(size, sizeof(request)),
+	                  request.verb == VERB_START ? FD_DOORS : 1))
 		return 0;
-	assert(strlen(request.id) + strlen(request.path) + strlen(request.detail) < sizeof(request));
-	if (dossier_parse(&request, (const char *)data + sizeof(request), size - sizeof(request), &dossier))
+	assert(strlen(request.id) + strlen(request.path) + strlen(request.detail) <
+	       sizeof(request));
+	if (dossier_parse(&request, (const char *)data + sizeof(request), size - sizeof(request),
+	                  &dossier))
 		return 0;
 	tables_walk(&dossier.tables, "/home/dev/.ssh", false, &cursor);
 	ranges_match(&dossier.tables, &dossier.tables.layout, &query);

@@ -23,5 +23,6 @@ ssize_t message_receive(int socket, void *data, size_t size, struct enclosures *
 /* Closes those that have not been taken. */
 void enclosures_clear(struct enclosures *enclosures);
 
-/* Closing a stranger's descriptor can block for as long as the stranger likes, so a thread does it. */
+/* Closing a stranger's descriptor can block for as long as the stranger likes, so a thread does it.
+ */
 void close_foreign(const int *fds, size_t count);

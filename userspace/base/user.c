@@ -60,9 +60,11 @@ void homes_list(strings *out)
 		_cleanup_free_ char *home = path_absolute("/", entry->pw_dir);
 		struct stat status;
 
-		/* Accounts for services are given /bin and the like, which are not theirs. A person's may come later. */
+		/* Accounts for services are given /bin and the like, which are not theirs. A
+		 * person's may come later. */
 		if (!streq(home, "/") && !endswith(home, "/*") &&
-		    (stat(home, &status) == 0 ? status.st_uid == entry->pw_uid : entry->pw_uid >= FIRST_PERSON))
+		    (stat(home, &status) == 0 ? status.st_uid == entry->pw_uid
+		                              : entry->pw_uid >= FIRST_PERSON))
 			vec_push(out, TAKE_PTR(home));
 	}
 	endpwent();

@@ -55,9 +55,9 @@ static bool parse_moment(const char *text, uint64_t *ret)
 		if (!rest || (*rest && !streq(rest, "Z")) || fraction < 0 || fraction >= 1)
 			continue;
 		seconds = *rest ? timegm(&parts) : mktime(&parts);
-		*ret = seconds < 0
-		               ? 0
-		               : seconds * MICROSECONDS + ((uint64_t)(fraction * 10 * MICROSECONDS) + 5) / 10;
+		*ret = seconds < 0 ? 0
+		                   : seconds * MICROSECONDS +
+		                             ((uint64_t)(fraction * 10 * MICROSECONDS) + 5) / 10;
 		return true;
 	}
 	return false;

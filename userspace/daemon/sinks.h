@@ -58,7 +58,7 @@ void sinks_follow(struct sinks *sinks);
 struct delivery {
 	enum sink sink;
 	uint32_t slot;
-	uid_t owner;   /* who may see it, and whose share it counts against */
+	uid_t owner; /* who may see it, and whose share it counts against */
 };
 
 bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object,

@@ -22,7 +22,7 @@ static bool deliver(json_t *object, uint64_t events, void *context)
 		source->slot,
 		attached ? (uid_t)json_integer_value(json_object_get(object, "uid"))
 			 : source->owner,
-			};
+	};
 
 	return sinks_deliver(source->sinks, &delivery, object, events);
 }

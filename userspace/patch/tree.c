@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 
 #define MAX_TREE_DEPTH 256
-#define MAX_FILE_SIZE (1 << 30) /* git applies no larger patch, and a sparse file costs the sandbox nothing */
+#define MAX_FILE_SIZE                                                                              \
+	(1 << 30) /* git applies no larger patch, and a sparse file costs the sandbox nothing */
 
 struct file {
 	struct blob blob;
@@ -104,13 +105,16 @@ static bool has_entry(int directory, const char *name)
 	return directory >= 0 && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* By a directory that was made anew. The overlay may also not show what the host has made meanwhile. */
+/* By a directory that was made anew. The overlay may also not show what the host has made
+ * meanwhile. */
 static bool is_hidden(const struct views *views, const char *name)
 {
 	struct stat status;
 
-	return !has_entry(views->merged, name) && fstatat(views->lower, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       (COMPARE(status.st_ctim.tv_sec, views->since.tv_sec) ?: COMPARE(status.st_ctim.tv_nsec, views->since.tv_nsec)) <= 0;
+	return !has_entry(views->merged, name) &&
+	       fstatat(views->lower, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       (COMPARE(status.st_ctim.tv_sec, views->since.tv_sec)
+	                ?: COMPARE(status.st_ctim.tv_nsec, views->since.tv_nsec)) <= 0;
 }
 
 static int compare_directory(FILE *out, const char *prefix, struct views views, unsigned depth);
@@ -134,9 +138,10 @@ static int compare_entry(FILE *out, const char *prefix, const char *name, struct
 		patch_file(out, path, &old.blob, &new.blob);
 	r = old.directory < 0 && new.directory < 0
 	            ? 0
-	            : compare_directory(out, inner,
-	                                (struct views){old.directory, new.directory, upper, views.since},
-	                                depth + 1);
+	            : compare_directory(
+			      out, inner,
+			      (struct views){old.directory, new.directory, upper, views.since},
+			      depth + 1);
 	if (old.directory >= 0)
 		patch_file(out, path, &old.blob, &new.blob);
 	return r;

@@ -55,10 +55,12 @@ static bool is_roots(const char *link, void *context)
 }
 
 /* A user's link counts only within that user's home, or one could hide any file from everyone. */
-static void add_within_home(spellings *list, const struct ruleset *ruleset, const struct scope *scope,
-                            const struct entry *entry, enum path_kind kind)
+static void add_within_home(spellings *list, const struct ruleset *ruleset,
+                            const struct scope *scope, const struct entry *entry,
+                            enum path_kind kind)
 {
-	_cleanup_free_ char *home = path_resolve(scope->home, is_roots, NULL), *top = pattern_escape(home);
+	_cleanup_free_ char *home = path_resolve(scope->home, is_roots, NULL),
+			    *top = pattern_escape(home);
 	size_t first = list->count, kept = first;
 
 	add_in_scope(list, ruleset, scope, entry, kind, NULL);
@@ -82,7 +84,8 @@ static void add_for_homes(spellings *list, const struct ruleset *ruleset, const 
 		size_t first = list->count;
 		bool wild = endswith(*home, "/*");
 
-		add_in_scope(list, ruleset, &scope, wild ? &(struct entry){text} : entry, kind, follow);
+		add_in_scope(list, ruleset, &scope, wild ? &(struct entry){text} : entry, kind,
+		             follow);
 		for (size_t i = first; i < list->count; i++)
 			list->items[i].entry = entry;
 		if (!wild && list->count == first + 1 && has_wildcard_for(homes, *home))

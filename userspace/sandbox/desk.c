@@ -92,7 +92,9 @@ static int widen(struct session *session, json_t *request, char **words)
 	}
 	ruleset_clear(&before);
 	tenancy_note(&session->tenancy, (struct event){.op = OP_GRANT, .detail = *words});
-	return policy->lists[LIST_ALLOW].count > allows ? proxy_replace(&session->proxy_options, &session->proxy) : 0;
+	return policy->lists[LIST_ALLOW].count > allows
+	               ? proxy_replace(&session->proxy_options, &session->proxy)
+	               : 0;
 }
 
 static int grant(struct session *session, json_t *request, const struct enclosures *enclosures)

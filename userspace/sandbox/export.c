@@ -34,7 +34,8 @@ static int write_overlay(FILE *out, const struct session *session, const struct 
 		return log_error(ENOENT, "the patch lacks %s, which cannot be opened", top);
 	return upper < 0 && merged >= 0
 	               ? 0
-	               : patch_tree(out, prefix, (struct views){lower, merged, upper, session->overlays.since});
+	               : patch_tree(out, prefix,
+	                            (struct views){lower, merged, upper, session->overlays.since});
 }
 
 /* Fails only if the file would not take it. */

@@ -255,7 +255,8 @@ void tenancy_finish(struct tenancy *tenancy, int status)
 		resume(tenancy);
 	if (tenancy->lease.served &&
 	    (tenancy->daemon < 0 || exchange(tenancy, &request, NULL, 0, &reply) < 0))
-		log_notice("the daemon is away, so the last events are missing here; it logs the kernel's when it is back");
+		log_notice("the daemon is away, so the last events are missing here; it logs the "
+		           "kernel's when it is back");
 	else if (reply.notice.count)
 		witness_note(tenancy->witness,
 		             (struct event){.op = OP_LOST, .count = reply.notice.count});
