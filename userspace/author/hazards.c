@@ -96,7 +96,6 @@ static const struct hazard sockets[] = {
 	{"/run/user/*/wayland-*", "the compositor"},
 	{"/run/user/*/vscode-*", "VS Code"},
 	{"/tmp/vscode-*", "VS Code"},
-	{RUNTIME_DIRECTORY, "cordon's daemon"},
 	{},
 };
 
