@@ -324,6 +324,7 @@ int tenant_note(const struct call *call)
 {
 	const struct request *request = call->request;
 	struct tenant *tenant = call->client->tenant;
+	_cleanup_free_ char *cgroup = xformat("%s/" CGROUP_LEAF, tenant->lease.cgroup);
 	struct event event = {
 		.op = request->op,
 		.path = *request->path ? request->path : NULL,
@@ -332,7 +333,7 @@ int tenant_note(const struct call *call)
 
 	if (event.op == OP_START)
 		event.actor = (struct actor){request->status, call->enclosures->sender.pid,
-		                             tenant->lease.uid, .cgroup = tenant->lease.cgroup};
+		                             tenant->lease.uid, .cgroup = cgroup};
 	if (event.op == OP_LIMIT) {
 		event.verdict = VERDICT_DENY;
 		event.rule = WALL_LIMIT;

@@ -3,6 +3,7 @@
 #include "sandbox/session.h"
 
 #include "base/file.h"
+#include "lease/cgroup.h"
 #include "policy/pattern.h"
 #include "sandbox/credentials.h"
 #include <inttypes.h>
@@ -146,6 +147,7 @@ static int prove(struct session *session, const struct command *command)
 
 static void note_start(struct session *session, char *const *arguments)
 {
+	_cleanup_free_ char *cgroup = path_absolute(session->tenancy.lease.cgroup, CGROUP_LEAF);
 	const struct plan *plan = session->plan;
 
 	tenancy_note(&session->tenancy,
@@ -153,7 +155,7 @@ static void note_start(struct session *session, char *const *arguments)
 	                            .path = plan->scope.directory,
 	                            .detail = arguments ? arguments[0] : NULL,
 	                            .actor = {session->launcher.pid, getpid(), plan->user.uid,
-	                                      .cgroup = session->tenancy.lease.cgroup}});
+	                                      .cgroup = cgroup}});
 	trail_flush(&session->trail);
 }
 
