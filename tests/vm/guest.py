@@ -18,7 +18,8 @@ import image
 
 STATUS = "guest-exit-status:"
 # With random addresses, the emulator would translate each program anew at every start.
-FOR_SPEED = "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests audit=0"
+# On a busy host the kernel's check of its timer sees no tick, and panics.
+FOR_SPEED = "no_timer_check norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests audit=0"
 TROUBLE = re.compile(r"\] (BUG:|WARNING: CPU|Oops|general protection|Kernel panic)")
 
 
