@@ -1,6 +1,6 @@
 """Boots a throw-away QEMU guest with no network card, and runs one shell script in it.
 
-    guest.py [--kernel RELEASE] [--cpus N] [--boot ARGUMENTS] [SCRIPT]
+    guest.py [--kernel RELEASE] [--cpus N] [--memory MIB] [--boot ARGUMENTS] [SCRIPT]
 
 With no script, it gives a shell. The project is at /src, read-only.
 """
@@ -17,6 +17,7 @@ import threading
 import image
 
 STATUS = "guest-exit-status:"
+MEMORY = 3072
 # With random addresses, the emulator would translate each program anew at every start.
 # On a busy host the kernel's check of its timer sees no tick, and panics.
 FOR_SPEED = "no_timer_check norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests audit=0"
@@ -41,12 +42,12 @@ def accelerator(boot):
     return ["-accel", f"tcg,thread={threads}", "-cpu", "Nehalem"]
 
 
-def command(release, job, scratch, cpus, boot):
+def command(release, job, scratch, cpus, boot, memory):
     tree = image.kernel(release)
     image.initramfs(tree, job, scratch / "initramfs")
     shares = {"usr": "/usr", "kernel": tree / "usr", "servers": image.servers() / "usr", "src": image.PROJECT}
 
-    line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", "3072", "-nic", "none",
+    line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", str(memory), "-nic", "none",
             "-nodefaults", "-display", "none", "-no-reboot",
             "-kernel", next(tree.glob("boot/vmlinuz-*")), "-initrd", scratch / "initramfs",
             "-append", f"cordon.guest console=ttyS1 loglevel=5 panic=-1 {FOR_SPEED} preempt=full "
@@ -58,13 +59,13 @@ def command(release, job, scratch, cpus, boot):
                    "-serial", f"file:{scratch}/console"]
 
 
-def run(release, script, on_line=print, cpus=1, boot="", seconds=1500):
+def run(release, script, on_line=print, cpus=1, boot="", seconds=1500, memory=MEMORY):
     """Returns the script's status, or 1 if the guest failed, hung, or its kernel complained."""
     status = None
     job = f"stty -opost; (\n{script}\n) </dev/null; printf '\\n{STATUS}%d\\n' $?; stty -opost\n"
     with tempfile.TemporaryDirectory() as directory:
         scratch = pathlib.Path(directory)
-        with subprocess.Popen(command(release, job, scratch, cpus, boot), text=True,
+        with subprocess.Popen(command(release, job, scratch, cpus, boot, memory), text=True,
                               errors="replace", stdin=subprocess.DEVNULL,
                               stdout=subprocess.PIPE) as qemu:
             timer = threading.Timer(seconds, qemu.kill)
@@ -84,24 +85,25 @@ def run(release, script, on_line=print, cpus=1, boot="", seconds=1500):
     return status
 
 
-def shell(release, cpus, boot):
+def shell(release, cpus, boot, memory):
     job = "echo 'The project is at /src. Leave the shell to power off.'; cd /src; bash -i\n"
     with tempfile.TemporaryDirectory() as scratch:
-        return subprocess.call(command(release, job, pathlib.Path(scratch), cpus, boot))
+        return subprocess.call(command(release, job, pathlib.Path(scratch), cpus, boot, memory))
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--kernel")
     parser.add_argument("--cpus", type=int, default=1)
+    parser.add_argument("--memory", type=int, default=MEMORY)
     parser.add_argument("--boot", default="")
     parser.add_argument("script", nargs="?")
     options = parser.parse_args()
     release = options.kernel or image.releases()[-1]
     if not options.script:
-        return shell(release, options.cpus, options.boot)
+        return shell(release, options.cpus, options.boot, options.memory)
     return run(release, options.script, lambda line: print(line, flush=True), options.cpus,
-               options.boot, seconds=7200)
+               options.boot, seconds=7200, memory=options.memory)
 
 
 if __name__ == "__main__":
