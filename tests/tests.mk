@@ -14,7 +14,7 @@ SCRIPT := PYTHONPATH=/src/tests/guest python3 -B /src/tests
 RUN_TESTS = $(PYTHON) -B tests/run.py --kernels "$(KERNEL)"
 GUEST = $(PYTHON) -B tests/vm/guest.py $(if $(KERNEL),--kernel $(lastword $(KERNEL)))
 
-.PHONY: test test-slow test-races test-hooks guest-shell demo fuzz bench lint ready test-programs
+.PHONY: test test-slow test-races test-hooks guest-shell demo fuzz lint ready test-programs
 
 test: ready
 	$(RUN_TESTS) $(if $(TEST),-k "$(TEST)")
@@ -46,13 +46,6 @@ fuzz:
 			{ tail -n 40 $(BUILD)/fuzz/$$name.log; exit 1; }; \
 		tail -n 1 $(BUILD)/fuzz/$$name.log; \
 	done
-
-bench: ready
-	@scripts/packages.sh install bench
-	npm install --silent --ignore-scripts --prefix $(BUILD)/peers @anthropic-ai/sandbox-runtime
-	@$(GUEST) --boot count_instructions '$(SCRIPT)/bench/syscalls.py'
-	@$(GUEST) '$(SCRIPT)/bench/footprint.py'
-	@$(GUEST) --cpus 2 --boot maxcpus=1 '$(SCRIPT)/bench/proxy.py'
 
 TIDY_USER := $(addprefix tidy/,$(wildcard userspace/*/*.c tests/*/*.c tests/unit/*/*.c))
 TIDY_BPF := $(addprefix tidy/,$(BPF_SOURCES))

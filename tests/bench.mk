@@ -1,0 +1,24 @@
+# The benchmarks of docs/performance.md: each in a guest of its own, or with HERE=1 on this host, as root.
+
+BENCH ?= syscalls work footprint flood proxy
+BENCH_SCRIPTS := $(basename $(notdir $(wildcard $(BENCH:%=tests/bench/%.py))))
+
+BENCH_GUEST_syscalls := --boot count_instructions
+BENCH_GUEST_work := --boot count_instructions
+BENCH_GUEST_proxy := --cpus 2 --boot maxcpus=1
+
+define run_benchmark
+@$(if $(HERE),tests/bench/here,$(GUEST) $(BENCH_GUEST_$1)) '$(SCRIPT)/bench/$1.py'
+
+endef
+
+.PHONY: bench bench-ready
+
+bench: bench-ready
+	$(if $(filter-out $(BENCH_SCRIPTS),$(BENCH)),$(warning There is no benchmark $(filter-out $(BENCH_SCRIPTS),$(BENCH))))
+	$(foreach name,$(BENCH_SCRIPTS),$(call run_benchmark,$(name)))
+
+bench-ready: ready
+	@scripts/packages.sh install bench
+	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers()'
+	npm install --silent --ignore-scripts --prefix $(BUILD)/peers @anthropic-ai/sandbox-runtime

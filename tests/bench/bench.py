@@ -1,0 +1,60 @@
+"""What the benchmarks share: the peers, the proof that a sandbox is on, and taking turns.
+
+A benchmark runs in a guest, or under `here`, which gives it the same users and paths on a host.
+"""
+
+import json
+import os
+import pathlib
+import statistics
+
+from harness import HOME, plant, scratch_file
+
+PROJECT = HOME / "project"
+KEY = HOME / ".ssh/key"  # the `default` policy denies it, and so does each peer as it is set up here
+PEER = pathlib.Path("/src/build/peers/node_modules/@anthropic-ai/sandbox-runtime")
+
+BUBBLEWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
+              "--bind", PROJECT, PROJECT, "--tmpfs", KEY.parent]
+
+
+def begin(title):
+    """Makes the project's folder and the key, and says where the figures come from."""
+    plant(HOME, ".ssh/key", "project/")
+    machine = "in a guest" if is_guest() else "on this host"
+    print(f"\n{title}: Linux {os.uname().release} {machine}, {len(os.sched_getaffinity(0))} CPUs", flush=True)
+
+
+def is_guest():
+    return "cordon.guest" in pathlib.Path("/proc/cmdline").read_text()
+
+
+def sandbox_runtime(**network):
+    """The start of its command line. It ends in `-c SCRIPT`, or in a command."""
+    settings = scratch_file(".json")
+    settings.write_text(json.dumps({
+        "network": {"allowedDomains": [], "deniedDomains": [], **network},
+        "filesystem": {"denyRead": [str(KEY.parent)], "allowWrite": ["."], "denyWrite": []}}))
+    return ["node", PEER / "dist/cli.js", "--settings", settings]
+
+
+def proven(script, confined=True):
+    """A script that fails, before and after its work, unless the key is hidden; if not confined, unless it is not."""
+    check = f"if true 2>/dev/null <{KEY}; then {'false' if confined else ':'}; else {':' if confined else 'false'}; fi"
+    check += f" || {{ echo 'the key is {'not ' * confined}hidden' >&2; exit 99; }}"
+    return f"{check}\n{script} || exit\n{check}"
+
+
+def in_turns(contenders, rounds, fewer={}):
+    """Calls each function of a dictionary in turn, so that all meet the same noise. Returns their lists of results."""
+    seen = {name: [] for name in contenders}
+    for number in range(rounds):
+        for name, measure in contenders.items():
+            if number < fewer.get(name, rounds):
+                seen[name].append(measure())
+    return seen
+
+
+def spread(values, digits=0):
+    """The median, with the range."""
+    return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
