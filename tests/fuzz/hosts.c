@@ -1,20 +1,80 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The same bytes as each file of the host's that cordon reads by itself. */
 
 #include "fuzz.h"
 
 #include "audit/summary.h"
+#include "base/file.h"
+#include "base/mounts.h"
+#include "base/process.h"
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static char top[] = "/tmp/cordon-fuzz-XXXXXX", *worktree;
+
+static void remove_top(void)
+{
+	tree_remove(top);
+}
+
+static void put(const char *name, const char *text)
+{
+	_cleanup_free_ char *path = path_absolute(top, name);
+	_cleanup_fclose_ FILE *file = must(fopen(path, "we"));
+
+	fputs(text, file);
+}
+
+/* A worktree, w, and a repository, g, with a place for a linked worktree. */
+static void make_top(void)
+{
+	static const char *const folders[] = {"w", "g", "g/objects", "g/worktrees",
+	                                      "g/worktrees/w"};
+
+	worktree = path_absolute(must(mkdtemp(top)), "w");
+	atexit(remove_top);
+	for (size_t i = 0; i < ELEMENTS(folders); i++) {
+		_cleanup_free_ char *path = path_absolute(top, folders[i]);
+
+		mkdir(path, 0700);
+	}
+	put("g/HEAD", "");
+}
+
+/* The first line is the .git file. The rest is what should point back to it. */
+static void check_git_files(const char *text)
+{
+	_cleanup_(scope_clear) struct scope scope = {};
+	const char *rest = strchr(text, '\n');
+
+	if (!rest || !startswith(text, "git"))
+		return;
+	if (!worktree)
+		make_top();
+	put("w/.git", text);
+	put("g/config", rest + 1);
+	put("g/worktrees/w/gitdir", rest + 1);
+	scope_find(worktree, "/none", getuid(), &scope);
+	assert(!scope.git || streq(path_within(scope.git, top) ?: "", "/g"));
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_free_ char *text = xstrndup((const char *)data, size), *error = NULL;
+	_cleanup_(mount_table_clear) struct mount_table table = {xstrdup(text)};
 	_cleanup_(names_clear) struct names names = {};
 	_cleanup_(summary_clear) struct summary summary = {};
 	struct scope scope = {"/", "/", "/"};
 	struct policy policy = {};
 	struct ruleset ruleset = {.policy = &policy, .scope = &scope};
+	int r = summary_init(&summary, &ruleset, text, &error); /* resolv.conf */
 
-	/* The same bytes as /etc/hosts, and as /etc/resolv.conf. */
+	assert(r == 0);
 	names_read_hosts(&names, text);
-	assert(summary_init(&summary, &ruleset, text, &error) == 0);
+	number_of(text, "Pid:");
+	mount_table_parse(&table);
+	for_each(mount, &table.mounts)
+		assert(strlen(mount->device) + strlen(mount->root) + strlen(mount->point) < size);
+	check_git_files(text);
 	return 0;
 }

@@ -2,12 +2,37 @@
 
 #include "fuzz.h"
 
+#include "author/warnings.h"
 #include "policy/ruleset.h"
+
+/* What `check` prints has to be a policy, and the same one. */
+static void check_printing(const struct policy *policy)
+{
+	_cleanup_(policy_clear) struct policy again = {};
+	_cleanup_free_ char *text = NULL, *error = NULL;
+	size_t size;
+	FILE *out = must(open_memstream(&text, &size));
+
+	policy_print(policy, out);
+	fclose(out);
+	if (policy_load_text(&again, "printed", text, size, &error) < 0) {
+		/* A YAML key on one line has up to 1024 characters. */
+		assert(size > 1024);
+		return;
+	}
+	for (int list = 0; list < LISTS; list++) {
+		assert(again.lists[list].count == policy->lists[list].count);
+		for (size_t i = 0; i < again.lists[list].count; i++)
+			assert(streq(again.lists[list].items[i].text,
+			             policy->lists[list].items[i].text));
+	}
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(policy_clear) struct policy policy = {};
 	_cleanup_(ruleset_clear) struct ruleset ruleset = {};
+	_cleanup_(strings_clear) strings warnings = {};
 	_cleanup_free_ char *error = NULL;
 	struct scope scope = {"/none/home/project", "/none/home", "/none/home/project"};
 	struct cursor cursor;
@@ -16,9 +41,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (memmem(data, size, "include", strlen("include")))
 		return 0;
 	if (policy_load_text(&policy, "fuzz", (const char *)data, size, &error) < 0 ||
-	    ruleset_compile(&policy, &scope, &(struct network_facts){}, &ruleset, &error) < 0)
+	    ruleset_compile(&policy, &scope, &(struct network_facts){}, &ruleset, &error) < 0) {
 		assert(error && !strchr(error, '\n'));
-	else
-		assert(tables_walk(&ruleset.tables, "/none/home/project/a/.b", false, &cursor));
+		return 0;
+	}
+	assert(tables_walk(&ruleset.tables, "/none/home/project/a/.b", false, &cursor));
+	warnings_find(&ruleset, "fuzz", &warnings);
+	check_printing(&policy);
 	return 0;
 }

@@ -14,9 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		_cleanup_(strings_clear) strings hosts = {};
 		struct destination where;
 
-		if (registry_read(registry, output, &answer) < 0)
-			continue;
-		registry_destinations(answer, &hosts);
+		/* An answer is also read back from the file that keeps it. */
+		registry_read(registry, output, &answer);
+		registry_destinations(answer ?: output, &hosts);
 		for_each(host, &hosts)
 			assert(!strpbrk(*host, "*/") &&
 			       destination_parse(*host, false, &where, &cause) >= 0);

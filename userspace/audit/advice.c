@@ -171,7 +171,7 @@ char *event_advice(const struct event *event, const struct ruleset *ruleset)
 		return xformat("%s by %s%s%s", rule->list == PATH_READONLY ? "locked" : "denied",
 		               name, option ? "; allow with " : "", option ?: "");
 	}
-	if (event->rule == WALL_ADDRESS)
+	if (option && event->rule == WALL_ADDRESS)
 		return xformat("it leads to a local or private address; allow with %s", option);
 	if (option)
 		return xformat("allow with %s", option);

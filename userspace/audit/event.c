@@ -86,16 +86,37 @@ char *event_time(const struct timespec *time)
 	return xformat("%s.%06ldZ", seconds, time->tv_nsec / 1000);
 }
 
+bool event_time_parse(const char *text, uint64_t *ret)
+{
+	static const char *const formats[] = {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S",
+	                                      "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"};
+
+	for (size_t i = 0; i < ELEMENTS(formats); i++) {
+		struct tm parts = {.tm_isdst = -1};
+		char *rest = strptime(text, formats[i], &parts);
+		double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
+		time_t seconds;
+
+		if (!rest || (*rest && !streq(rest, "Z")) || fraction < 0 || fraction >= 1)
+			continue;
+		seconds = *rest ? timegm(&parts) : mktime(&parts);
+		*ret = seconds < 0 ? 0
+		                   : seconds * MICROSECONDS +
+		                             ((uint64_t)(fraction * 10 * MICROSECONDS) + 5) / 10;
+		return true;
+	}
+	return false;
+}
+
 static struct timespec wall_clock(uint64_t boot_time)
 {
 	struct timespec boot, real;
-	int64_t then;
+	uint64_t then;
 
 	clock_gettime(CLOCK_BOOTTIME, &boot);
 	clock_gettime(CLOCK_REALTIME, &real);
-	then = (real.tv_sec - boot.tv_sec) * NANOSECONDS + real.tv_nsec - boot.tv_nsec +
-	       (int64_t)boot_time;
-	return (struct timespec){then / NANOSECONDS, then % NANOSECONDS};
+	then = (real.tv_sec - boot.tv_sec) * NANOSECONDS + real.tv_nsec - boot.tv_nsec + boot_time;
+	return (struct timespec){(time_t)(then / NANOSECONDS), (long)(then % NANOSECONDS)};
 }
 
 /* Joins names that run from the leaf upwards. A path that does not reach the root starts with
@@ -120,8 +141,8 @@ bool event_from_record(const struct record *record, size_t size, struct record_t
 	const char *found[TEXTS] = {}, *in = record->text;
 	char *out = texts->bytes;
 
-	if (size > sizeof(*record) || size < offsetof(struct record, text) || record->op >= OPS ||
-	    record->verdict >= VERDICTS)
+	if (size > sizeof(*record) || size < offsetof(struct record, text) ||
+	    (record->op >= OP_LIMIT && record->op != OP_FLOW) || record->verdict >= VERDICTS)
 		return false;
 	for (int text = 0; text < TEXTS; text++) {
 		size_t length = record->length[text];

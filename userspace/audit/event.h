@@ -7,6 +7,8 @@
 #include <jansson.h>
 #include <time.h>
 
+#define MICROSECONDS 1000000ULL
+
 struct actor {
 	uint32_t pid, ppid, uid;
 	const char *comm, *exe, *cgroup;
@@ -42,11 +44,15 @@ void json_set_bytes(json_t *object, const char *key, const char *bytes);
 /* RFC 3339, in UTC, to the microsecond. */
 char *event_time(const struct timespec *time);
 
+/* To microseconds. It may lack its end, and is in local time unless it ends in Z as an event's
+ * does. */
+bool event_time_parse(const char *text, uint64_t *ret);
+
 /* Room for a record's texts, the right way round. */
 struct record_texts {
 	char bytes[RECORD_TEXT_SIZE + 8 * TEXTS + sizeof(((struct record *)0)->comm) + 1];
 };
 
-/* The event borrows from `texts`. False if the record's lengths do not add up. */
+/* The event borrows from `texts`. False if it is not such a record as the hooks write. */
 bool event_from_record(const struct record *record, size_t size, struct record_texts *texts,
                        struct event *ret);

@@ -73,16 +73,6 @@ int draft_set(struct draft *draft, enum setting setting, const char *text, const
 	return 0;
 }
 
-/* YAML allows U+FFFE and U+FFFF nowhere, not even in a comment. Takes `text` over. */
-static char *escape_noncharacters(char *text)
-{
-	for (size_t i = 0; text[i]; i++)
-		if (startswith(text + i, "\xef\xbf\xbe") || startswith(text + i, "\xef\xbf\xbf"))
-			replace(&text, xformat("%.*s\\ufff%c%s", (int)i, text,
-			                       text[i + 2] == '\xbe' ? 'e' : 'f', text + i + 3));
-	return text;
-}
-
 /* In quotes, unless every YAML reader would take it for this very string. */
 static char *scalar(const char *text)
 {
@@ -94,12 +84,12 @@ static char *scalar(const char *text)
 		plain &= isascii(*byte) && (isalnum(*byte) || strchr("/._-~", *byte));
 	for (size_t i = 0; i < ELEMENTS(words); i++)
 		plain &= strcasecmp(text, words[i]) != 0;
-	return plain ? xstrdup(text) : escape_noncharacters(text_yaml_string(text));
+	return plain ? xstrdup(text) : text_yaml_string(text);
 }
 
 static void print_comment(FILE *out, const char *comment)
 {
-	_cleanup_free_ char *text = escape_noncharacters(text_printable(comment));
+	_cleanup_free_ char *text = text_printable(comment);
 
 	fprintf(out, "#%s%s\n", *text ? " " : "", text);
 }

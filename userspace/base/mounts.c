@@ -21,11 +21,10 @@ static const char *unescape(char *field)
 	return field;
 }
 
-void mount_table_read(struct mount_table *table)
+void mount_table_parse(struct mount_table *table)
 {
 	char *rest, *line;
 
-	file_read("/proc/self/mountinfo", SIZE_MAX, &table->text, NULL);
 	for (rest = table->text; (line = strsep(&rest, "\n"));) {
 		char *fields[5];
 
@@ -35,6 +34,12 @@ void mount_table_read(struct mount_table *table)
 			vec_push(&table->mounts, {strtoull(fields[0], NULL, 10), fields[2],
 			                          unescape(fields[3]), unescape(fields[4])});
 	}
+}
+
+void mount_table_read(struct mount_table *table)
+{
+	file_read("/proc/self/mountinfo", SIZE_MAX, &table->text, NULL);
+	mount_table_parse(table);
 }
 
 void mount_table_clear(struct mount_table *table)

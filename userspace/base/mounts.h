@@ -16,4 +16,7 @@ struct mount_table {
 
 /* Leaves it empty if /proc cannot be read. */
 void mount_table_read(struct mount_table *table);
+
+/* Cuts up the text that it has been given. */
+void mount_table_parse(struct mount_table *table);
 void mount_table_clear(struct mount_table *table);

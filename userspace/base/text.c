@@ -32,7 +32,8 @@ static size_t decode(const char *text, uint32_t *ret)
 static bool is_harmful(uint32_t code)
 {
 	return code == BROKEN || code < 0x20 || (code >= 0x7f && code <= 0x9f) ||
-	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) ||
+	       code == 0xfffe || code == 0xffff; /* YAML allows these two nowhere */
 }
 
 /* Room for `bytes` with every byte made `factor` long, and some quotes. */

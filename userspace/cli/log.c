@@ -24,7 +24,6 @@ static const char help[] =
 	"Example: cordon log --verdict deny --since 1h\n";
 
 #define FOLLOWED 10
-#define MICROSECONDS 1000000ULL
 
 enum {
 	OPTION_JSON = OPTION_OWN,
@@ -40,36 +39,13 @@ struct view {
 	bool json, coloured;
 };
 
-/* In local time, unless it ends in Z as an event's does. */
-static bool parse_moment(const char *text, uint64_t *ret)
-{
-	static const char *const formats[] = {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S",
-	                                      "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"};
-
-	for (size_t i = 0; i < ELEMENTS(formats); i++) {
-		struct tm parts = {.tm_isdst = -1};
-		char *rest = strptime(text, formats[i], &parts);
-		double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
-		time_t seconds;
-
-		if (!rest || (*rest && !streq(rest, "Z")) || fraction < 0 || fraction >= 1)
-			continue;
-		seconds = *rest ? timegm(&parts) : mktime(&parts);
-		*ret = seconds < 0 ? 0
-		                   : seconds * MICROSECONDS +
-		                             ((uint64_t)(fraction * 10 * MICROSECONDS) + 5) / 10;
-		return true;
-	}
-	return false;
-}
-
 static int parse_time(const char *text, uint64_t *ret)
 {
 	uint64_t now = time(NULL) * MICROSECONDS, ago;
 
 	if (duration_parse(text, &ago))
 		*ret = ago < now / 1000 ? now - ago * 1000 : 0;
-	else if (!parse_moment(text, ret))
+	else if (!event_time_parse(text, ret))
 		return log_error(
 			EINVAL,
 			"'%s' is no time; write 10m for ten minutes ago, or \"2026-12-25 10:00\"",
@@ -106,7 +82,7 @@ static void show(const struct view *view, json_t *event)
 	struct tm parts;
 	char when[32];
 
-	parse_moment(logged_text(event, "time"), &moment);
+	event_time_parse(logged_text(event, "time"), &moment);
 	if (moment < request->query.since || moment > view->until ||
 	    (*request->id && !streq(request->id, logged_text(event, "sandbox"))) ||
 	    (request->query.verdict && !streq(verdict, verdict_names[request->query.verdict])))

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A record from the kernel's ring, or with an odd first byte a report from a proxy, on its way to
+ * the log, the summary and the terminal.
+ */
+
+#include "fuzz.h"
+
+#include "audit/summary.h"
+#include "audit/trail.h"
+#include "audit/witness.h"
+#include "audit/words.h"
+#include "base/message.h"
+#include <sys/param.h>
+
+static const char rules[] = "version: 1\n"
+			    "files: {write: ., readonly: lock, deny: '**/.env'}\n"
+			    "network: {allow: [a.example, '*.b.example:22'], deny: 10.0.0.0/8}\n"
+			    "quiet: [/quiet, quiet.example]";
+
+static void check_terminal_text(const char *text)
+{
+	for (; *text; text++)
+		assert((unsigned char)*text >= ' ' || *text == '\n');
+}
+
+static bool check_line(json_t *object, uint64_t events, void *context)
+{
+	_cleanup_free_ char *line = json_dumps(object, JSON_ENSURE_ASCII),
+			    *words = logged_words(object);
+
+	assert(line && *logged_text(object, "op") && !strchr(words, '\n'));
+	check_terminal_text(words);
+	return true;
+}
+
+static void on_event(const struct event *event, void *context)
+{
+	struct summary *summary = context;
+	_cleanup_free_ char *rule = ruleset_rule_name(summary->ruleset, event->rule), *why = NULL;
+	struct trail trail = {check_line, NULL, "4f2a9c", "fuzz"};
+
+	trail_add(&trail, event, rule);
+	trail_flush(&trail);
+	summary_add(summary, event);
+	why = summary_explain(summary, "4f2a9c");
+	check_terminal_text(why);
+}
+
+static bool receive_report(const uint8_t *data, size_t size, struct proxy_report *ret)
+{
+	static int ends[2];
+	struct proxy_report sent = {};
+
+	if (!ends[1] && socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
+		abort();
+	memcpy(&sent, data, MIN(size, sizeof(sent)));
+	return !message_send(ends[0], &sent, sizeof(sent), NULL, 0, 0) &&
+	       !proxy_receive(ends[1], ret);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct scope scope = {"/none", "/none", "/none"};
+	static struct summary summary;
+	static struct ruleset ruleset;
+	static struct policy policy;
+	static struct witness witness = {on_event, &summary, &ruleset.names, -EBADF};
+	struct notice notice = {NOTICE_RECORD};
+	char *error = NULL;
+
+	if (!ruleset.policy) {
+		policy_load_text(&policy, "fuzz", rules, strlen(rules), &error);
+		ruleset_compile(&policy, &scope,
+		                &(struct network_facts){.hosts = "203.0.113.1 a.example"}, &ruleset,
+		                &error);
+		summary_init(&summary, &ruleset, "search corp.example", &error);
+		assert(!error);
+	}
+	if (!size--)
+		return 0;
+	if (*data++ & 1) {
+		notice.kind = NOTICE_REPORT;
+		if (!receive_report(data, size, &notice.report))
+			return 0;
+	} else {
+		notice.count = size;
+		memcpy(&notice.record, data, MIN(size, sizeof(notice.record)));
+	}
+	witness_take(&notice, &witness);
+	return 0;
+}
