@@ -3,25 +3,37 @@
 BUILD := build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpftool) bpftool)
+PKG_CONFIG ?= pkg-config
 PYTHON := /usr/bin/python3
 LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra openssl \
 	libnghttp2 zlib libsystemd
 
-CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla \
+CFLAGS ?= -O2 -g
+WERROR ?= -Werror
+WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wformat=2 -Wvla \
 	-Wno-unused-parameter -Wno-missing-field-initializers
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Wmissing-prototypes -iquote userspace \
 	-iquote bpf -isystem $(BUILD)/generated
-LDFLAGS ?= -Wl,-z,relro,-z,now,--as-needed
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lresolv
+LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lresolv
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-BPF_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
+# The caller's flags add to these. Fortify needs the optimizer, and must not be defined twice.
+PREDEFINED := $(shell $(CC) -O2 $(CPPFLAGS) $(CFLAGS) -dM -E -x c /dev/null 2>/dev/null | \
+	grep -owE '__OPTIMIZE__|_FORTIFY_SOURCE')
+HARDEN := -O2 -fPIE -fstack-protector-strong \
+	$(if $(filter _FORTIFY_SOURCE,$(PREDEFINED)),,$(if $(PREDEFINED),-D_FORTIFY_SOURCE=2))
+HARDEN_LINK := -pie -Wl,-z,relro,-z,now,-z,noexecstack
+
+MACHINE ?= $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+BPF_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(MACHINE)))
+# New clangs warn of BPF_CORE_READ() as libbpf 1.1 has it, and old ones of that warning's name.
 BPF_FLAGS := -std=gnu11 -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -O2 -g $(WARNINGS) \
-	-iquote vmlinux -idirafter /usr/include/$(shell uname -m)-linux-gnu
+	-Wno-unknown-warning-option -Wno-default-const-init-var-unsafe -fdebug-compilation-dir=. \
+	-iquote vmlinux -idirafter /usr/include/$(MACHINE)-linux-gnu -idirafter /usr/$(MACHINE)-linux-gnu/include
 
 BPF_SOURCES := bpf/maps.c $(filter-out bpf/maps.c,$(sort $(wildcard bpf/*.c)))
 SOURCES := $(sort $(wildcard userspace/*/*.c)) $(BUILD)/generated/shipped.c
+OBJECTS := $(SOURCES:%.c=$(BUILD)/objects/%.o)
 SKELETON := $(BUILD)/generated/cordon.skel.h
 
 .DELETE_ON_ERROR:
@@ -32,12 +44,12 @@ all: $(BUILD)/cordon
 packages:
 	@scripts/packages.sh check build
 
-$(BUILD)/cordon: $(SOURCES:%.c=$(BUILD)/objects/%.o)
-	$(CC) $(CFLAGS) -pie $(LDFLAGS) -o $@ $^ $(LDLIBS)
+$(BUILD)/cordon: $(OBJECTS)
+	$(CC) $(CFLAGS) $(HARDEN_LINK) -Wl,--as-needed $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(BUILD)/objects/%.o: %.c | packages
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIE -MMD -c -o $@ $<
+	$(CC) $(USER_FLAGS) $(HARDEN) $(CPPFLAGS) $(CFLAGS) -MMD -c -o $@ $<
 
 # Linux 6.1 refuses a loop that falls through into its own head, as clang likes to lay them out.
 $(BUILD)/bpf/%.o: bpf/%.c | packages

@@ -24,6 +24,8 @@ packages_of() {
 	deb) echo dpkg-dev binutils git ;;
 	host) echo man-db zsh python3-pytest python3-jsonschema python3-yaml ;;
 	lintian) echo lintian ;;
+	arm64) echo linux-libc-dev-arm64-cross ;;
+	gcc-* | clang-*) echo "$1" ;;
 	bench) echo ripgrep ;;
 	lint) echo clang-format clang-tidy shellcheck flake8 ;;
 	*) echo "packages.sh: unknown group $1" >&2 && exit 2 ;;

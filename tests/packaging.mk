@@ -1,8 +1,8 @@
-# The Debian package, and the tests of what is installed beside the program. None needs a guest.
+# The Debian package, and the tests of how the program is built and installed.
 
 HOST_TESTS = $(PYTHON) -B -m pytest -q -p no:cacheprovider
 
-.PHONY: deb test-deb test-host
+.PHONY: deb test-compilers test-deb test-host
 
 deb: all
 	@scripts/packages.sh install deb
@@ -11,6 +11,10 @@ deb: all
 test-deb: all
 	@scripts/packages.sh install deb host lintian
 	$(HOST_TESTS) tests/host/package.py
+
+test-compilers:
+	@scripts/packages.sh install build guest arm64
+	$(PYTHON) -B tests/release/compilers.py --kernels "$(KERNEL)" $(if $(BPF_ONLY),--bpf-only) $(COMPILERS)
 
 test-host:
 	@scripts/packages.sh install build host
