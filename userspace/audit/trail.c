@@ -2,6 +2,23 @@
 
 #include "audit/trail.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* The descriptor may be for writing only. */
+bool log_file_is_torn(int fd)
+{
+	_cleanup_free_ char *path = xformat("/proc/self/fd/%d", fd);
+	_cleanup_close_ int reader = -EBADF;
+	struct stat status;
+	char last;
+
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+		return false;
+	reader = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return pread(reader < 0 ? fd : reader, &last, 1, status.st_size - 1) == 1 && last != '\n';
+}
+
 /* One write() a line, so that runs can share a file. */
 bool log_file_deliver(json_t *object, uint64_t events, void *context)
 {
@@ -9,6 +26,8 @@ bool log_file_deliver(json_t *object, uint64_t events, void *context)
 	struct log_file *file = context;
 	ssize_t written;
 
+	if (!TAKE_AS(file->used, true))
+		file->torn = log_file_is_torn(file->fd);
 	replace(&line, xformat("%s%s\n", file->torn ? "\n" : "", line));
 	written = write(file->fd, line, strlen(line));
 	if (written > 0)

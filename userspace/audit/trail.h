@@ -29,6 +29,8 @@ struct log_file {
 	int fd;
 	int error; /* why it last took nothing */
 	bool torn; /* its last line is incomplete */
+	bool used; /* until then, `torn` is not known */
 };
 
+bool log_file_is_torn(int fd);
 bool log_file_deliver(json_t *object, uint64_t events, void *file);

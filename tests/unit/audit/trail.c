@@ -50,3 +50,25 @@ TEST(records_hold_paths_leaf_first)
 	ASSERT_TEXT(event.path, "/a/bc");
 	ASSERT_TEXT(event.new_path, ".../z");
 }
+
+TEST(an_event_never_shares_a_line_with_a_torn_one)
+{
+	static const char *const cases[][2] = {
+		{"", "{}\n{}\n"},
+		{"{}\n", "{}\n{}\n{}\n"},
+		{"{\"v\":1,\"o", "{\"v\":1,\"o\n{}\n{}\n"},
+	};
+
+	for (size_t i = 0; i < ELEMENTS(cases); i++) {
+		json_auto_t *object = json_object();
+		struct log_file log = {};
+		char *text = NULL;
+
+		put("log", cases[i][0]);
+		log.fd = open("log", O_WRONLY | O_APPEND);
+		CU_ASSERT(log_file_deliver(object, 1, &log) && log_file_deliver(object, 1, &log));
+		closep(&log.fd);
+		file_read("log", 4096, &text, NULL);
+		ASSERT_TEXT(keep(text), cases[i][1]);
+	}
+}

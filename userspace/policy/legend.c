@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "audit/legend.h"
+#include "policy/legend.h"
 
 #include "base/text.h"
 
