@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "author/import.h"
-#include "author/saved.h"
+#include "base/saved.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -3,21 +3,40 @@
 #include "fuzz.h"
 
 #include "author/logs.h"
-#include "author/saved.h"
+#include "base/file.h"
+#include <sys/param.h>
+#include <sys/socket.h>
 
 static void on_event(const struct event *event, void *context)
 {
 	assert(event->op < OPS && event->verdict < VERDICTS && event->endpoint.port <= UINT16_MAX);
 }
 
+/* A socket of packets gives the bytes in just the pieces in which they were sent. */
+static int in_pieces(const uint8_t *data, size_t size)
+{
+	size_t piece = size / 16 + 1;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
+		abort();
+	for (size_t at = 0; at < size; at += piece)
+		if (send(ends[0], data + at, MIN(piece, size - at), MSG_DONTWAIT) < 0)
+			abort();
+	close(ends[0]);
+	return ends[1];
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	_cleanup_free_ char *text = NULL, *error = NULL;
-	struct log_totals totals = {};
-	size_t length = 0;
+	_cleanup_close_ int whole = memfd_with(data, size), pieces = in_pieces(data, size);
+	struct log_totals totals = {}, again = {};
+	_cleanup_free_ char *error = NULL;
+	int r = logs_read(whole, "fuzz", on_event, NULL, &totals, &error);
 
-	if (saved_decode("fuzz", (const char *)data, size, &text, &length, &error) < 0 ||
-	    logs_read("fuzz", text, length, on_event, NULL, &totals, &error) < 0)
-		assert(error && !strchr(error, '\n'));
+	assert(r >= 0 || !strchr(error, '\n'));
+	/* How the bytes were cut up must not change the result. */
+	assert((logs_read(pieces, "fuzz", on_event, NULL, &again, &error) < 0) == (r < 0));
+	assert(r < 0 || !memcmp(&totals, &again, sizeof(totals)));
 	return 0;
 }

@@ -3,8 +3,8 @@
 
 #include "fuzz.h"
 
-#include "author/saved.h"
 #include "author/tighten.h"
+#include "base/saved.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "base/text.h"
+#include <ctype.h>
 
 #define NANOSECONDS 1000000000LL
 
@@ -86,26 +87,54 @@ char *event_time(const struct timespec *time)
 	return xformat("%s.%06ldZ", seconds, time->tv_nsec / 1000);
 }
 
+/* Takes the digits after a point off the front of *text. */
+static uint64_t take_microseconds(const char **text)
+{
+	uint64_t total = 0;
+
+	if (**text != '.')
+		return 0;
+	++*text;
+	for (uint64_t scale = MICROSECONDS / 10; isdigit((unsigned char)**text); scale /= 10)
+		total += (*(*text)++ - '0') * scale;
+	return total;
+}
+
+/* What follows the seconds: nothing for local time, or else Z or an offset. */
+static bool to_seconds(struct tm parts, const char *zone, time_t *ret)
+{
+	struct tm offset = {};
+	const char *rest = *zone ? strptime(zone, "%z", &offset) : zone;
+
+	*ret = *zone ? timegm(&parts) - offset.tm_gmtoff : mktime(&parts);
+	return rest && !*rest;
+}
+
 bool event_time_parse(const char *text, uint64_t *ret)
 {
 	static const char *const formats[] = {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S",
 	                                      "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"};
+	struct tm parts = {}, day;
+	const char *rest = NULL;
+	uint64_t fraction;
+	time_t seconds;
 
-	for (size_t i = 0; i < ELEMENTS(formats); i++) {
-		struct tm parts = {.tm_isdst = -1};
-		char *rest = strptime(text, formats[i], &parts);
-		double fraction = rest && *rest == '.' ? strtod(rest, &rest) : 0;
-		time_t seconds;
-
-		if (!rest || (*rest && !streq(rest, "Z")) || fraction < 0 || fraction >= 1)
-			continue;
-		seconds = *rest ? timegm(&parts) : mktime(&parts);
-		*ret = seconds < 0 ? 0
-		                   : seconds * MICROSECONDS +
-		                             ((uint64_t)(fraction * 10 * MICROSECONDS) + 5) / 10;
-		return true;
+	/* 25-12-26 could be any of three days. */
+	if (strspn(text, "0123456789") != 4)
+		return false;
+	for (size_t i = 0; !rest && i < ELEMENTS(formats); i++) {
+		parts = (struct tm){.tm_isdst = -1};
+		rest = strptime(text, formats[i], &parts);
 	}
-	return false;
+	day = (struct tm){.tm_mday = parts.tm_mday, parts.tm_mon, parts.tm_year};
+	timegm(&day);
+	if (!rest || day.tm_mday != parts.tm_mday)
+		return false;
+	fraction = take_microseconds(&rest);
+	if (!to_seconds(parts, rest, &seconds))
+		return false;
+	*ret = seconds < 0 ? 0 : seconds * MICROSECONDS + fraction;
+	return true;
 }
 
 static struct timespec wall_clock(uint64_t boot_time)

@@ -44,8 +44,7 @@ void json_set_bytes(json_t *object, const char *key, const char *bytes);
 /* RFC 3339, in UTC, to the microsecond. */
 char *event_time(const struct timespec *time);
 
-/* To microseconds. It may lack its end, and is in local time unless it ends in Z as an event's
- * does. */
+/* To microseconds. It may lack its end, and is in local time unless it has Z or an offset. */
 bool event_time_parse(const char *text, uint64_t *ret);
 
 /* Room for a record's texts, the right way round. */

@@ -13,6 +13,8 @@ static void add(char **line, json_t *event, const char *key, const char *before,
 	else if (json_is_integer(value))
 		replace(line,
 		        xformat("%s%s%lld%s", *line, before, json_integer_value(value), after));
+	else if (json_is_real(value))
+		replace(line, xformat("%s%s%.15g%s", *line, before, json_real_value(value), after));
 }
 
 char *logged_words(json_t *event)

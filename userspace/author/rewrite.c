@@ -21,7 +21,9 @@ struct rewrite {
 	yaml_document_t document;
 	VEC(size_t) offsets; /* of each character: libyaml counts those, not bytes */
 	VEC(struct edit) edits;
-	bool commented; /* false for JSON */
+	bool commented;             /* false for JSON */
+	size_t line_from, line_end; /* what end_of_line() found last */
+	size_t counted;             /* the end of the line that got the latest count */
 };
 
 static void rewrite_clear(struct rewrite *rewrite)
@@ -78,32 +80,39 @@ static size_t line_end(const char *text, size_t at)
 	return at + strcspn(text + at, "\r\n");
 }
 
+/* Thousands of entries may share a line. */
+static size_t end_of_line(struct rewrite *rewrite, size_t at)
+{
+	if (at < rewrite->line_from || at >= rewrite->line_end) {
+		rewrite->line_from = at;
+		rewrite->line_end = line_end(rewrite->text, at);
+	}
+	return rewrite->line_end;
+}
+
 /* Ends the entry's line with its count, in place of an earlier one. Those of one line add up. */
 static void annotate(struct rewrite *rewrite, const yaml_node_t *node)
 {
 	const struct allowance *allowance = allowance_at(rewrite, node);
-	size_t after = offset_of(rewrite, node->end_mark), end = line_end(rewrite->text, after);
-	const char *old =
-		memmem(rewrite->text + after, end - after, COUNT_MARK, strlen(COUNT_MARK));
+	size_t after = offset_of(rewrite, node->end_mark), end = end_of_line(rewrite, after);
 	_cleanup_free_ char *comment = NULL;
+	const char *old;
 
 	if (!allowance || !rewrite->commented ||
 	    node->data.scalar.style >= YAML_LITERAL_SCALAR_STYLE)
 		return;
-	for (size_t i = rewrite->edits.count; i-- && rewrite->edits.count - i < 64;) {
-		struct edit *earlier = &rewrite->edits.items[i];
-
-		if (earlier->end == end && startswith(earlier->text, COUNT_MARK)) {
-			replace(&earlier->text,
-			        xformat("%s, %" PRIu64, earlier->text, allowance->uses));
-			return;
-		}
+	if (rewrite->counted == end) {
+		comment = xformat(", %" PRIu64, allowance->uses);
+		edit(rewrite, end, end, comment);
+		return;
 	}
+	old = memmem(rewrite->text + after, end - after, COUNT_MARK, strlen(COUNT_MARK));
 	if (old && old + strlen(COUNT_MARK) + strspn(old + strlen(COUNT_MARK), "0123456789, ") !=
 	                   rewrite->text + end)
 		old = NULL;
 	comment = xformat(COUNT_MARK "%" PRIu64, allowance->uses);
 	edit(rewrite, old ? (size_t)(old - rewrite->text) : end, end, comment);
+	rewrite->counted = end;
 }
 
 /* Removes a span. If it has its line to itself, the line goes, but for a comment on it. */
@@ -160,7 +169,7 @@ static void rewrite_sequence(struct rewrite *rewrite, const yaml_node_t *key,
 			annotate(rewrite, node);
 		} else if (!flow) {
 			cut(rewrite, next_token(rewrite->text, previous_end), end);
-		} else if (comma && after <= line_end(rewrite->text, end)) {
+		} else if (comma && after <= end_of_line(rewrite, end)) {
 			cut(rewrite, start, after + 1);
 		} else {
 			cut(rewrite, start, end);
@@ -224,36 +233,46 @@ static int skip_include(const char *name, struct origin origin, void *context, c
 	return 0;
 }
 
-/* Whether `result` has just the entries that it should. YAML has too many spellings to assume so.
- */
+/* With a tally, `before` counts without the entries that were never used. */
+static bool are_same(const entries *before, const entries *after, const struct tally *tally)
+{
+	size_t kept = 0;
+
+	for_each(entry, before) {
+		const struct allowance *allowance =
+			tally ? tally_find(tally, &entry->origin) : NULL;
+
+		if (allowance && !allowance->uses)
+			continue;
+		if (kept == after->count || !streq(entry->text, after->items[kept++].text))
+			return false;
+	}
+	return kept == after->count;
+}
+
+/* Whether `result` has just the values that it should. YAML has too many spellings to assume so. */
 static bool is_faithful(const struct rewrite *rewrite, const char *result)
 {
 	_cleanup_(policy_clear) struct policy before = {}, after = {};
 	_cleanup_free_ char *error = NULL;
+	bool same;
 
 	if (schema_read(&before, rewrite->label, rewrite->text, strlen(rewrite->text), skip_include,
 	                NULL, &error) < 0 ||
 	    schema_read(&after, rewrite->label, result, strlen(result), skip_include, NULL,
 	                &error) < 0)
 		return false;
-	for (int list = 0; list < LISTS; list++) {
-		size_t kept = 0;
-
-		for_each(entry, &before.lists[list]) {
-			const struct allowance *allowance =
-				tally_find(rewrite->tally, &entry->origin);
-
-			if ((list == LIST_ALLOW || list == PATH_SOCKET) && allowance &&
-			    !allowance->uses)
-				continue;
-			if (kept == after.lists[list].count ||
-			    !streq(entry->text, after.lists[list].items[kept++].text))
-				return false;
-		}
-		if (kept != after.lists[list].count)
-			return false;
-	}
-	return true;
+	same = before.credentials.count == after.credentials.count;
+	for (int list = 0; same && list < LISTS; list++)
+		same = are_same(&before.lists[list], &after.lists[list],
+		                list == LIST_ALLOW || list == PATH_SOCKET ? rewrite->tally : NULL);
+	for (int i = 0; same && i < SETTINGS; i++)
+		same = streq(before.settings[i].text ?: "", after.settings[i].text ?: "");
+	for (size_t i = 0; i < before.credentials.count; i++)
+		for (int field = 0; same && field < FIELDS; field++)
+			same = are_same(&before.credentials.items[i].fields[field],
+			                &after.credentials.items[i].fields[field], NULL);
+	return same;
 }
 
 int tally_rewrite(const struct tally *tally, const char *label, const char *text, char **ret,

@@ -67,7 +67,7 @@ int command_check(int argc, char **argv)
 	if (!r && optind == argc)
 		r = log_error(EINVAL, "name a policy; try `cordon check default`");
 	if (r)
-		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+		return exit_for_options(r);
 	for (int i = optind; i < argc; i++)
 		valid += check(argv[i], !valid);
 	return valid == argc - optind ? EXIT_SUCCESS : EXIT_FAILURE;

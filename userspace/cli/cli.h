@@ -94,6 +94,10 @@ static inline int exit_for_options(int result)
 	return result < 0 ? EXIT_USAGE : EXIT_SUCCESS;
 }
 
+/* Opens a file that is named on the command line, or with - the standard input. Logs its failure.
+ */
+int input_open(const char *path);
+
 /* Given what control_connect() returned: whether this is root, with no daemon to ask. */
 static inline bool acts_alone(int daemon)
 {

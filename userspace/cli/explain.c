@@ -99,7 +99,7 @@ int command_explain(int argc, char **argv)
 		                      "explain --help`");
 	r = r ?: options_make_plan(&given, &plan) ?: plan_compile(&plan) ?: decide(&plan, argv[optind], argv[optind + 1], &decision);
 	if (r)
-		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+		return exit_for_options(r);
 	puts(decision.allowed ? "allow" : "deny");
 	print_rule(&plan.ruleset, decision.rule);
 	return decision.allowed ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -3,8 +3,8 @@
 #include "cli/cli.h"
 
 #include "author/import.h"
-#include "author/saved.h"
 #include "base/file.h"
+#include "base/saved.h"
 #include "base/text.h"
 
 static const char help[] =
@@ -46,8 +46,7 @@ static int import_file(enum import_format format, const char *file)
 		return log_error(r, "%s", import.error);
 	print_remarks(&import);
 	policy = draft_format(&import.draft);
-	if (fputs(policy, stdout) < 0 || fflush(stdout) < 0)
-		return log_error(errno, "cannot write the policy: %m");
+	fputs(policy, stdout);
 	return 0;
 }
 
@@ -59,6 +58,6 @@ int command_import(int argc, char **argv)
 	    (argc - optind != 2 || (format = text_index(argv[optind], import_format_names)) < 0))
 		r = log_error(EINVAL, "name a format and a file: `cordon import srt|claude FILE`");
 	if (r)
-		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+		return exit_for_options(r);
 	return import_file(format, argv[optind + 1]) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

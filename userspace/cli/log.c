@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 
+#include "audit/reader.h"
 #include "audit/words.h"
 #include "base/text.h"
 #include "daemon/daemon.h"
@@ -13,6 +14,7 @@ static const char help[] =
 	"Usage: cordon log [OPTIONS] [FILE...]\n"
 	"\n"
 	"Shows your audit events (for root, all) from the journal, or those in audit files.\n"
+	"A FILE of - is the standard input.\n"
 	"\n"
 	"  -f, --follow           show the last ten, and then each as it comes\n"
 	"      --json             as JSON lines\n"
@@ -73,8 +75,9 @@ static int apply(struct view *view, const struct given_option *option)
 	                 option->value);
 }
 
-static void show(const struct view *view, json_t *event)
+static void show(const struct view *view, const struct log_reader *log)
 {
+	json_t *event = log->object;
 	const char *verdict = logged_text(event, "verdict"), *colour = "\033[2m";
 	const struct request *request = &view->request;
 	_cleanup_free_ char *words = NULL, *sandbox = NULL, *word = NULL;
@@ -82,7 +85,11 @@ static void show(const struct view *view, json_t *event)
 	struct tm parts;
 	char when[32];
 
-	event_time_parse(logged_text(event, "time"), &moment);
+	if (!event_time_parse(logged_text(event, "time"), &moment))
+		log_notice(
+			"%s:%zu: the event has no time as in 2026-12-25T10:00:00Z, so it counts as "
+			"the oldest",
+			log->label, log->line);
 	if (moment < request->query.since || moment > view->until ||
 	    (*request->id && !streq(request->id, logged_text(event, "sandbox"))) ||
 	    (request->query.verdict && !streq(verdict, verdict_names[request->query.verdict])))
@@ -105,23 +112,24 @@ static void show(const struct view *view, json_t *event)
 	       view->coloured ? "\033[0m" : "", words);
 }
 
+/* Closes `fd`. If that is an error, it has been logged. */
 static int show_all(const struct view *view, int fd, const char *name)
 {
-	_cleanup_fclose_ FILE *in = fd < 0 ? NULL : fdopen(fd, "r");
-	_cleanup_free_ char *line = NULL;
-	size_t size = 0, number = 0;
+	_cleanup_(log_reader_clear) struct log_reader log = {fd, name};
+	_cleanup_free_ char *error = NULL;
+	int r;
 
-	while (in && getline(&line, &size, in) >= 0) {
-		json_auto_t *event = json_loads(startswith(line, "\xef\xbb\xbf") ?: line, 0, NULL);
-
-		number++;
-		if (json_object_get(event, "op"))
-			show(view, event);
-		else if (line[strspn(line, " \t\r\n")])
-			log_notice("%s:%zu: left out, as it is torn or no event in UTF-8", name,
-			           number);
+	if (fd < 0)
+		return fd;
+	while ((r = log_reader_next(&log, &error)) > LOG_END) {
+		if (json_object_get(log.object, "op"))
+			show(view, &log);
+		else
+			log_notice("%s:%zu: left out, as it is %s", name, log.line,
+			           r == LOG_TORN ? "torn" : "no audit event");
 	}
-	return !in || ferror(in) ? log_error(errno, "cannot read %s: %m", name) : 0;
+	close(fd);
+	return r < 0 ? log_error(r, "%s", error) : 0;
 }
 
 static int show_journal_directly(const struct view *view)
@@ -179,12 +187,12 @@ int command_log(int argc, char **argv)
 		r = r ?: apply(&view, option);
 	if (!r && view.request.query.follow && optind < argc)
 		r = log_error(EINVAL, "-f follows the journal; for a file, try `tail -F FILE | "
-		                      "cordon log /dev/stdin`");
+		                      "cordon log -`");
 	if (r)
 		return exit_for_options(r);
 	if (optind == argc)
 		r = show_journal(&view);
 	for (int i = optind; i < argc; i++)
-		r = show_all(&view, open(argv[i], O_RDONLY | O_CLOEXEC), argv[i]) ?: r;
+		r = show_all(&view, input_open(argv[i]), argv[i]) ?: r;
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

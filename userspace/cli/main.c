@@ -34,7 +34,9 @@ static void print_usage(FILE *out)
 	      out);
 	for (size_t i = 0; i < ELEMENTS(commands); i++)
 		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].purpose);
-	fputs("\nEach command has a --help.\n", out);
+	fputs("\nEach command has a --help.\n\nExample: cordon run --allow github.com -- make "
+	      "test\n",
+	      out);
 }
 
 /* A closed stream's number must not go to some file of ours. The command finds it closed again. */
@@ -46,12 +48,25 @@ static bool reserve_streams(void)
 	return true;
 }
 
+/* A policy that was cut short by a full disk must not pass for a whole one. */
+static int finish(int status)
+{
+	if ((fflush(stdout) == 0 && !ferror(stdout)) || status)
+		return status;
+	log_message(errno, "cannot write to the standard output: %m");
+	return EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
 	const char *names[ELEMENTS(commands) + 1] = {}, *nearest;
 
 	if (!reserve_streams())
 		return EXIT_CORDON;
+	if (argc == 3 && streq(argv[1], "help") && argv[2][0] != '-') {
+		argv[1] = argv[2];
+		argv[2] = "--help";
+	}
 	if (argc < 2 || streq(argv[1], "--help") || streq(argv[1], "-h") ||
 	    streq(argv[1], "help")) {
 		print_usage(argc < 2 ? stderr : stdout);
@@ -59,7 +74,7 @@ int main(int argc, char **argv)
 	}
 	for (size_t i = 0; i < ELEMENTS(commands); i++) {
 		if (streq(argv[1], commands[i].name))
-			return commands[i].run(argc - 1, argv + 1);
+			return finish(commands[i].run(argc - 1, argv + 1));
 		names[i] = commands[i].name;
 	}
 	nearest = text_nearest(argv[1], names);

@@ -2,6 +2,8 @@
 
 #include "cli/cli.h"
 
+#include <fcntl.h>
+
 void given_options_clear(given_options *given)
 {
 	free(given->items);
@@ -64,6 +66,14 @@ int options_read_words(int argc, char **argv, const char *help, int count)
 		r = log_error(EINVAL, "%s takes %s; see `cordon %s --help`", argv[0],
 		              count ? "one argument" : "no arguments", argv[0]);
 	return r;
+}
+
+int input_open(const char *path)
+{
+	int fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+	                          : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	return fd < 0 ? log_error(errno, "cannot read %s: %m", path) : fd;
 }
 
 static int apply(struct policy *policy, const struct given_option *given, char **error)

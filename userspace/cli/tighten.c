@@ -3,8 +3,8 @@
 #include "cli/cli.h"
 
 #include "author/logs.h"
-#include "author/saved.h"
 #include "author/tighten.h"
+#include "base/saved.h"
 #include "policy/load.h"
 #include <inttypes.h>
 
@@ -19,20 +19,19 @@ static const char help[] =
 
 static int read_log(const char *path, struct tally *tally, struct log_totals *totals)
 {
-	_cleanup_free_ char *text = NULL, *error = NULL;
-	size_t size = 0;
-	int r;
+	_cleanup_close_ int fd = input_open(path);
+	_cleanup_free_ char *error = NULL;
 
+	if (fd < 0)
+		return fd;
 	totals->torn = 0;
-	r = saved_read(path, MAX_LOG_SIZE, &text, &size, &error)
-	            ?: logs_read(path, text, size, tally_event, tally, totals, &error);
-	if (r < 0)
-		return log_error(r, "%s", error);
+	if (logs_read(fd, path, tally_event, tally, totals, &error) < 0)
+		return log_error(EINVAL, "%s", error);
 	if (totals->torn)
-		log_notice(
-			"warning: %s:%u: skipped a torn line (%u in all); an entry that only such "
-			"a line used is dropped",
-			path, totals->torn_at, totals->torn);
+		log_notice("warning: %s:%zu: skipped a torn line (%zu in all); an entry that only "
+		           "such "
+		           "a line used is dropped",
+		           path, totals->torn_at, totals->torn);
 	return 0;
 }
 
@@ -96,8 +95,7 @@ static int tighten(const char *name, char **logs, int count)
 	if (r < 0)
 		return log_error(r, "%s", error);
 	print_report(&tally, label, &totals);
-	if (fputs(result, stdout) < 0 || fflush(stdout) < 0)
-		return log_error(errno, "cannot write the policy: %m");
+	fputs(result, stdout);
 	return 0;
 }
 
@@ -109,7 +107,7 @@ int command_tighten(int argc, char **argv)
 		r = log_error(EINVAL,
 		              "name a policy and at least one log; see `cordon tighten --help`");
 	if (r)
-		return r < 0 ? EXIT_USAGE : EXIT_SUCCESS;
+		return exit_for_options(r);
 	return tighten(argv[optind], argv + optind + 1, argc - optind - 1) < 0 ? EXIT_FAILURE
 	                                                                       : EXIT_SUCCESS;
 }

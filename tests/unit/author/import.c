@@ -4,7 +4,7 @@
 #include "test.h"
 
 #include "author/import.h"
-#include "author/saved.h"
+#include "base/saved.h"
 #include "policy/decide.h"
 #include "policy/standing.h"
 

@@ -4,6 +4,7 @@
 
 #include "author/logs.h"
 #include "author/tighten.h"
+#include "base/file.h"
 
 #define USE(host, port)                                                                            \
 	"{\"v\":1,\"verdict\":\"allow\",\"op\":\"connect\",\"host\":\"" host "\",\"port\":" #port  \
@@ -17,12 +18,13 @@ static const char *tightened(const char *policy, const char *log)
 {
 	struct fixture *fixture = compile(policy, NULL);
 	_cleanup_(tally_clear) struct tally tally = {};
+	_cleanup_close_ int fd = memfd_with(log, strlen(log));
 	char *result = NULL;
 
 	CU_ASSERT_PTR_NULL_FATAL(fixture->error);
 	tally_init(&tally, &fixture->ruleset);
 	totals = (struct log_totals){};
-	if (logs_read("log", log, strlen(log), tally_event, &tally, &totals, &result) >= 0)
+	if (logs_read(fd, "log", tally_event, &tally, &totals, &result) >= 0)
 		tally_rewrite(&tally, "p.yaml", keep(xformat("version: 1\n%s", policy)), &result,
 		              &result);
 	return startswith(keep(result), "version: 1\n") ?: result;
@@ -67,6 +69,10 @@ TEST(every_spelling_of_a_list)
 	ASSERT_HAS(
 		tightened("network: {allow: &l [x.test, a.test]}\nquiet: *l\n", USE("a.test", 443)),
 		"no anchor or alias");
+	ASSERT_HAS(tightened("credentials: [{name: a, from: {env: A}, basic: b, hosts: &l [x.test, "
+	                     "a.test]}]\nnetwork: {allow: *l}\n",
+	                     USE("a.test", 443)),
+	           "no anchor or alias");
 }
 
 TEST(the_closest_entry_gets_the_use)

@@ -4,6 +4,20 @@
 
 #include "base/log.h"
 
+#define UTF8_MARK "\xef\xbb\xbf"
+#define SAVED_SIGNATURE 5 /* bytes that tell what a file is */
+
+/* The encoding is NULL for UTF-8. Fails if the file is compressed. */
+int saved_identify(const char *label, const char *bytes, size_t size, const char **ret_encoding,
+                   char **error);
+
+/*
+ * Moves the whole characters from `bytes` to `out`, which has room for twice as many, as UTF-8.
+ * Returns their length there.
+ */
+ssize_t saved_convert(const char *label, const char *encoding, char *bytes, size_t *size, char *out,
+                      char **error);
+
 /*
  * The bytes as NUL-terminated text: UTF-16 and UTF-32 become UTF-8, and a byte order mark goes.
  * `ret_size` may be NULL. Other NULs stay, for the parser to find.

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "audit/reader.h"
+
+#include "base/saved.h"
+
+#define CHUNK (64 << 10)
+#define EVENT_START "{\"v\":"
+#define MORE 0
+
+static int read_chunk(struct log_reader *reader, char **error)
+{
+	ssize_t got;
+
+	vec_reserve(&reader->bytes, reader->bytes.count + CHUNK);
+	got = TEMP_FAILURE_RETRY(
+		read(reader->fd, reader->bytes.items + reader->bytes.count, CHUNK));
+	if (got < 0)
+		return fail(error, errno, "cannot read %s: %m", reader->label);
+	reader->bytes.count += got;
+	reader->ended = !got;
+	return 0;
+}
+
+/* Drops the text that has been taken, and adds some more. It always ends with a NUL. */
+static int refill(struct log_reader *reader, char **error)
+{
+	size_t kept = reader->text.count - reader->taken;
+	ssize_t added;
+	int r;
+
+	do
+		r = read_chunk(reader, error);
+	while (!r && !reader->started && !reader->ended && reader->bytes.count < SAVED_SIGNATURE);
+	if (!r && !TAKE_AS(reader->started, true))
+		r = saved_identify(reader->label, reader->bytes.items, reader->bytes.count,
+		                   &reader->encoding, error);
+	if (r < 0)
+		return r;
+
+	vec_reserve(&reader->text, kept + 2 * reader->bytes.count + 1);
+	memmove(reader->text.items, reader->text.items + TAKE_AS(reader->taken, 0), kept);
+	added = saved_convert(reader->label, reader->encoding, reader->bytes.items,
+	                      &reader->bytes.count, reader->text.items + kept, error);
+	reader->text.count = kept + (added < 0 ? 0 : added);
+	reader->text.items[reader->text.count] = 0;
+	return added < 0 ? (int)added : 0;
+}
+
+static void take(struct log_reader *reader, size_t length)
+{
+	for (; length; length--) {
+		char byte = reader->text.items[reader->taken++];
+
+		reader->lines += byte == '\r' || (byte == '\n' && !reader->after_return);
+		reader->after_return = byte == '\r';
+	}
+}
+
+/* NULs too: a crash, or logrotate's copytruncate, leaves runs of them. */
+static void skip_filler(struct log_reader *reader)
+{
+	while (reader->taken < reader->text.count) {
+		const char *text = reader->text.items + reader->taken;
+
+		if (strchr(" \t\r\n[,]", *text))
+			take(reader, 1);
+		else if (startswith(text, UTF8_MARK))
+			take(reader, strlen(UTF8_MARK));
+		else
+			break;
+	}
+}
+
+/* A line that has its closing brace is wrong in some other way, unless that brace is in a text. */
+static bool is_torn(const char *text, size_t length)
+{
+	json_error_t problem;
+
+	if (text[0] != '{' || (length > 1 && text[1] != '"'))
+		return false;
+	if (text[length - 1] != '}')
+		return true;
+	json_decref(json_loadb(text, length, 0, &problem));
+	return json_error_code(&problem) == json_error_premature_end_of_input;
+}
+
+/* One run may append straight after what another left torn, so a line may yet hold a whole event.
+ */
+static size_t fragment_length(const char *text)
+{
+	size_t length = 1;
+
+	while (!strchr("\r\n", text[length]) &&
+	       !(text[0] == '{' && text[length] == '{' && startswith(text + length, EVENT_START)))
+		length++;
+	return length;
+}
+
+/* Returns MORE if what follows could change the answer. */
+static int take_item(struct log_reader *reader)
+{
+	const char *text = reader->text.items + reader->taken;
+	size_t size = reader->text.count - reader->taken, stop, length;
+
+	reader->object = json_loadb(text, size, JSON_DISABLE_EOF_CHECK, &reader->problem);
+	stop = reader->problem.position;
+	if (reader->object) {
+		take(reader, stop);
+		return LOG_OBJECT;
+	}
+	length = fragment_length(text);
+	/* The parser stops before a character that is not whole. */
+	if (!reader->ended && (length == size || stop + sizeof(uint32_t) > size))
+		return MORE;
+	take(reader, length);
+	return is_torn(text, length) ? LOG_TORN : LOG_FOREIGN;
+}
+
+int log_reader_next(struct log_reader *reader, char **error)
+{
+	json_decref(TAKE_PTR(reader->object));
+	for (;;) {
+		int r;
+
+		skip_filler(reader);
+		reader->line = reader->lines + 1;
+		r = reader->taken < reader->text.count ? take_item(reader) : MORE;
+		if (r >= LOG_TORN && json_error_code(&reader->problem) == json_error_stack_overflow)
+			return fail(error, E2BIG,
+			            "%s:%zu: nested more than %d deep, which is the limit",
+			            reader->label, reader->line, JSON_PARSER_MAX_DEPTH);
+		if (r != MORE || reader->ended)
+			return r;
+		if (reader->text.count - reader->taken > MAX_EVENT_SIZE)
+			return fail(error, E2BIG,
+			            "%s:%zu: an event is longer than 1 MiB, which is the limit",
+			            reader->label, reader->line);
+		r = refill(reader, error);
+		if (r < 0)
+			return r;
+	}
+}
+
+void log_reader_clear(struct log_reader *reader)
+{
+	json_decref(reader->object);
+	free(reader->bytes.items);
+	free(reader->text.items);
+}
