@@ -42,10 +42,10 @@ def accelerator(boot):
     return ["-accel", f"tcg,thread={threads}", "-cpu", "Nehalem"]
 
 
-def command(release, job, scratch, cpus, boot, memory):
+def command(release, job, scratch, cpus, boot, memory, source=image.PROJECT):
     tree = image.kernel(release)
     image.initramfs(tree, job, scratch / "initramfs")
-    shares = {"usr": "/usr", "kernel": tree / "usr", "servers": image.servers() / "usr", "src": image.PROJECT}
+    shares = {"usr": "/usr", "kernel": tree / "usr", "servers": image.servers() / "usr", "src": source}
 
     line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", str(memory), "-nic", "none",
             "-nodefaults", "-display", "none", "-no-reboot",
@@ -59,13 +59,16 @@ def command(release, job, scratch, cpus, boot, memory):
                    "-serial", f"file:{scratch}/console"]
 
 
-def run(release, script, on_line=print, cpus=1, boot="", seconds=1500, memory=MEMORY):
-    """Returns the script's status, or 1 if the guest failed, hung, or its kernel complained."""
+def run(release, script, on_line=print, cpus=1, boot="", seconds=1500, memory=MEMORY, source=image.PROJECT):
+    """Returns the script's status, or 1 if the guest failed, hung, or its kernel complained.
+
+    `source` is what the guest sees at /src. It needs tests/vm, and no more of the project.
+    """
     status = None
     job = f"stty -opost; (\n{script}\n) </dev/null; printf '\\n{STATUS}%d\\n' $?; stty -opost\n"
     with tempfile.TemporaryDirectory() as directory:
         scratch = pathlib.Path(directory)
-        with subprocess.Popen(command(release, job, scratch, cpus, boot, memory), text=True,
+        with subprocess.Popen(command(release, job, scratch, cpus, boot, memory, source), text=True,
                               errors="replace", stdin=subprocess.DEVNULL,
                               stdout=subprocess.PIPE) as qemu:
             timer = threading.Timer(seconds, qemu.kill)
