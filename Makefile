@@ -6,7 +6,8 @@ BPFTOOL ?= $(firstword $(wildcard /usr/sbin/bpftool /usr/lib/linux-tools/*/bpfto
 PKG_CONFIG ?= pkg-config
 PYTHON := /usr/bin/python3
 LIBRARIES := libbpf yaml-0.1 jansson libevent_core libevent_extra openssl \
-	libnghttp2 zlib libsystemd
+	libnghttp2 zlib libsystemd libmd
+DEFERRED := libbpf libssl libcrypto libnghttp2 libz libsystemd
 
 CFLAGS ?= -O2 -g
 WERROR ?= -Werror
@@ -44,7 +45,9 @@ all: $(BUILD)/cordon
 packages:
 	@scripts/packages.sh check build
 
-$(BUILD)/cordon: $(OBJECTS)
+# cordon.linked shows what the program takes from each library. cordon loads some of them on demand.
+$(BUILD)/cordon: $(BUILD)/objects/$(BUILD)/generated/deferred.o
+$(BUILD)/cordon $(BUILD)/cordon.linked: $(OBJECTS)
 	$(CC) $(CFLAGS) $(HARDEN_LINK) -Wl,--as-needed $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(BUILD)/objects/%.o: %.c | packages
@@ -66,6 +69,9 @@ $(SKELETON): $(BUILD)/cordon.bpf.o
 	echo "#define CORDON_BPF_DIGEST \"$$(sha256sum <$< | cut -c1-16)\"" >>$@
 
 $(BUILD)/objects/userspace/kernel/load.o: $(SKELETON)
+
+$(BUILD)/generated/deferred.c: scripts/defer-libraries.sh $(BUILD)/cordon.linked
+	CC="$(CC)" $^ $(DEFERRED) >$@
 
 $(BUILD)/generated/shipped.c: scripts/embed-policies.sh $(wildcard policies/*.yaml)
 	@mkdir -p $(@D)

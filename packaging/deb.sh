@@ -9,6 +9,8 @@ umask 022
 export SOURCE_DATE_EPOCH
 architecture=$(dpkg --print-architecture)
 package=${1:-build}/cordon_${VERSION}_$architecture.deb
+# This one also names the libraries that cordon loads on demand.
+linked=$PWD/build/cordon.linked
 
 # dpkg-shlibdeps and dpkg-gencontrol want the layout of a source package.
 work=$(mktemp -d)
@@ -36,7 +38,7 @@ install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian
 	find etc -type f -printf '/%p\n' | sort >DEBIAN/conffiles
 	find usr -type f | sort | xargs md5sum >DEBIAN/md5sums
 	cd "$work"
-	dpkg-shlibdeps "$root/usr/bin/cordon"
+	dpkg-shlibdeps "$linked"
 	dpkg-gencontrol -P"$root"
 )
 dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null

@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 
+#include "base/libraries.h"
 #include "base/text.h"
 #include <fcntl.h>
 
@@ -57,6 +58,12 @@ static int finish(int status)
 	return EXIT_FAILURE;
 }
 
+/* `run` loads only the libraries that its policy needs. */
+static int start(int (*command)(int argc, char **argv), int argc, char **argv)
+{
+	return command != command_run && libraries_load("") < 0 ? EXIT_CORDON : command(argc, argv);
+}
+
 int main(int argc, char **argv)
 {
 	const char *names[ELEMENTS(commands) + 1] = {}, *nearest;
@@ -74,7 +81,7 @@ int main(int argc, char **argv)
 	}
 	for (size_t i = 0; i < ELEMENTS(commands); i++) {
 		if (streq(argv[1], commands[i].name))
-			return finish(commands[i].run(argc - 1, argv + 1));
+			return finish(start(commands[i].run, argc - 1, argv + 1));
 		names[i] = commands[i].name;
 	}
 	nearest = text_nearest(argv[1], names);

@@ -3,7 +3,7 @@
 #include "policy/scope.h"
 
 #include "base/file.h"
-#include <openssl/sha.h>
+#include <sha2.h>
 #include <sys/stat.h>
 
 static char *real_path_from(const char *base, const char *path)
@@ -125,12 +125,10 @@ static bool is_link(const char *path)
 static char *find_cache(const struct scope *scope)
 {
 	_cleanup_free_ char *caches = path_absolute(scope->home, CACHES), *cache = NULL;
-	unsigned char digest[SHA256_DIGEST_LENGTH];
+	char digest[SHA256_DIGEST_STRING_LENGTH];
 
-	must(SHA256((const unsigned char *)scope->root, strlen(scope->root), digest));
-	cache = xformat("%s/%.32s-", caches, basename(scope->root));
-	for (int i = 0; i < 8; i++)
-		replace(&cache, xformat("%s%02x", cache, digest[i]));
+	SHA256Data((const uint8_t *)scope->root, strlen(scope->root), digest);
+	cache = xformat("%s/%.32s-%.16s", caches, basename(scope->root), digest);
 	/* A sandbox that could write ~/.cache must not choose what the next one is granted. */
 	return is_link(caches) || is_link(cache) ? NULL : TAKE_PTR(cache);
 }

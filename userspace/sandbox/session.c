@@ -3,6 +3,7 @@
 #include "sandbox/session.h"
 
 #include "base/file.h"
+#include "base/libraries.h"
 #include "lease/cgroup.h"
 #include "policy/pattern.h"
 #include "sandbox/credentials.h"
@@ -50,6 +51,11 @@ static int check_options(const struct plan *plan, const struct run_options *opti
 		return log_error(EINVAL,
 		                 "--export writes what an ephemeral run changed; add --ephemeral");
 	return 0;
+}
+
+static int load_libraries(const struct plan *plan, const struct run_options *options)
+{
+	return plan->policy.credentials.count || options->export_file ? libraries_load("") : 0;
 }
 
 /* A sandbox may write to its own temporary directory alone, so one inside it gets a part of that.
@@ -207,7 +213,8 @@ int session_run(struct plan *plan, const struct run_options *options)
 
 	plan->policy.learns = options->learn;
 	command.ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-	if (check_options(plan, options) < 0 || tenancy_reserve(&session.tenancy, &plan->user) < 0)
+	if (check_options(plan, options) < 0 || load_libraries(plan, options) < 0 ||
+	    tenancy_reserve(&session.tenancy, &plan->user) < 0)
 		return EXIT_CORDON;
 
 	/* From here on signals wait, and are the command's once it runs. */

@@ -2,6 +2,7 @@
 
 #include "sandbox/tenancy.h"
 
+#include "base/libraries.h"
 #include "base/process.h"
 #include "lease/cgroup.h"
 
@@ -44,7 +45,7 @@ static int call(struct tenancy *tenancy, struct request *request, const int *fds
 
 static int reserve_here(struct tenancy *tenancy)
 {
-	int r = leases_open_kernel(&tenancy->kernel);
+	int r = libraries_load("libbpf") ?: leases_open_kernel(&tenancy->kernel);
 
 	if (r >= 0)
 		r = tenancy->lock = record_make(&tenancy->lease);
