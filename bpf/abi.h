@@ -20,7 +20,7 @@
 #define MAX_MADE (1 << 17) /* entries of one sandbox in its scratch directories */
 #define NAME_SIZE 256
 #define CGROUP_NAME_SIZE 88 /* a name that fills it was cut short, and matches nothing */
-#define RING_SIZE (1 << 20)
+#define RING_SIZE (1 << 19) /* of a run */
 
 /*
  * A rule is a number. The low ones stand for walls that no policy spells out. A policy's own follow

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "tables.h"
+#include <pthread.h>
 
 #define VMLINUX_BTF "/sys/kernel/btf/vmlinux"
 #define BPFFS "/sys/fs/bpf"
@@ -60,6 +61,27 @@ int kernel_set_tables(const struct kernel *kernel, uint32_t slot, const struct t
 int kernel_set_terms(const struct kernel *kernel, uint32_t slot, const struct terms *terms);
 int kernel_make_ring(const struct kernel *kernel, uint32_t slot);
 
+/*
+ * Each change to a map of maps waits until every hook that is running has ended, which takes some
+ * scheduler ticks. Changes on threads of their own wait together, and beside the caller's work.
+ */
+struct change {
+	int map, inner; /* with no inner map, it is a removal */
+	uint32_t slot;
+	int result;
+	pthread_t thread;
+	bool threaded;
+};
+
+struct furnishing {
+	struct change tables, ring;
+};
+
+/* Gives an empty slot tables and a ring. It refuses everything until the second has returned. */
+void kernel_furnish_begin(const struct kernel *kernel, uint32_t slot, const struct tables *tables,
+                          struct furnishing *ret);
+int kernel_furnish_end(const struct kernel *kernel, struct furnishing *furnishing);
+
 /* Makes a run's slot bind its cgroup. */
 int kernel_bind(const struct kernel *kernel, uint32_t slot);
 
@@ -92,6 +114,7 @@ struct reader {
 	int fd;
 	uint64_t *consumed;
 	const uint64_t *produced;
+	size_t size;
 };
 
 int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret);

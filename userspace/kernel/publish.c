@@ -3,6 +3,10 @@
 #include "kernel/kernel.h"
 
 #include <bpf/bpf.h>
+#include <sys/param.h>
+
+/* There are few attached policies, and each may bind a whole host. */
+#define ATTACHED_RING_SIZE (1 << 20)
 
 static int make_rows(const struct tables *tables)
 {
@@ -79,10 +83,14 @@ int kernel_set_terms(const struct kernel *kernel, uint32_t slot, const struct te
 	return 0;
 }
 
+static int make_ring(uint32_t size)
+{
+	return bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, size, NULL);
+}
+
 int kernel_make_ring(const struct kernel *kernel, uint32_t slot)
 {
-	_cleanup_close_ int ring =
-		bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, RING_SIZE, NULL);
+	_cleanup_close_ int ring = make_ring(ATTACHED_RING_SIZE);
 
 	return checked(ring < 0 ? ring : bpf_map_update_elem(kernel->rings, &slot, &ring, BPF_ANY));
 }
@@ -90,6 +98,52 @@ int kernel_make_ring(const struct kernel *kernel, uint32_t slot)
 static void next_generation(const struct kernel *kernel)
 {
 	__atomic_add_fetch(&kernel->state->generation, 2, __ATOMIC_SEQ_CST);
+}
+
+static void *make_change(void *context)
+{
+	struct change *change = context;
+
+	change->result = change->inner < 0 ? bpf_map_delete_elem(change->map, &change->slot)
+	                                   : bpf_map_update_elem(change->map, &change->slot,
+	                                                         &change->inner, BPF_ANY);
+	return NULL;
+}
+
+static void change_begin(struct change *change)
+{
+	change->threaded = pthread_create(&change->thread, NULL, make_change, change) == 0;
+	if (!change->threaded)
+		make_change(change);
+}
+
+static int change_end(struct change *change)
+{
+	if (change->threaded)
+		pthread_join(change->thread, NULL);
+	closep(&change->inner);
+	return change->result;
+}
+
+void kernel_furnish_begin(const struct kernel *kernel, uint32_t slot, const struct tables *tables,
+                          struct furnishing *ret)
+{
+	int rows = make_rows(tables), ring = make_ring(RING_SIZE);
+
+	*ret = (struct furnishing){{kernel->policies, rows, slot, .result = MIN(rows, 0)},
+	                           {kernel->rings, ring, slot, .result = MIN(ring, 0)}};
+	if (rows < 0 || ring < 0)
+		return;
+	change_begin(&ret->tables);
+	change_begin(&ret->ring);
+}
+
+int kernel_furnish_end(const struct kernel *kernel, struct furnishing *furnishing)
+{
+	int tables = change_end(&furnishing->tables), ring = change_end(&furnishing->ring);
+
+	next_generation(kernel);
+	return checked(tables ?: ring);
 }
 
 int kernel_bind(const struct kernel *kernel, uint32_t slot)
@@ -122,6 +176,7 @@ static void forget_made(const struct kernel *kernel, uint32_t id)
 void kernel_withdraw(const struct kernel *kernel, uint32_t slot)
 {
 	struct sandbox *sandbox = &kernel->sandboxes[slot];
+	struct change ring = {kernel->rings, -EBADF, slot};
 
 	if (sandbox->cgroup)
 		bpf_map_delete_elem(kernel->runs, &sandbox->cgroup);
@@ -129,8 +184,9 @@ void kernel_withdraw(const struct kernel *kernel, uint32_t slot)
 	forget_doors(kernel, sandbox);
 	if (sandbox->made)
 		forget_made(kernel, sandbox->id);
-	bpf_map_delete_elem(kernel->rings, &slot);
+	change_begin(&ring);
 	bpf_map_delete_elem(kernel->policies, &slot);
+	change_end(&ring);
 	memset(&sandbox->slot, 0, sizeof(*sandbox) - offsetof(struct sandbox, slot));
 	__atomic_store_n(&sandbox->id, 0, __ATOMIC_RELEASE);
 }

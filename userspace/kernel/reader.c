@@ -12,7 +12,7 @@
 #include <sys/param.h>
 
 /* After the producer's page the data is mapped twice, so no record wraps round. */
-#define DATA_SIZE(page) ((page) + 2 * (size_t)RING_SIZE)
+#define DATA_SIZE(reader, page) ((page) + 2 * (reader)->size)
 
 static void *map_part(int fd, size_t size, int protection, size_t offset)
 {
@@ -24,14 +24,17 @@ static void *map_part(int fd, size_t size, int protection, size_t offset)
 int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret)
 {
 	size_t page = getpagesize();
-	uint32_t id;
+	struct bpf_map_info info = {};
+	uint32_t id, size = sizeof(info);
 
 	*ret = (struct reader){bpf_map_lookup_elem(kernel->rings, &slot, &id)
 	                               ?: bpf_map_get_fd_by_id(id)};
-	if (ret->fd < 0)
-		return log_error(ret->fd, "cannot open the ring buffer: %m");
+	if (ret->fd < 0 || bpf_obj_get_info_by_fd(ret->fd, &info, &size) < 0)
+		return log_error(errno, "cannot open the ring buffer: %m");
+	/* Another build may have made it. */
+	ret->size = info.max_entries;
 	ret->consumed = map_part(ret->fd, page, PROT_READ | PROT_WRITE, 0);
-	ret->produced = map_part(ret->fd, DATA_SIZE(page), PROT_READ, page);
+	ret->produced = map_part(ret->fd, DATA_SIZE(ret, page), PROT_READ, page);
 	return ret->consumed && ret->produced ? 0
 	                                      : log_error(errno, "cannot map the ring buffer: %m");
 }
@@ -43,7 +46,7 @@ void reader_close(struct reader *reader)
 	if (reader->consumed)
 		munmap(TAKE_PTR(reader->consumed), page);
 	if (reader->produced)
-		munmap((void *)TAKE_PTR(reader->produced), DATA_SIZE(page));
+		munmap((void *)TAKE_PTR(reader->produced), DATA_SIZE(reader, page));
 	closep(&reader->fd);
 }
 
@@ -54,7 +57,8 @@ uint64_t reader_end(const struct reader *reader)
 
 size_t reader_read(const struct reader *reader, uint64_t *position, struct record *ret)
 {
-	const char *header = (const char *)reader->produced + getpagesize() + *position % RING_SIZE;
+	const char *header =
+		(const char *)reader->produced + getpagesize() + *position % reader->size;
 	uint32_t size;
 
 	if (*position >= reader_end(reader))

@@ -171,8 +171,22 @@ static int publish(const struct kernel *kernel, const struct lease *lease,
 	sandbox->setting_up = true;
 	snprintf(sandbox->alias, sizeof(sandbox->alias), "%s", basename(order->origin));
 	legends_remove(lease->slot);
-	return lease_revise(kernel, lease, order->tables, order->legend) ?: kernel_make_ring(kernel, lease->slot)
-		?: kernel_set_terms(kernel, lease->slot, &order->terms) ?: kernel_bind(kernel, lease->slot);
+	return legends_save(lease->slot, order->legend)
+	               ?: kernel_set_terms(kernel, lease->slot, &order->terms)
+	                          ?: kernel_bind(kernel, lease->slot);
+}
+
+/* Moving a process waits for RCU as publishing does, so the two wait together. */
+static int furnish_and_admit(const struct kernel *kernel, const struct lease *lease, int cgroup,
+                             const struct order *order)
+{
+	struct furnishing furnishing;
+	int r;
+
+	kernel_furnish_begin(kernel, lease->slot, order->tables, &furnishing);
+	r = cgroup_admit(cgroup, order->launcher, order->trusted ? NULL : &order->caller,
+	                 order->origin);
+	return kernel_furnish_end(kernel, &furnishing) ?: r;
 }
 
 /*
@@ -206,7 +220,7 @@ int lease_start(const struct kernel *kernel, struct lease *lease, const struct o
 	if (cgroup < 0)
 		return log_error(cgroup, "cannot make the cgroup %s: %m", lease->cgroup);
 	return record_write(lease) ?: inherit(lease, cgroup, order) ?: publish(kernel, lease, order)
-		?: cgroup_admit(cgroup, order->launcher, order->trusted ? NULL : &order->caller, order->origin);
+		?: furnish_and_admit(kernel, lease, cgroup, order);
 }
 
 int lease_revise(const struct kernel *kernel, const struct lease *lease,
