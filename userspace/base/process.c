@@ -34,15 +34,21 @@ uint64_t number_of(const char *text, const char *key)
 	return strtoull(field_of(text, key) ?: "", NULL, 10);
 }
 
+static int check_exists(int pidfd)
+{
+	int r = process_signal(pidfd, 0);
+
+	return r == -EPERM ? 0 : r;
+}
+
 pid_t process_id(int pidfd)
 {
 	_cleanup_free_ char *path = xformat("/proc/self/fdinfo/%d", pidfd), *text = NULL;
 	const char *field;
 	long pid;
-	int r = process_signal(pidfd, 0);
-
 	/* The call also takes a /proc directory, whose description has no such line. */
-	r = r < 0 && r != -EPERM ? r : file_read(path, 1 << 12, &text, NULL);
+	int r = check_exists(pidfd) ?: file_read(path, 1 << 12, &text, NULL);
+
 	if (r < 0)
 		return r;
 	field = field_of(text, "Pid:");
@@ -60,8 +66,10 @@ int process_read(int pidfd, const char *name, char **ret)
 		return pid;
 	path = xformat("/proc/%d/%s", pid, name);
 	r = file_read(path, 1 << 20, &text, NULL);
-	if (r < 0 || process_id(pidfd) != pid)
-		return r ?: -ESRCH;
+	/* Until a process is reaped, no other can have its number. */
+	r = r ?: check_exists(pidfd);
+	if (r < 0)
+		return r;
 	*ret = TAKE_PTR(text);
 	return 0;
 }

@@ -81,6 +81,14 @@ static int make_cache(void *context)
 	return 0;
 }
 
+static int prepare_cache(const struct plan *plan)
+{
+	void *scope = (void *)&plan->scope;
+
+	return plan->user.uid == geteuid() ? make_cache(scope)
+	                                   : errand_run(&plan->user, make_cache, scope, NULL);
+}
+
 /* In env.set, a value may start with {cache} or {tmpdir}. */
 static void expand_places(const struct plan *plan, const char *tmpdir, strings *environment)
 {
@@ -90,8 +98,7 @@ static void expand_places(const struct plan *plan, const char *tmpdir, strings *
 	if (cache && policy_is_ephemeral(&plan->policy) && access(cache, F_OK) < 0)
 		cache = NULL;
 	/* With nowhere to keep them, caches last for one run. */
-	if (!cache || !has_entry(&plan->policy, PATH_WRITE, "{cache}") ||
-	    errand_run(&plan->user, make_cache, (void *)&plan->scope, NULL) < 0)
+	if (!cache || !has_entry(&plan->policy, PATH_WRITE, "{cache}") || prepare_cache(plan) < 0)
 		cache = tmpdir;
 	for_each(entry, &plan->policy.lists[LIST_SET]) {
 		const char *value = strchr(entry->text, '=') + 1;

@@ -4,18 +4,26 @@
 #include "sandbox/session.h"
 
 #include "base/file.h"
+#include <dirent.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-static bool is_leftover(const struct session *session, const FTSENT *entry)
+/* MADE_ERRNO if the sandbox made it. */
+static int ask_kernel(const struct session *session, const char *path)
 {
 	char question[sizeof(MADE_XATTR) + 16];
-	struct cursor cursor;
 
 	snprintf(question, sizeof(question), MADE_XATTR "%04u", session->tenancy.lease.slot);
-	if (lgetxattr(entry->fts_accpath, question, NULL, 0) >= 0 || errno != MADE_ERRNO)
+	return lgetxattr(path, question, NULL, 0) < 0 ? errno : 0;
+}
+
+static bool is_leftover(const struct session *session, const FTSENT *entry)
+{
+	struct cursor cursor;
+
+	if (ask_kernel(session, entry->fts_accpath) != MADE_ERRNO)
 		return false;
 	/* It may have been saved under a name that the policy lets last. */
 	return tables_walk(&session->plan->ruleset.tables, entry->fts_path,
@@ -58,12 +66,43 @@ static int clear_all(void *context)
 	return tree_remove(session->tenancy.lease.tmpdir);
 }
 
+DEFINE_CLEANUP(DIR *, closedir)
+
+/* Only looks, so it needs no child that is the user. Any doubt counts as no. */
+static bool is_untouched(const struct session *session, const char *path)
+{
+	_cleanup_(closedirp) DIR *directory = opendir(path);
+	const struct dirent *entry;
+
+	if (!directory)
+		return errno == ENOENT;
+	while (errno = 0, (entry = readdir(directory))) {
+		_cleanup_free_ char *child = xformat("%s/%s", path, entry->d_name);
+		int answer = ask_kernel(session, child);
+
+		if (answer != ENODATA && answer != EOPNOTSUPP)
+			return false;
+	}
+	return !errno;
+}
+
+static bool are_all_untouched(const struct session *session)
+{
+	for_each(entry, &session->plan->policy.lists[PATH_SCRATCH]) {
+		_cleanup_free_ char *path = plan_place(session->plan, entry);
+
+		if (path && !is_untouched(session, path))
+			return false;
+	}
+	return true;
+}
+
 void scratch_clear(struct session *session)
 {
 	const char *tmpdir = session->tenancy.lease.tmpdir;
 	int r;
 
-	if (!session->plan->policy.lists[PATH_SCRATCH].count && rmdir(tmpdir) == 0)
+	if (are_all_untouched(session) && rmdir(tmpdir) == 0)
 		return;
 	r = user_do(&session->plan->user, clear_all, session);
 	if (r < 0)
