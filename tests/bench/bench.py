@@ -21,20 +21,25 @@ BUBBLEWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", 
 def begin(title):
     """Makes the project's folder and the key, and says where the figures come from."""
     plant(HOME, ".ssh/key", "project/")
-    machine = "in a guest" if is_guest() else "on this host"
-    print(f"\n{title}: Linux {os.uname().release} {machine}, {len(os.sched_getaffinity(0))} CPUs", flush=True)
+    machine = "emulated" if is_emulated() else "in a guest" if is_guest() else "on this host"
+    print(f"\n{title}: Linux {os.uname().release} {machine}, CPUs: {os.cpu_count()}", flush=True)
 
 
 def is_guest():
     return "cordon.guest" in pathlib.Path("/proc/cmdline").read_text()
 
 
-def sandbox_runtime(**network):
+def is_emulated():
+    """Where the processor allows KVM, a guest is given the real one."""
+    return is_guest() and "Nehalem" in pathlib.Path("/proc/cpuinfo").read_text()
+
+
+def sandbox_runtime(more={}, **network):
     """The start of its command line. It ends in `-c SCRIPT`, or in a command."""
     settings = scratch_file(".json")
     settings.write_text(json.dumps({
         "network": {"allowedDomains": [], "deniedDomains": [], **network},
-        "filesystem": {"denyRead": [str(KEY.parent)], "allowWrite": ["."], "denyWrite": []}}))
+        "filesystem": {"denyRead": [str(KEY.parent)], "allowWrite": ["."], "denyWrite": []}, **more}))
     return ["node", PEER / "dist/cli.js", "--settings", settings]
 
 
