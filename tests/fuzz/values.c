@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "policy/limits.h"
 #include "policy/ruleset.h"
+#include "policy/slips.h"
 #include "proxy/vault.h"
 
 enum {
@@ -22,10 +23,14 @@ static void check_entry(int list, const char *text)
 {
 	struct scope scope = {"/none/home/project", "/none/home", "/none/home/project"};
 	_cleanup_(policy_clear) struct policy policy = {};
+	struct origin origin = {"--fuzz"};
 	_cleanup_(ruleset_clear) struct ruleset ruleset = {};
 	_cleanup_free_ char *error = NULL;
 
-	if (policy_add(&policy, list, text, (struct origin){"--fuzz"}, &error) < 0 ||
+	if (list == LIST_SET && !strchr(text, '='))
+		return;
+	if (policy_add(&policy, list, text, origin, &error) < 0 ||
+	    policy_check_slips(&policy, list, text, QUOTING_UNKNOWN, &origin, &error) < 0 ||
 	    ruleset_compile(&policy, &scope, &(struct network_facts){}, &ruleset, &error) < 0)
 		assert(error && !strchr(error, '\n'));
 }

@@ -44,6 +44,7 @@ BAD = [
     "files: {write: [~]}", "files: {write: [[a]]}", "files: {write: [{root}]}", "files: {deny: ''}",
     "network: {listen: all}", "network: {hosts: a}", "network: {upstream: [a]}",
     "env: {set: [A]}", "env: {set: {A: }}", "env: {set: {A=B: c}}", "env: {drop: [A=1]}", "env: {keep: A=1}",
+    "env: {drop: $A}", "env: {keep: A B}", "env: {set: {$A: b}}",
     "limits: {time: 30}", "limits: {time: soon}", "limits: {memory: 4096}", "limits: {memory: 4X}", "limits: {cpu: 2}",
     "limits: {pids: 0}", "limits: {pids: 1.5}", "limits: {pids: 4194305}", "limits: {pids: many}", "limits: {disk: 1G}",
     "attach: [a.slice]", "attach: {units: a.slice}", "credentials: {name: a}", "credentials: [a]",

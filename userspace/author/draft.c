@@ -8,18 +8,18 @@
 
 #define COMMENT_COLUMN 40
 
-struct line *lines_find(const lines *list, const char *text)
+bool lines_have(const lines *list, const char *text)
 {
-	for_each(line, list)
-		if (streq(line->text, text))
-			return line;
-	return NULL;
+	return json_object_get(list->texts, text);
 }
 
 void lines_add(lines *list, const char *text, const char *comment)
 {
-	if (!lines_find(list, text))
-		vec_push(list, {xstrdup(text), comment ? xstrdup(comment) : NULL});
+	if (lines_have(list, text))
+		return;
+	list->texts = list->texts ?: must(json_object());
+	json_object_set_new_nocheck(list->texts, text, json_true());
+	vec_push(list, {xstrdup(text), comment ? xstrdup(comment) : NULL});
 }
 
 static void line_clear(struct line *line)
@@ -30,6 +30,7 @@ static void line_clear(struct line *line)
 
 void lines_remove(lines *list, struct line *line)
 {
+	json_object_del(list->texts, line->text);
 	line_clear(line);
 	memmove(line, line + 1, (list->items + --list->count - line) * sizeof(*line));
 }
@@ -39,6 +40,7 @@ void lines_clear(lines *list)
 	for_each(line, list)
 		line_clear(line);
 	free(list->items);
+	json_decref(list->texts);
 	*list = (lines){};
 }
 
@@ -76,7 +78,8 @@ int draft_set(struct draft *draft, enum setting setting, const char *text, const
 /* In quotes, unless every YAML reader would take it for this very string. */
 static char *scalar(const char *text)
 {
-	static const char *const words[] = {"null", "yes", "no", "on", "off", "true", "false"};
+	static const char *const words[] = {"null", "yes",   "no",  "on",  "off",
+	                                    "true", "false", "all", "any", "none"};
 	bool plain = isalpha((unsigned char)text[0]) || text[0] == '/' || startswith(text, "~/") ||
 	             startswith(text, "./");
 

@@ -3,12 +3,18 @@
 #pragma once
 
 #include "policy/policy.h"
+#include <jansson.h>
 
 struct line {
 	char *text, *comment; /* the comment may be NULL */
 };
 
-typedef VEC(struct line) lines;
+/* A vector in which no two have the same text. */
+typedef struct {
+	struct line *items;
+	size_t count, capacity;
+	json_t *texts; /* as a hash table */
+} lines;
 
 /* Sent as a header to `hosts`. It comes from the variable or the file, whichever is not NULL. */
 struct draft_credential {
@@ -25,7 +31,7 @@ struct draft {
 	strings postscript; /* comment lines at the end */
 };
 
-struct line *lines_find(const lines *list, const char *text);
+bool lines_have(const lines *list, const char *text);
 
 /* Does nothing if the list has that text. Both strings are copied. */
 void lines_add(lines *list, const char *text, const char *comment);

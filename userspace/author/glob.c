@@ -4,14 +4,15 @@
 #include "author/import.h"
 
 #define MAX_ALTERNATIVES 128
+#define MAX_GLOB 4096
 
-static void append_each(strings *patterns, const strings *choices)
+static void append_each(strings *patterns, const char *run, const strings *choices)
 {
 	strings product = {};
 
 	for_each(pattern, patterns)
 		for_each(choice, choices)
-			vec_push(&product, xformat("%s%s", *pattern, *choice));
+			vec_push(&product, xformat("%s%s%s", *pattern, run, *choice));
 	strings_clear(patterns);
 	*patterns = product;
 }
@@ -60,8 +61,9 @@ static size_t read_stars(const char *glob, bool starts_name, strings *choices)
 int glob_translate(const char *glob, strings *out, char **cause)
 {
 	_cleanup_(strings_clear) strings patterns = {};
+	char run[4 * MAX_GLOB + 1], *end = run; /* what is yet to be added to each */
 
-	if (strlen(glob) > 4096)
+	if (strlen(glob) > MAX_GLOB)
 		return fail(cause, EINVAL, "it is longer than any path");
 	vec_push(&patterns, xstrdup(""));
 	for (const char *at = glob; *at;) {
@@ -78,8 +80,14 @@ int glob_translate(const char *glob, strings *out, char **cause)
 			return fail(
 				cause, EINVAL,
 				"cordon has no [sets], and cannot spell this one out; use ? or *");
-		append_each(&patterns, &choices);
 		at += length;
+		if (choices.count == 1 && *at) {
+			end = stpcpy(end, choices.items[0]);
+			continue;
+		}
+		*end = 0;
+		end = run;
+		append_each(&patterns, run, &choices);
 	}
 	for_each(pattern, &patterns)
 		vec_push(out, TAKE_PTR(*pattern));

@@ -21,6 +21,7 @@ const struct hazard startup_files[] = {
 	{"~/.zshenv", SHELL},
 	{"~/.zprofile", SHELL},
 	{"~/.zlogin", SHELL},
+	{"~/.zlogout", SHELL},
 	{"~/.cshrc", SHELL},
 	{"~/.tcshrc", SHELL},
 	{"~/.kshrc", SHELL},
@@ -32,6 +33,9 @@ const struct hazard startup_files[] = {
 	{"/etc/zsh", SHELL},
 	{"~/.xprofile", SESSION},
 	{"~/.xsession", SESSION},
+	{"~/.xsessionrc", SESSION},
+	{"~/.xinitrc", SESSION},
+	{"~/.pam_environment", SESSION},
 	{"~/.config/autostart", SESSION},
 	{"~/.config/environment.d", SESSION},
 	{"~/.config/systemd", SESSION},
@@ -54,6 +58,8 @@ const struct hazard startup_files[] = {
 	{"~/.claude/settings.json", CONFIGURATION},
 	{"~/.codex/config.toml", CONFIGURATION},
 	{"~/.gemini/settings.json", CONFIGURATION},
+	{"/etc/ld.so.preload", CONFIGURATION},
+	{"/etc/crontab", CONFIGURATION},
 	{"/etc/cron.d", CONFIGURATION},
 	{"/var/spool/cron", CONFIGURATION},
 	{},
@@ -99,24 +105,27 @@ static const struct hazard sockets[] = {
 	{},
 };
 
-const char *hazard_of_socket(const char *pattern, const struct scope *scope)
+void socket_hazards_spell(const struct scope *scope, lines *out)
 {
-	bool abstract = pattern[0] == '@';
-
 	for (const struct hazard *hazard = sockets; hazard->entry; hazard++) {
 		_cleanup_(strings_clear) strings spellings = {};
 
-		if (abstract != (hazard->entry[0] == '@'))
-			continue;
-		if (abstract && strchr("/*", pattern[1]) &&
-		    pattern_overlaps(hazard->entry, pattern))
-			return hazard->what;
-		if (!abstract)
+		if (hazard->entry[0] == '@')
+			lines_add(out, hazard->entry, hazard->what);
+		else
 			pattern_spell(hazard->entry, scope, &spellings);
 		for_each(spelling, &spellings)
-			if (pattern_overlaps(*spelling, pattern))
-				return hazard->what;
+			lines_add(out, *spelling, hazard->what);
 	}
+}
+
+const char *hazard_of_socket(const lines *hazards, const char *pattern)
+{
+	if (pattern[0] == '@' && !strchr("/*", pattern[1]))
+		return NULL;
+	for_each(hazard, hazards)
+		if (hazard->text[0] == pattern[0] && pattern_overlaps(hazard->text, pattern))
+			return hazard->comment;
 	return NULL;
 }
 

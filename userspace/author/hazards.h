@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "author/draft.h"
 #include "policy/destination.h"
 #include "policy/standing.h"
 
@@ -14,6 +15,9 @@ struct hazard {
 /* Files and folders whose contents later run outside the sandbox. */
 extern const struct hazard startup_files[];
 
+/* The sockets that lead out, as this host spells them. */
+void socket_hazards_spell(const struct scope *scope, lines *out);
+
 /* What would act for the sandbox behind this socket pattern or @NAME, or NULL. */
-const char *hazard_of_socket(const char *pattern, const struct scope *scope);
+const char *hazard_of_socket(const lines *hazards, const char *pattern);
 const char *hazard_of_destination(const struct destination *destination);

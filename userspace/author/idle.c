@@ -12,6 +12,7 @@
 
 /* Comparing every rule of one list with every rule of another has to stay quick. */
 #define MAX_PAIRS 250000
+#define MAX_NETWORK_PAIRS 10000000
 
 static void spell_list(const struct ruleset *ruleset, int list, strings *out)
 {
@@ -158,11 +159,17 @@ static const struct rule *denial_of(const struct ruleset *ruleset, const struct 
 
 static void check_allowances(const struct ruleset *ruleset, strings *out)
 {
-	for_each(entry, &ruleset->policy->lists[LIST_ALLOW]) {
+	const entries *allow = &ruleset->policy->lists[LIST_ALLOW];
+	size_t denials = ruleset->policy->lists[LIST_BLOCK].count;
+	size_t left = denials ? MAX_NETWORK_PAIRS / (allow->count + denials) : 0;
+
+	for_each(entry, allow) {
 		_cleanup_free_ char *cause = NULL, *origin = NULL;
 		const struct rule *rule = NULL;
 		struct destination where;
 
+		if (!left--)
+			break;
 		if (!is_worth_checking(ruleset->policy, entry) ||
 		    destination_parse(entry->text, false, &where, &cause) < 0)
 			continue;

@@ -4,7 +4,8 @@
 #include "author/import.h"
 
 #include "base/text.h"
-#include <stdarg.h>
+#include "policy/ruleset.h"
+#include "policy/slips.h"
 
 const char *const import_format_names[] = {"srt", "claude", NULL};
 const char *const fate_names[] = {"carried over", "changed", "unsupported", "note"};
@@ -15,10 +16,9 @@ void import_remark(struct import *import, enum fate fate, const char *key, const
 	char *text;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		text = NULL;
+	text = xvformat(format, arguments);
 	va_end(arguments);
-	vec_push(&import->remarks, {fate, key ? xstrdup(key) : NULL, must(text)});
+	vec_push(&import->remarks, {fate, key ? xstrdup(key) : NULL, text});
 }
 
 int import_mistyped(struct import *import, const char *name, const char *expected)
@@ -111,8 +111,14 @@ static int parse(struct import *import, const char *text, size_t size, json_t **
 		mend = "save the file as UTF-8";
 	else if (json_error_code(&problem) == json_error_premature_end_of_input)
 		mend = "the file is cut short";
-	return fail(&import->error, EINVAL, "%s:%d:%d: %s; %s", import->label, problem.line,
+	else if (json_error_code(&problem) == json_error_stack_overflow)
+		mend = "it is nested more than 2048 deep, which is the limit";
+	else if (startswith(text, "```"))
+		mend = "remove the lines with ```, which are Markdown's";
+	set_message(&import->error, 0, "%s:%d:%d: %s; %s", import->label, problem.line,
 	            problem.column, problem.text, mend);
+	mention_lookalike(problem.text, strlen(problem.text), &import->error);
+	return -EINVAL;
 }
 
 /* The wrong format would give a policy with none of the file's restrictions. */
@@ -129,13 +135,20 @@ static int check_format(struct import *import, const json_t *settings)
 	return 0;
 }
 
-/* What is printed must load. */
+/* What is printed must load, and fit the matcher. */
 static int check_result(struct import *import)
 {
 	_cleanup_free_ char *text = draft_format(&import->draft);
 	_cleanup_(policy_clear) struct policy policy = {};
+	_cleanup_(ruleset_clear) struct ruleset ruleset = {};
 
-	return policy_load_text(&policy, "the imported policy", text, strlen(text), &import->error);
+	if (strlen(text) > MAX_POLICY_SIZE)
+		return fail(&import->error, E2BIG,
+		            "%s: the policy would be larger than 4 MiB, which is the limit",
+		            import->label);
+	return policy_load_text(&policy, "the imported policy", text, strlen(text), &import->error)
+	               ?: ruleset_compile(&policy, import->scope, &(struct network_facts){},
+	                                  &ruleset, &import->error);
 }
 
 int import_read(struct import *import, const char *text, size_t size)
@@ -150,10 +163,10 @@ int import_read(struct import *import, const char *text, size_t size)
 	         xformat("From %s settings in %s.", claude ? "Claude Code's" : "sandbox-runtime's",
 	                 import->label));
 	import_begin_files(import);
-	r = read_section(import, claude ? claude_keys : srt_keys, NULL, settings);
+	r = read_section(import, claude ? claude_keys : srt_keys, NULL, settings)
+	            ?: import_settle_files(import);
 	if (r < 0)
 		return r;
-	import_settle_files(import);
 	if (claude)
 		import_remark(import, FATE_NOTE, NULL,
 		              "these settings confine only shell commands. To run the whole agent, "
@@ -171,5 +184,6 @@ void import_clear(struct import *import)
 	free(import->remarks.items);
 	free(import->error);
 	free(import->source);
+	json_decref(import->patterns);
 	lines_clear(&import->reopened);
 }

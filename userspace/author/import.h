@@ -17,7 +17,7 @@ enum fate {
 	FATE_CARRIED,
 	FATE_CHANGED,
 	FATE_UNSUPPORTED,
-	FATE_NOTE, /* not about any key */
+	FATE_NOTE, /* beside what became of a key */
 };
 
 extern const char *const import_format_names[], *const fate_names[];
@@ -39,8 +39,10 @@ struct import {
 	char *error;
 
 	/* While reading. */
-	char *source;   /* the entry that paths from the settings' own place start with */
-	lines reopened; /* allowRead */
+	char *source;     /* the entry that paths from the settings' own place start with */
+	lines reopened;   /* allowRead */
+	json_t *patterns; /* of the entries that have been compared */
+	size_t work;
 	bool unconfined, git_config_open;
 };
 
@@ -81,7 +83,7 @@ int import_domain(struct import *import, const char *name, int list, const char 
 
 /* import_files.c. Before the keys are read, and after: the exceptions, and the implied rules. */
 void import_begin_files(struct import *import);
-void import_settle_files(struct import *import);
+int import_settle_files(struct import *import);
 import_fn import_read_path, import_read_permission, import_read_directory;
 
 /* import_secrets.c */

@@ -5,9 +5,11 @@
 
 #include "base/file.h"
 #include "policy/pattern.h"
+#include "policy/slips.h"
 
 /* Working out the exceptions compares every path with every other. */
 #define MAX_PATHS 1000
+#define MAX_WORK (1 << 29) /* in bytes looked at */
 
 static bool restricts(int list)
 {
@@ -48,6 +50,31 @@ static char *entry_for(const char *base, const char *pattern)
 	return xformat("%s/%s", base, startswith(pattern, "./") ?: pattern);
 }
 
+static int too_much_work(struct import *import)
+{
+	return fail(
+		&import->error, E2BIG,
+		"%s: comparing its paths passes the limit; name folders, and use fewer wildcards",
+		import->label);
+}
+
+/* The other sandbox takes these for names too, so the import is true, and the settings are not. */
+static void remark_on_slips(struct import *import, const char *name, const char *glob)
+{
+	struct slip slip = slip_find(PATH_DENY, glob, QUOTING_DOUBLE);
+
+	if (glob[0] == '$')
+		import_remark(import, FATE_NOTE, name,
+		              "%s: warning: no variable is expanded; write ~ for the home", glob);
+	else if (slip.grave)
+		import_remark(import, FATE_NOTE, name, "%s: warning: %s", glob, slip.cause);
+	else if (glob[0] == ' ' || endswith(glob, " ") || strchr(glob, '\\'))
+		import_remark(import, FATE_NOTE, name,
+		              "%s: warning: spaces and backslashes are read as part of a name",
+		              glob);
+	free(slip.cause);
+}
+
 int import_path(struct import *import, const char *name, int list, const char *base,
                 const char *glob)
 {
@@ -57,6 +84,7 @@ int import_path(struct import *import, const char *name, int list, const char *b
 
 	if (glob_translate(trimmed, &patterns, &cause) < 0)
 		return cannot_spell(import, name, list, glob, cause);
+	remark_on_slips(import, name, glob);
 	if (list == PATH_WRITE && strpbrk(trimmed, "*?["))
 		import_remark(
 			import, FATE_CHANGED, name,
@@ -68,9 +96,12 @@ int import_path(struct import *import, const char *name, int list, const char *b
 	for_each(pattern, &patterns) {
 		_cleanup_free_ char *entry = entry_for(base, *pattern);
 
+		import->work += 64 * strlen(entry);
+		if (import->work > MAX_WORK)
+			return too_much_work(import);
 		if (pattern_check(entry, false, &cause) < 0)
 			return cannot_spell(import, name, list, glob, cause);
-		if (paths->count == MAX_PATHS)
+		if (paths->count >= MAX_PATHS && !lines_have(paths, entry))
 			return fail(&import->error, E2BIG,
 			            "%s: %s: more than %d paths, which is the limit", import->label,
 			            name, MAX_PATHS);
@@ -147,16 +178,35 @@ void import_begin_files(struct import *import)
 {
 	bool claude = import->format == IMPORT_CLAUDE;
 
+	import->patterns = must(json_object());
 	import->source = claude ? claude_source(import) : xstrdup(".");
 	if (claude)
 		lines_add(&import->draft.lists[PATH_WRITE], ".", "Claude Code always grants it");
 }
 
-static bool covers(const struct import *import, const char *outer, const char *inner)
+static const char *expanded(struct import *import, const char *entry)
 {
-	_cleanup_free_ char *a = pattern_expand(outer, import->scope);
-	_cleanup_free_ char *b = pattern_expand(inner, import->scope);
+	json_t *known = json_object_get(import->patterns, entry);
 
+	if (!known) {
+		_cleanup_free_ char *pattern = pattern_expand(entry, import->scope);
+
+		known = pattern ? must(json_string_nocheck(pattern)) : json_null();
+		json_object_set_new_nocheck(import->patterns, entry, known);
+	}
+	return json_string_value(known);
+}
+
+/* Past MAX_WORK the answer does not matter, as the import fails. */
+static bool covers(struct import *import, const char *outer, const char *inner)
+{
+	const char *a, *b;
+
+	if (import->work > MAX_WORK)
+		return false;
+	a = expanded(import, outer);
+	b = expanded(import, inner);
+	import->work += strlen(outer) + strlen(inner) + 32;
 	return a && b && pattern_covers(a, b);
 }
 
@@ -166,13 +216,15 @@ static bool is_relative(const char *entry)
 }
 
 /* Whether a denial reaches the entry, with no exception in between. */
-static bool is_denied(const struct import *import, const char *entry)
+static bool is_denied(struct import *import, const char *entry)
 {
 	for_each(deny, &import->draft.lists[PATH_DENY]) {
 		/* Projects lie in the home, wherever the import is run. */
 		bool holds = covers(import, deny->text, entry) ||
 		             (is_relative(entry) && covers(import, deny->text, "~"));
 
+		if (!holds)
+			continue;
 		for_each(except, &import->draft.lists[PATH_EXCEPT])
 			if (holds && is_relative(except->text) == is_relative(entry) &&
 			    covers(import, except->text, entry) &&
@@ -204,9 +256,9 @@ static void lock_again(struct import *import)
 	lines *locks = &import->draft.lists[PATH_READONLY];
 
 	for_each(lock, locks) {
-		for_each(except, &import->draft.lists[PATH_EXCEPT]) {
-			_cleanup_free_ char *beneath = xformat("%s/**/*", lock->text);
+		_cleanup_free_ char *beneath = xformat("%s/**/*", lock->text);
 
+		for_each(except, &import->draft.lists[PATH_EXCEPT]) {
 			if (covers(import, lock->text, except->text))
 				lines_add(&more, except->text, "its exception must not unlock it");
 			/* In another working directory, or by a wildcard, one may yet hold the
@@ -246,7 +298,7 @@ static void lock_implied(struct import *import)
 	              "but not in the folders beneath it");
 }
 
-void import_settle_files(struct import *import)
+int import_settle_files(struct import *import)
 {
 	lines *writes = &import->draft.lists[PATH_WRITE],
 	      *exceptions = &import->draft.lists[PATH_EXCEPT];
@@ -265,4 +317,5 @@ void import_settle_files(struct import *import)
 		lock_implied(import);
 	if (writes->count)
 		lock_again(import);
+	return import->work > MAX_WORK ? too_much_work(import) : 0;
 }

@@ -32,7 +32,7 @@ void lesson_leave_out(struct lesson *lesson, const char *action, const char *why
 {
 	if (lesson->left_out.count < MAX_LEFT_OUT)
 		lines_add(&lesson->left_out, action, why);
-	else if (!lines_find(&lesson->left_out, action))
+	else if (!lines_have(&lesson->left_out, action))
 		lesson->more_left_out++;
 }
 

@@ -161,8 +161,11 @@ static void propose_socket(struct proposal *proposal, const struct need *need)
 {
 	const struct scope *scope = proposal->lesson->ruleset->scope;
 	_cleanup_free_ char *pattern = spelling_of_path(need->what), *why = NULL;
-	const char *hazard = hazard_of_socket(pattern, scope);
+	_cleanup_(lines_clear) lines hazards = {};
+	const char *hazard;
 
+	socket_hazards_spell(scope, &hazards);
+	hazard = hazard_of_socket(&hazards, pattern);
 	if (streq(need->what, getenv("SSH_AUTH_SOCK") ?: ""))
 		hazard = "ssh-agent";
 	if (hazard) {

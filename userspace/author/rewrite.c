@@ -63,9 +63,9 @@ static yaml_node_t *child(struct rewrite *rewrite, const yaml_node_t *mapping, c
 
 static const struct allowance *allowance_at(const struct rewrite *rewrite, const yaml_node_t *node)
 {
-	return tally_find(rewrite->tally,
-	                  &(struct origin){rewrite->label, node->start_mark.line + 1,
-	                                   node->start_mark.column + 1});
+	struct origin origin = origin_of_mark(rewrite->label, node->start_mark);
+
+	return tally_find(rewrite->tally, &origin);
 }
 
 static bool is_unused(const struct rewrite *rewrite, const yaml_node_t *node)
@@ -279,7 +279,7 @@ int tally_rewrite(const struct tally *tally, const char *label, const char *text
                   char **error)
 {
 	_cleanup_(rewrite_clear) struct rewrite rewrite = {tally, label, text};
-	int r = document_parse(label, text, strlen(text), &rewrite.document, error);
+	int r = document_parse(label, text, strlen(text), &(size_t){0}, &rewrite.document, error);
 	_cleanup_free_ char *result = NULL;
 	yaml_node_t *root, *network, *key;
 

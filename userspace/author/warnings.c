@@ -8,19 +8,22 @@
 
 static void check_sockets(const struct ruleset *ruleset, strings *out)
 {
+	_cleanup_(lines_clear) lines hazards = {};
+
+	socket_hazards_spell(ruleset->scope, &hazards);
 	for_each(entry, &ruleset->policy->lists[PATH_SOCKET]) {
 		_cleanup_(strings_clear) strings spellings = {};
 		const char *what = NULL;
 
 		if (entry->text[0] == '@')
-			what = hazard_of_socket(entry->text, ruleset->scope);
+			what = hazard_of_socket(&hazards, entry->text);
 		else
 			pattern_spell(entry->text, ruleset->scope, &spellings);
 		for_each(spelling, &spellings) {
 			_cleanup_free_ char *stem = pattern_stem(*spelling);
 
 			if (!what && !standing_of(ruleset, stem, ACCESS_CONNECT).bar)
-				what = hazard_of_socket(*spelling, ruleset->scope);
+				what = hazard_of_socket(&hazards, *spelling);
 		}
 		if (what)
 			warn_at(out, &entry->origin,
@@ -103,6 +106,8 @@ static bool hides_a_credential(const struct ruleset *ruleset)
 
 void warnings_find(const struct ruleset *ruleset, const char *label, strings *out)
 {
+	for_each(doubt, &ruleset->policy->doubts)
+		vec_push(out, xstrdup(*doubt));
 	check_sockets(ruleset, out);
 	check_destinations(ruleset->policy, out);
 	if (!policy_guards(ruleset->policy)) {

@@ -3,16 +3,14 @@
 #include "base/log.h"
 
 #include "base/text.h"
-#include <stdarg.h>
 
 static _printf_(2, 0) char *compose(int error, const char *format, va_list arguments)
 {
 	_cleanup_free_ char *text = NULL;
 
 	errno = error;
-	if (vasprintf(&text, format, arguments) < 0)
-		text = NULL;
-	return text_printable(must(text));
+	text = xvformat(format, arguments);
+	return text_printable(text);
 }
 
 static char **captured;

@@ -17,7 +17,7 @@ static const char *wide_encoding(const char *bytes, size_t size)
 		return "UTF-32LE";
 	if (starts(bytes, size, "\0\0\xfe\xff", 4))
 		return "UTF-32BE";
-	if (starts(bytes, size, "\xff\xfe", 2) || (size >= 2 && bytes[0] && !bytes[1]))
+	if (starts(bytes, size, "\xff\xfe", 2) || (size >= 3 && bytes[0] && !bytes[1] && bytes[2]))
 		return "UTF-16LE";
 	if (starts(bytes, size, "\xfe\xff", 2) || (size >= 2 && !bytes[0] && bytes[1]))
 		return "UTF-16BE";

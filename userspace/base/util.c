@@ -2,8 +2,6 @@
 
 #include "base/util.h"
 
-#include <stdarg.h>
-
 void *must(void *allocation)
 {
 	if (!allocation) {
@@ -28,16 +26,22 @@ char *xstrndup(const char *text, size_t length)
 	return must(strndup(text, length));
 }
 
+char *xvformat(const char *format, va_list arguments)
+{
+	char *text;
+
+	return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *xformat(const char *format, ...)
 {
 	va_list arguments;
 	char *text;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		text = NULL;
+	text = xvformat(format, arguments);
 	va_end(arguments);
-	return must(text);
+	return text;
 }
 
 void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)

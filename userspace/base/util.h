@@ -3,6 +3,7 @@
 #pragma once
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -68,6 +69,8 @@ void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) _printf_(1, 2) __attribute__((returns_nonnull));
+char *xvformat(const char *format, va_list arguments) _printf_(1, 0)
+	__attribute__((returns_nonnull));
 
 /* Frees *slot and puts `text`, which may have been made from it, in its place. */
 static inline void replace(char **slot, char *text)

@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 
+#include "policy/slips.h"
 #include <fcntl.h>
 
 void given_options_clear(given_options *given)
@@ -79,6 +80,7 @@ int input_open(const char *path)
 static int apply(struct policy *policy, const struct given_option *given, char **error)
 {
 	static const struct option known[] = {RUN_OPTIONS};
+	int list = given->code - OPTION_LIST;
 	struct origin origin = {};
 
 	if (given->code < OPTION_LIST || given->code >= OPTION_USER)
@@ -89,7 +91,9 @@ static int apply(struct policy *policy, const struct given_option *given, char *
 	if (given->code >= OPTION_SETTING)
 		return policy_set(policy, given->code - OPTION_SETTING, given->value ?: "true",
 		                  origin, error);
-	return policy_add(policy, given->code - OPTION_LIST, given->value, origin, error);
+	return policy_add(policy, list, given->value, origin, error)
+	               ?: policy_check_slips(policy, list, given->value, QUOTING_UNKNOWN, &origin,
+	                                     error);
 }
 
 static int make_policy(const given_options *given, struct policy *policy, char **error)
@@ -117,6 +121,8 @@ int options_make_plan(const given_options *given, struct plan *plan)
 		fprintf(stderr, "%s\n", error);
 		return r;
 	}
+	for_each(doubt, &plan->policy.doubts)
+		log_plain(*doubt);
 	for_each(option, given)
 		if (option->code == OPTION_USER)
 			user = option->value;

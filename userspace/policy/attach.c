@@ -33,11 +33,15 @@ static char *slice_path(const char *unit)
 
 char *attach_target_path(const char *text)
 {
-	if (strchr(text, '/'))
+	/* A final slash, as a shell's completion adds it, does not make a unit's name a path. */
+	_cleanup_free_ char *first = xstrndup(text, strcspn(text, "/"));
+	const char *rest = text + strlen(first);
+
+	if (rest[strspn(rest, "/")] || !is_unit(first))
 		return path_absolute("/", text);
-	if (streq(text, "-" SLICE))
+	if (streq(first, "-" SLICE))
 		return xstrdup("/");
-	return endswith(text, SLICE) ? slice_path(text) : xstrdup(text);
+	return endswith(first, SLICE) ? slice_path(first) : TAKE_PTR(first);
 }
 
 int attach_check_target(const char *text, char **cause)
@@ -46,10 +50,12 @@ int attach_check_target(const char *text, char **cause)
 	unsigned depth = 0;
 	char *rest, *name;
 
-	if (strpbrk(text, "*?\n") || endswith(text, "@.service"))
+	if (strpbrk(text, "*?\n") || strstr(text, "@.service"))
 		return fail(cause, EINVAL,
 		            "'%s' stands for several cgroups; name the slice that holds them",
 		            text);
+	if (strpbrk(text, ", ") && !strchr(text, '/'))
+		return fail(cause, EINVAL, "'%s' is no unit's name; write one an entry", text);
 	if (!strchr(text, '/') && !is_unit(text))
 		return fail(cause, EINVAL,
 		            "'%s' is neither a unit, such as agents.slice, nor a path that starts "

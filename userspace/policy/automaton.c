@@ -10,6 +10,10 @@
 #define SPARE_WORK (1 << 25)
 #define WORK_PER_VERTEX 400
 
+/* However long they are. */
+#define MAX_WORK (1 << 28)
+#define MAX_MEMBERS (1 << 25)
+
 #define OTHER_BYTE 0 /* stands for every ASCII byte that no pattern names at this point */
 
 struct edge {
@@ -36,6 +40,7 @@ struct builder {
 	VEC(union row) rows;
 	uint32_t *buckets; /* 1 + a state */
 	size_t bucket_count, work;
+	size_t cells; /* that the explored states will take at least */
 };
 
 static void builder_clear(struct builder *builder)
@@ -59,6 +64,22 @@ static uint64_t mix(uint64_t value)
 static int compare_vertices(const void *a, const void *b)
 {
 	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+/* Most sets are small, and nearly in order. */
+static void sort_vertices(uint32_t *set, size_t count)
+{
+	if (count > 64) {
+		qsort(set, count, sizeof(*set), compare_vertices);
+		return;
+	}
+	for (size_t i = 1, at; i < count; i++) {
+		uint32_t vertex = set[i];
+
+		for (at = i; at && set[at - 1] > vertex; at--)
+			set[at] = set[at - 1];
+		set[at] = vertex;
+	}
 }
 
 static uint32_t *find_bucket(struct builder *builder, const uint32_t *set, size_t count,
@@ -95,7 +116,7 @@ static uint32_t intern(struct builder *builder, bool is_node)
 	uint32_t *set = builder->set.items, *bucket;
 	size_t count = 0;
 
-	vec_sort(&builder->set, compare_vertices);
+	sort_vertices(set, builder->set.count);
 	for_each(vertex, &builder->set)
 		if (!count || set[count - 1] != *vertex)
 			set[count++] = *vertex;
@@ -312,6 +333,16 @@ static void link_states(struct builder *builder)
 	}
 }
 
+/* Counts in the state that has just been explored. */
+static bool has_blown_up(struct builder *builder, const struct state *state, size_t vertices)
+{
+	if (!is_settled(builder, state))
+		builder->cells += state->is_node ? ROW_CELLS : 1 + state->edges;
+	return builder->cells >= TARGET_NODE || builder->members.count > MAX_MEMBERS ||
+	       builder->states.count > 2 * vertices + SPARE_STATES ||
+	       builder->work > MIN(WORK_PER_VERTEX * vertices + SPARE_WORK, MAX_WORK);
+}
+
 int automaton_build(const struct trie *trie, struct tables *ret)
 {
 	_cleanup_(builder_clear) struct builder builder = {trie->vertices.items,
@@ -319,6 +350,9 @@ int automaton_build(const struct trie *trie, struct tables *ret)
 	uint32_t roots[ROOT_FLOATING + 1];
 	size_t cells;
 
+	/* Nearly every vertex takes a state, and that an edge and two cells beside. */
+	if (trie->vertices.count > TARGET_NODE / 2)
+		return -E2BIG;
 	/* The first node, in row 0, is the empty set. */
 	vec_reserve(&builder.set, 1);
 	vec_reserve(&builder.members, 1);
@@ -330,8 +364,7 @@ int automaton_build(const struct trie *trie, struct tables *ret)
 	}
 	for (size_t i = 0; i < builder.states.count; i++) {
 		explore(&builder, i);
-		if (builder.states.count > 2 * trie->vertices.count + SPARE_STATES ||
-		    builder.work > WORK_PER_VERTEX * trie->vertices.count + SPARE_WORK)
+		if (has_blown_up(&builder, &builder.states.items[i], trie->vertices.count))
 			return -E2BIG;
 	}
 

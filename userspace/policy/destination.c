@@ -125,6 +125,17 @@ static int split(char *text, char **ret_port, char **cause)
 	return 0;
 }
 
+/* A URL with a password is not repeated. */
+static int refuse_url(const char *url, const char *authority, char **cause)
+{
+	size_t length = strcspn(authority, "/?#");
+	const char *at = memrchr(authority, '@', length), *host = at ? at + 1 : authority;
+
+	return fail(cause, EINVAL, "'%.*s%s%s' is a URL; write only its host: %.*s",
+	            (int)(authority - url), url, at ? "***@" : "", host,
+	            (int)(authority + length - host), host);
+}
+
 int destination_parse(const char *text, bool every_port, struct destination *ret, char **cause)
 {
 	struct destination destination = {.ports = {{80, 80}, {443, 443}}, .port_ranges = 2};
@@ -134,8 +145,7 @@ int destination_parse(const char *text, bool every_port, struct destination *ret
 	int r;
 
 	if (scheme)
-		return fail(cause, EINVAL, "'%s' is a URL; write only its host: %.*s", text,
-		            (int)strcspn(scheme + 3, "/?#"), scheme + 3);
+		return refuse_url(text, scheme + strlen("://"), cause);
 	r = split(host, &port, cause);
 	if (r < 0)
 		return r;

@@ -5,5 +5,11 @@
 #include "policy/policy.h"
 #include <yaml.h>
 
-int document_parse(const char *label, const char *text, size_t size, yaml_document_t *ret,
-                   char **error);
+static inline struct origin origin_of_mark(const char *label, yaml_mark_t mark)
+{
+	return (struct origin){label, mark.line + 1, mark.column + 1};
+}
+
+/* Adds to *nodes, which may not pass MAX_NODES. `ret` is to be deleted after a failure too. */
+int document_parse(const char *label, const char *text, size_t size, size_t *nodes,
+                   yaml_document_t *ret, char **error);

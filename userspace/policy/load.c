@@ -44,7 +44,8 @@ static int fetch_file(struct source *source, char *path, const struct origin *or
 	if (r == -EFBIG)
 		return fail_at(error, origin, "%s is larger than 4 MiB, which is the limit", path);
 	if (r < 0)
-		return fail_at(error, origin, "cannot read %s: %s", path, strerror(-r));
+		return fail_at(error, origin, "cannot read %s: %s%s", path, strerror(-r),
+		               strpbrk(path, "~$*") ? "; ~, $ and * mean nothing here" : "");
 	source->on_disk = true;
 	/* A pipe has no real path, and needs no protection. */
 	source->identity = realpath(path, NULL);
@@ -125,6 +126,9 @@ static int include(const char *reference, struct origin origin, void *context, c
 	if (source.depth > MAX_INCLUDE_DEPTH)
 		return fail_at(error, &origin, "includes go more than %d deep, which is the limit",
 		               MAX_INCLUDE_DEPTH);
+	if (source.depth && ++source.policy->includes > MAX_INCLUDES)
+		return fail_at(error, &origin, "more than %d includes, which is the limit",
+		               MAX_INCLUDES);
 	if (policy_is_file(reference))
 		r = fetch_file(&source, beside(includer, reference), &origin, &text, &size, error);
 	else
@@ -144,6 +148,11 @@ static int include(const char *reference, struct origin origin, void *context, c
 		}
 	}
 	vec_push(&source.policy->merged, source.identity);
+	source.policy->file_bytes += size;
+	if (source.policy->file_bytes > MAX_TOTAL_SIZE)
+		return fail_at(error, &origin,
+		               "with %s the files pass 16 MiB in all, which is the limit",
+		               source.label);
 	r = schema_read(source.policy, source.label, text, size, include, &source, error);
 	if (r < 0)
 		return r;

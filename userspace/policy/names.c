@@ -4,6 +4,10 @@
 
 #include "policy/policy.h"
 
+/* Each name takes over the ports of the wildcards that match it, so the two multiply. */
+#define MAX_MATCHES (1 << 22)
+#define MAX_PORT_RANGES (1 << 17)
+
 typedef VEC(const struct name_rule *) matches;
 
 void names_add(struct names *names, const struct destination *destination, uint32_t rule, int list)
@@ -61,7 +65,7 @@ static int compare_boundaries(const void *a, const void *b)
 	return COMPARE(((const struct boundary *)a)->port, ((const struct boundary *)b)->port);
 }
 
-static port_set allowed_ports(const struct names *names, const char *name)
+static port_set allowed_ports(const struct names *names, const char *name, size_t *work)
 {
 	matches found = match(names, name);
 	VEC(struct boundary) boundaries = {};
@@ -75,6 +79,7 @@ static port_set allowed_ports(const struct names *names, const char *name)
 		vec_push(&boundaries, {rule->ports.first, rule->allows, !rule->allows});
 		vec_push(&boundaries, {rule->ports.last + 1, -rule->allows, -!rule->allows});
 	}
+	*work += found.count;
 	vec_sort(&boundaries, compare_boundaries);
 	for_each(at, &boundaries) {
 		allows += at->allows;
@@ -107,17 +112,30 @@ static unsigned class_of(struct names *names, port_set set)
 	return names->classes.count - 1;
 }
 
-int names_finish(struct names *names)
+int names_finish(struct names *names, char **cause)
 {
+	size_t work = 0, ranges = 0;
+
 	vec_sort(&names->rules, compare_rules);
 	class_of(names, (port_set){});
 	for_each(rule, &names->rules) {
+		size_t known = names->classes.count;
+
 		if (rule > names->rules.items && streq(rule[-1].name, rule->name))
 			rule->class = rule[-1].class;
 		else
-			rule->class = class_of(names, allowed_ports(names, rule->name));
+			rule->class = class_of(names, allowed_ports(names, rule->name, &work));
+		ranges += rule->class == known ? names->classes.items[known].count : 0;
 		if (names->classes.count > MAX_PORT_CLASSES)
-			return -E2BIG;
+			return fail(
+				cause, E2BIG,
+				"names are allowed on more than %d different sets of ports, which "
+				"is the limit; use port ranges",
+				MAX_PORT_CLASSES - 1);
+		if (work > MAX_MATCHES || ranges > MAX_PORT_RANGES)
+			return fail(cause, E2BIG,
+			            "the names times the ports that wildcards give them pass the "
+			            "limit; use port ranges");
 	}
 	return 0;
 }

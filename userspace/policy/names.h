@@ -46,8 +46,8 @@ struct name_verdict {
 /* `list` is LIST_ALLOW, LIST_BLOCK or LIST_CREDENTIALS. */
 void names_add(struct names *names, const struct destination *destination, uint32_t rule, int list);
 
-/* Call once all rules are in. -E2BIG if there are too many classes. */
-int names_finish(struct names *names);
+/* Call once all rules are in. */
+int names_finish(struct names *names, char **cause);
 void names_read_hosts(struct names *names, const char *text);
 void names_clear(struct names *names);
 

@@ -125,11 +125,12 @@ struct decision decide_host(const struct ruleset *ruleset, const char *host, uin
 	return (struct decision){verdict.allowed && !verdict.only_credited, verdict.rule};
 }
 
-static const struct origin *last_allowance(const struct ruleset *ruleset)
+/* Of the last allowance, if there is one. */
+static const struct origin *last_origin(const struct ruleset *ruleset)
 {
 	const struct rule *rule = &ruleset->rules.items[ruleset->rules.count - 1];
 
-	while (rule->list == LIST_BLOCK)
+	while (rule->list == LIST_BLOCK && ruleset->policy->lists[LIST_ALLOW].count)
 		rule--;
 	return &rule->entry->origin;
 }
@@ -137,6 +138,7 @@ static const struct origin *last_allowance(const struct ruleset *ruleset)
 int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts *facts,
                             char **error)
 {
+	_cleanup_free_ char *cause = NULL;
 	ranges list = {};
 	int r;
 
@@ -155,13 +157,9 @@ int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts 
 		}
 	}
 	add_credentials(ruleset);
-	r = names_finish(&ruleset->names);
+	r = names_finish(&ruleset->names, &cause);
 	if (r < 0) {
-		r = fail_at(
-			error, last_allowance(ruleset),
-			"names are allowed on more than %d different sets of ports, which is the "
-			"limit; use port ranges",
-			MAX_PORT_CLASSES - 1);
+		r = fail_at(error, last_origin(ruleset), "%s", cause);
 		goto out;
 	}
 	names_read_hosts(&ruleset->names, facts->hosts ?: "");

@@ -17,9 +17,13 @@ static bool name_covers(const char *outer, const char *inner)
 	size_t literal;
 	bool wild;
 	size_t length = pattern_name(inner, &literal, &wild);
-	_cleanup_free_ char *glob = xstrndup(outer, strcspn(outer, "/"));
-	_cleanup_free_ char *name = pattern_unescape(inner, length);
+	size_t plain = strcspn(outer, "/*?\\");
+	_cleanup_free_ char *glob = NULL, *name = NULL;
 
+	if (strchr("/", outer[plain]) && literal == length)
+		return plain == length && !memcmp(outer, inner, length);
+	glob = xstrndup(outer, strcspn(outer, "/"));
+	name = pattern_unescape(inner, length);
 	/* Only a star takes in whatever another wildcard may match. */
 	if (path_within(inner, "**") || (wild && strpbrk(glob, "?\\")))
 		return strlen(glob) == length && !strncmp(glob, inner, length);

@@ -147,24 +147,27 @@ bool ruleset_trusts_link(const char *link, void *context)
 	       (cursor_bar(&cursor, ACCESS_SYMLINK) || !cursor_grant(&cursor, ACCESS_SYMLINK));
 }
 
-static int blame_wildcards(const spellings *list, char **error)
+/* The rule with most wildcards, or else the longest. cordon's own are never the cause. */
+static int blame(const spellings *list, char **error)
 {
 	const struct origin *origin = &list->items[0].entry->origin;
-	size_t most = 0;
+	size_t most = 0, longest = 0;
 
 	for_each(spelling, list) {
-		size_t wildcards = 0;
+		size_t wildcards = 0, length = 0;
 
-		for (const char *byte = spelling->pattern; *byte; byte++)
+		for (const char *byte = spelling->pattern; *byte; byte++, length++)
 			wildcards += *byte == '*' || *byte == '?';
-		if (wildcards > most) {
+		if ((spelling->entry->origin.line || is_option(spelling->entry)) &&
+		    (COMPARE(wildcards, most) ?: COMPARE(length, longest)) > 0) {
 			most = wildcards;
+			longest = length;
 			origin = &spelling->entry->origin;
 		}
 	}
-	return fail_at(
-		error, origin,
-		"the path rules pass the matcher's size limit; use fewer wildcards, starting here");
+	return fail_at(error, origin,
+	               "the path rules pass the matcher's size limit; %s, starting here",
+	               most ? "use fewer wildcards" : "name folders in place of their files");
 }
 
 int ruleset_compile_paths(struct ruleset *ruleset, char **error)
@@ -187,5 +190,5 @@ int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 	for_each(spelling, &list)
 		trie_add(&trie, spelling->pattern, spelling->kind,
 		         ruleset_add_rule(ruleset, spelling->entry, spelling->kind));
-	return automaton_build(&trie, &ruleset->tables) < 0 ? blame_wildcards(&list, error) : 0;
+	return automaton_build(&trie, &ruleset->tables) < 0 ? blame(&list, error) : 0;
 }

@@ -69,7 +69,12 @@ static int check_name(const char *name, bool *wild_before, char **cause)
 		if (name[i] == '*' && name[i + 1] == '*' && length != 2)
 			return fail(cause, EINVAL,
 			            "** stands alone between slashes, as in \"**/*.pem\"");
-		if (strchr("{[$", name[i]))
+		if (name[i] == '$')
+			return fail(cause, EINVAL,
+			            "no variable is expanded; a path may start with ~, {root} or "
+			            "{git}, "
+			            "and \\$ is the character itself");
+		if (strchr("{[", name[i]))
 			return fail(
 				cause, EINVAL,
 				"'%c' means nothing here; a path may start with ~, {root} or "
@@ -189,21 +194,21 @@ static char *resolve(const char *path, const char *wild_part, link_filter *follo
 	_cleanup_free_ char *pending = xstrdup(path);
 	char *done = xstrdup("/"), *rest = pending, *name;
 	char target[PATH_MAX];
-	bool exists = true;
 
 	for (int links = 0; (name = strsep(&rest, "/"));) {
 		ssize_t length;
 
 		replace(&done, path_absolute(done, name));
-		if (!exists || !*name)
+		if (!*name)
 			continue;
 		length = readlink(done, target, sizeof(target) - 1);
 		if (length < 0 && errno == EINVAL)
 			continue;
 		/* Nothing beyond a link that is not followed may be looked at: readlink() would. */
-		exists = length >= 0 && links++ < MAX_LINKS && (!follow || follow(done, context));
-		if (!exists)
-			continue;
+		if (length < 0 || links++ == MAX_LINKS || (follow && !follow(done, context))) {
+			replace(&done, path_absolute(done, rest ? rest + strspn(rest, "/") : ""));
+			break;
+		}
 		target[length] = 0;
 		/* ".." after a link does not lead where it seems to. */
 		if (out && !strstr(rest ?: "", ".."))

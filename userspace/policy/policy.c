@@ -11,7 +11,6 @@
 #include "policy/pattern.h"
 #include "policy/registry.h"
 #include <fnmatch.h>
-#include <stdarg.h>
 
 const char *const mode_names[] = {"enforce", "audit", NULL};
 const char *const listen_names[] = {"none", "loopback", "any", NULL};
@@ -27,10 +26,8 @@ void set_message_at(char **error, const struct origin *origin, const char *forma
 	va_list arguments;
 
 	va_start(arguments, format);
-	if (vasprintf(&cause, format, arguments) < 0)
-		cause = NULL;
+	cause = xvformat(format, arguments);
 	va_end(arguments);
-	must(cause);
 	if (origin->line)
 		set_message(error, 0, "%s:%u:%u: %s", origin->file, origin->line, origin->column,
 		            cause);
@@ -55,6 +52,10 @@ static int check_entry(int list, const char *text, char **cause)
 	if (list != LIST_SET && strchr(text, '='))
 		return fail(cause, EINVAL, "'%s' is not a variable's name; values go in env.set",
 		            text);
+	if (strcspn(text, "$, \t\n") < strcspn(text, "="))
+		return fail(cause, EINVAL,
+		            "'%.*s' is not a variable's name; write one an entry, with no $",
+		            (int)strcspn(text, "="), text);
 	return 0;
 }
 
@@ -150,6 +151,7 @@ void policy_clear(struct policy *policy)
 	for_each(credential, &policy->credentials)
 		credential_clear(credential);
 	free(policy->credentials.items);
+	strings_clear(&policy->doubts);
 	strings_clear(&policy->labels);
 	strings_clear(&policy->merged);
 	strings_clear(&policy->files);

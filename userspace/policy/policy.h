@@ -12,6 +12,11 @@
 #define MAX_INCLUDE_DEPTH 16
 #define MAX_RULES 50000
 
+/* For a policy with all that it includes. They bound what aliases and includes can multiply. */
+#define MAX_INCLUDES 1024
+#define MAX_TOTAL_SIZE (16 << 20) /* of the files, and again of the values */
+#define MAX_NODES 250000
+
 #define INSTALLED_POLICIES "/etc/cordon"
 #define RUNTIME_DIRECTORY "/run/cordon"
 
@@ -83,10 +88,11 @@ struct policy {
 	entries lists[LISTS];
 	struct entry settings[SETTINGS]; /* text is NULL where no file has set one */
 	bool limits_reading;             /* some file has files.read */
-	size_t rules;
+	size_t rules, includes, nodes, file_bytes, value_bytes;
 	uint32_t rule_base; /* keeps its rules' numbers apart from those of a policy that it
 	                       replaces */
 	bool learns;        /* what is unlisted is let through, and logged */
+	strings doubts;     /* warnings about values that may not be what was meant */
 	strings labels;     /* what the origins point to */
 	strings merged;     /* real paths and shipped names, each of which is read only once */
 	strings files;      /* those on disk, as absolute paths */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "policy/credential.h"
 #include "policy/document.h"
+#include "policy/slips.h"
 
 static const struct key file_keys[] = {
 	{"read", KEY_LIST, PATH_READ},
@@ -100,8 +101,7 @@ struct reader {
 
 static struct origin origin_of(const struct reader *reader, const yaml_node_t *node)
 {
-	return (struct origin){reader->label, node->start_mark.line + 1,
-	                       node->start_mark.column + 1};
+	return origin_of_mark(reader->label, node->start_mark);
 }
 
 #define complain(reader, node, ...)                                                                \
@@ -146,18 +146,36 @@ static int read_text(const struct reader *reader, const yaml_node_t *node, const
 		                "a value is missing; add it, in quotes if it is empty");
 	if (memchr(node->data.scalar.value, 0, node->data.scalar.length))
 		return complain(reader, node, "a value holds a NUL; remove it");
+	reader->policy->value_bytes += node->data.scalar.length;
+	if (reader->policy->value_bytes > MAX_TOTAL_SIZE)
+		return complain(
+			reader, node,
+			"with aliases spelled out the values pass 16 MiB, which is the limit");
 	*ret = (const char *)node->data.scalar.value;
 	return 0;
 }
 
-static int read_value(const struct reader *reader, const struct key *key, const yaml_node_t *node)
+static int check_slips(const struct reader *reader, int list, const char *text,
+                       const yaml_node_t *node)
 {
 	struct origin origin = origin_of(reader, node);
-	const char *text;
-	int r = read_text(reader, node, &text);
+	yaml_scalar_style_t style = node->data.scalar.style;
+	enum quoting quoting = QUOTING_NONE;
 
-	if (r < 0)
-		return r;
+	if (style == YAML_SINGLE_QUOTED_SCALAR_STYLE)
+		quoting = QUOTING_SINGLE;
+	else if (style == YAML_DOUBLE_QUOTED_SCALAR_STYLE)
+		quoting = QUOTING_DOUBLE;
+	else if (style == YAML_PLAIN_SCALAR_STYLE && node->start_mark.line != node->end_mark.line)
+		quoting = QUOTING_FOLDED;
+	return policy_check_slips(reader->policy, list, text, quoting, &origin, reader->error);
+}
+
+static int store(const struct reader *reader, const struct key *key, const yaml_node_t *node,
+                 const char *text)
+{
+	struct origin origin = origin_of(reader, node);
+
 	if (key->type == KEY_VERSION)
 		return streq(text, "1")
 		               ? 0
@@ -171,6 +189,21 @@ static int read_value(const struct reader *reader, const struct key *key, const 
 	if (key->type == KEY_SETTING)
 		return policy_set(reader->policy, key->slot, text, origin, reader->error);
 	return policy_add(reader->policy, key->slot, text, origin, reader->error);
+}
+
+static int read_value(const struct reader *reader, const struct key *key, const yaml_node_t *node)
+{
+	const char *text;
+	int r = read_text(reader, node, &text);
+
+	if (r >= 0)
+		r = check_slips(reader, key->type == KEY_LIST ? key->slot : LIST_NONE, text, node);
+	if (r < 0)
+		return r;
+	r = store(reader, key, node, text);
+	if (r < 0)
+		mention_lookalike(text, strlen(text), reader->error);
+	return r;
 }
 
 /* One value stands for a list of one. */
@@ -233,7 +266,8 @@ static int read_variables(const struct reader *reader, const struct key *key,
 		for (size_t i = first; i < set->count; i++)
 			if (strncmp(set->items[i].text, variable, strlen(name) + 1) == 0)
 				return complain(reader, at, "%s is set twice; keep one", name);
-		if (policy_add(reader->policy, key->slot, variable, origin_of(reader, at),
+		if (check_slips(reader, key->slot, variable, node_at(reader, pair->value)) < 0 ||
+		    policy_add(reader->policy, key->slot, variable, origin_of(reader, at),
 		               reader->error) < 0)
 			return -EINVAL;
 	}
@@ -256,6 +290,10 @@ static int unknown_key(const struct reader *reader, const yaml_node_t *at, const
 		   *nearest = text_nearest(name, names);
 	_cleanup_free_ char *known = xstrdup(names[0]);
 
+	if (streq(name, "<<"))
+		return complain(reader, at, "YAML's << is not read; share rules with include");
+	if (strchr(name, ':'))
+		return complain(reader, at, "unknown key '%s'; put a space after its colon", name);
 	if (section)
 		return complain(reader, at, "unknown key '%s' here; indent it under '%s:'", name,
 		                section);
@@ -264,6 +302,17 @@ static int unknown_key(const struct reader *reader, const yaml_node_t *at, const
 	while (*++names)
 		replace(&known, xformat("%s, %s", known, *names));
 	return complain(reader, at, "unknown key '%s'; the keys here are %s", name, known);
+}
+
+static int expect_keys(const struct reader *reader, const struct key *keys, const yaml_node_t *node)
+{
+	const char *text =
+		node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : "";
+	int r = complain(reader, node, "expected keys, such as '%s:'%s", keys->name,
+	                 strpbrk(text, ":=") ? ", each with a space after its colon" : "");
+
+	mention_lookalike(text, strlen(text), reader->error);
+	return r;
 }
 
 /* Puts the value of each key at that key's index. */
@@ -275,7 +324,7 @@ static int sort_keys(const struct reader *reader, const struct key *keys, const 
 	for (int i = 0; keys[i].name; i++)
 		names[i] = keys[i].name;
 	if (node->type != YAML_MAPPING_NODE)
-		return complain(reader, node, "expected keys, such as '%s:'", keys->name);
+		return expect_keys(reader, keys, node);
 	for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
 	     pair < node->data.mapping.pairs.top; pair++) {
 		const yaml_node_t *at = node_at(reader, pair->key);
@@ -285,8 +334,11 @@ static int sort_keys(const struct reader *reader, const struct key *keys, const 
 		if (read_text(reader, at, &name) < 0)
 			return -EINVAL;
 		i = text_index(name, names);
-		if (i < 0)
-			return unknown_key(reader, at, name, names);
+		if (i < 0) {
+			unknown_key(reader, at, name, names);
+			mention_lookalike(name, strlen(name), reader->error);
+			return -EINVAL;
+		}
 		if (values[i])
 			return complain(reader, at, "'%s' is repeated; merge the two", name);
 		values[i] = node_at(reader, pair->value);
@@ -359,7 +411,7 @@ int schema_read(struct policy *policy, const char *label, const char *text, size
 	_cleanup_(yaml_document_delete) yaml_document_t document = {};
 	struct reader reader = {policy, label, &document, include, context, error};
 	const yaml_node_t *root;
-	int r = document_parse(label, text, size, &document, error);
+	int r = document_parse(label, text, size, &policy->nodes, &document, error);
 
 	if (r < 0)
 		return r;

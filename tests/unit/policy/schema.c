@@ -2,6 +2,8 @@
 
 #include "test.h"
 
+#include "policy/attach.h"
+
 TEST(errors_give_the_place_and_the_mend)
 {
 	static const char *const cases[][3] = {
@@ -111,4 +113,16 @@ TEST(the_rule_limit)
 	CU_ASSERT_PTR_NULL(compile(text.items, NULL)->error);
 	stpcpy(text.items + text.count, "  - one-more");
 	ASSERT_HAS(compile(keep(text.items), NULL)->error, "p.yaml:50004:5: more than 50000 rules");
+}
+
+TEST(a_final_slash_leaves_a_unit_a_unit)
+{
+	static const char *const cases[][2] = {
+		{"a.service/", "a.service"},   {"a-b.slice/", "/a.slice/a-b.slice"},
+		{"/a.service/", "/a.service"}, {"a.slice/b.service/", "/a.slice/b.service"},
+		{"plain/", "/plain"},          {"/", "/"},
+	};
+
+	for (size_t i = 0; i < ELEMENTS(cases); i++)
+		ASSERT_TEXT(keep(attach_target_path(cases[i][0])), cases[i][1]);
 }
