@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "audit/legend.h"
+#include "policy/legend.h"
 #include "policy/limits.h"
 #include "proxy/proxy.h"
 

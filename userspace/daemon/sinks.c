@@ -22,12 +22,11 @@ static int open_file(struct sinks *sinks)
 {
 	_cleanup_close_ int fd = open(
 		sinks->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0600);
-	char last = '\n';
 
 	if (fd < 0)
 		return last_error();
 	closep(&sinks->file.fd);
-	sinks->file.torn = pread(fd, &last, 1, lseek(fd, 0, SEEK_END) - 1) == 1 && last != '\n';
+	sinks->file.torn = log_file_is_torn(fd);
 	sinks->file.fd = TAKE_FD(fd);
 	return 0;
 }
