@@ -13,6 +13,7 @@
 
 #define DAEMON_LOCK RUNTIME_DIRECTORY "/daemon"
 #define TICK_USEC 1000000
+#define TICKS_PER_SEARCH 10 /* for strays: it reads every record */
 
 /* Takes the bad ones out, and says whether there were any, and whether one would leave its cgroups
  * unbound. */
@@ -111,6 +112,8 @@ static int on_tick(sd_event_source *event, uint64_t now, void *context)
 {
 	struct daemon *daemon = context;
 
+	if (++daemon->ticks % TICKS_PER_SEARCH == 0)
+		tenants_take_strays(daemon);
 	/* Backwards, as one that goes gives its place to the last. */
 	for (size_t i = daemon->tenants.count; i--;)
 		tenant_check(daemon->tenants.items[i]);

@@ -140,6 +140,29 @@ void tenants_adopt(struct daemon *daemon)
 	}
 }
 
+static bool is_tenant(const struct daemon *daemon, const char *id)
+{
+	for_each(each, &daemon->tenants)
+		if (streq((*each)->lease.id, id))
+			return true;
+	return false;
+}
+
+void tenants_take_strays(struct daemon *daemon)
+{
+	_cleanup_close_ int records = records_lock();
+	_cleanup_(leases_clear) leases list = {};
+
+	if (records >= 0)
+		records_list(&list);
+	for_each(lease, &list) {
+		_cleanup_close_ int lock = lease->served ? -EBUSY : record_seize(lease);
+
+		if (lock >= 0 && !is_tenant(daemon, lease->id))
+			tenant_new(daemon, TAKE_AS(*lease, (struct lease){}), 0)->ending = true;
+	}
+}
+
 static int check_quota(const struct call *call, size_t sandboxes, size_t bytes)
 {
 	uid_t uid = call->viewer->uid;
