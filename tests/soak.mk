@@ -1,0 +1,37 @@
+# The soak test. Each part has a guest of its own, and can run alone.
+
+CROWD ?= 1000
+CHURN ?= 10000
+SOAK_PROGRAMS := $(addprefix $(BUILD)/soak/,subject fail_call fail_allocation.so)
+
+.PHONY: soak soak-crowd soak-churn soak-faults soak-programs
+
+soak: soak-crowd soak-faults soak-churn
+
+soak-crowd: soak-programs
+	$(GUEST) --memory $$((2048 + 4 * $(CROWD))) '$(SCRIPT)/soak/crowd.py $(CROWD)'
+
+soak-churn: soak-programs
+	$(GUEST) '$(SCRIPT)/soak/churn.py $(CHURN)'
+
+soak-faults: soak-programs
+	$(GUEST) '$(SCRIPT)/soak/faults.py $(FAULTS)'
+
+soak-programs:
+	@scripts/packages.sh install build guest test
+	@$(SUBMAKE) all $(SOAK_PROGRAMS)
+
+$(SOAK_PROGRAMS): | $(BUILD)/soak
+
+$(BUILD)/soak:
+	mkdir -p $@
+
+# Static, since these two start thousands of times.
+$(BUILD)/soak/subject: tests/soak/subject.c
+	musl-gcc $(WARNINGS) -O2 -static -o $@ $<
+
+$(BUILD)/soak/fail_call: tests/soak/fail_call.c tests/soak/faults.h
+	$(CC) $(USER_FLAGS) -O2 -static -o $@ $<
+
+$(BUILD)/soak/fail_allocation.so: tests/soak/fail_allocation.c tests/soak/faults.h
+	$(CC) $(USER_FLAGS) -O2 -shared -fPIC -o $@ $<

@@ -1,0 +1,85 @@
+"""Has many sandboxes at once. At the host's limit, one more is refused."""
+
+import argparse
+import re
+
+import calls
+import census
+from daemons import Daemon, status
+from stage import add_users, be_patient, expect, opposites, sandboxed, say, stage
+
+LIMIT = int(re.search(r"define MAX_SANDBOXES (\d+)", calls.read("/src/bpf/abi.h"))[1])
+EACH_USER, BATCH = 50, 10
+KERNEL_SLACK = 8192  # KiB that allocators keep of what they are given back
+
+
+def judge(runs):
+    be_patient()
+    for run in runs:
+        wrong = run.hear()
+        assert wrong is not None, run.end()
+        expect(not wrong, f"wrong verdicts in {run.id}: {wrong}")
+
+
+def end(runs):
+    be_patient()
+    for run in runs:
+        run.process.stdin.close()
+        run.process.stdin = None
+    for run in runs:
+        ending = run.end()
+        expect(ending == (0, ""), f"{run.id} ended with {ending}")
+
+
+def batches(runs):
+    return [runs[first:first + BATCH] for first in range(0, len(runs), BATCH)]
+
+
+def pass_the_limit(runs, trial, latecomer):
+    refused = sandboxed(trial, latecomer)
+    started, (code, errors) = refused.hear() is not None, refused.end()
+    expect(not started and code == 125 and f"{LIMIT} sandboxes are running, which is the limit" in errors,
+           f"one more ended with {code}: {errors}")
+    say(f"one more: status {code}: {errors.strip()}")
+    end([runs.pop()])
+    runs.append(sandboxed(trial, latecomer))
+    judge(runs[-1:])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sandboxes", type=int)
+    count = parser.parse_args().sandboxes
+    with stage():
+        *users, latecomer = add_users(count // EACH_USER + 2)
+        trials, daemon, runs = opposites(), Daemon(), []
+        before, kernel = census.take(daemon), census.kernel_memory()
+        idle, available = census.daemon_memory(daemon), census.numbers("/proc/meminfo")["MemAvailable"]
+        for numbers in batches(range(count)):
+            runs += [sandboxed(trials[number % 2], users[number // EACH_USER]) for number in numbers]
+            judge(runs[-len(numbers):])
+            if len(runs) % 100 == 0:
+                say(f"{len(runs)} are running")
+        available -= census.numbers("/proc/meminfo")["MemAvailable"]
+        say(f"each takes {available / count:.0f} KiB of the host's memory")
+        expect({each["id"] for each in status()["sandboxes"]} == {run.id for run in runs}, "`status` lists others")
+        if count == LIMIT:
+            pass_the_limit(runs, trials[0], latecomer)
+
+        for batch in batches(runs):
+            for run in batch:
+                run.again()
+            judge(batch)
+        say(f"all {count} were judged again, now that all are there")
+        busy = census.daemon_memory(daemon)
+        for batch in batches(runs):
+            end(batch)
+        census.compare(before, daemon)
+        after = census.kernel_memory()
+        census.compare_kernel_memory(kernel, after, KERNEL_SLACK)
+        say(f"the daemon had {idle} KiB, then {busy}, and has {census.daemon_memory(daemon)}; "
+            f"the kernel had {kernel.total()} KiB, and has {after.total()}: {(after - kernel).most_common(4)}")
+
+
+if __name__ == "__main__":
+    main()
