@@ -13,6 +13,7 @@ struct spelling {
 	uint64_t specificity;
 	const struct entry *entry;
 	enum path_kind kind;
+	int error; /* why its entry may have more spellings than were found */
 };
 
 typedef VEC(struct spelling) spellings;
@@ -29,11 +30,10 @@ static void add_in_scope(spellings *list, const struct ruleset *ruleset, const s
 {
 	_cleanup_free_ char *pattern = pattern_expand(entry->text, scope);
 	strings found = {};
+	int r = pattern ? pattern_resolve(pattern, follow, (void *)ruleset, &found) : 0;
 
-	if (pattern)
-		pattern_resolve(pattern, follow, (void *)ruleset, &found);
 	for_each(each, &found)
-		vec_push(list, {*each, pattern_specificity(*each), entry, kind});
+		vec_push(list, {*each, pattern_specificity(*each), entry, kind, r});
 	free(found.items);
 }
 
@@ -170,6 +170,20 @@ static int blame(const spellings *list, char **error)
 	               most ? "use fewer wildcards" : "name folders in place of their files");
 }
 
+/*
+ * A restriction that missed a link would leave its target open. The daemon looks into homes, whose
+ * owners can make any lookup fail, and must not keep policies from everyone else that way.
+ */
+static int check_restrictions(const spellings *list, const struct scope *scope, char **error)
+{
+	for_each(spelling, list)
+		if (spelling->error && !scope->homes && spelling->kind >= PATH_READONLY)
+			return fail_at(error, &spelling->entry->origin,
+			               "cannot look for links in %s: %s", spelling->pattern,
+			               strerror(-spelling->error));
+	return 0;
+}
+
 int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 {
 	static const struct entry everything = {"/", {"builtin:readable"}};
@@ -185,6 +199,8 @@ int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 			                                    : ruleset_trusts_link);
 	if (!ruleset->policy->limits_reading)
 		add_spellings(&list, ruleset, &everything, PATH_READ, NULL);
+	if (check_restrictions(&list, ruleset->scope, error) < 0)
+		return -EINVAL;
 
 	vec_sort(&list, compare_spellings);
 	for_each(spelling, &list)

@@ -188,8 +188,14 @@ static void add_spelling(strings *out, const char *path, const char *rest, const
 	vec_push(out, xformat("%s%s", streq(whole, "/") && *wild_part ? "" : escaped, wild_part));
 }
 
+bool lookup_is_settled(int error)
+{
+	return error == ENOENT || error == ENOTDIR || error == EACCES || error == EPERM ||
+	       error == ELOOP || error == ENAMETOOLONG;
+}
+
 static char *resolve(const char *path, const char *wild_part, link_filter *follow, void *context,
-                     strings *out)
+                     strings *out, int *ret_error)
 {
 	_cleanup_free_ char *pending = xstrdup(path);
 	char *done = xstrdup("/"), *rest = pending, *name;
@@ -204,6 +210,8 @@ static char *resolve(const char *path, const char *wild_part, link_filter *follo
 		length = readlink(done, target, sizeof(target) - 1);
 		if (length < 0 && errno == EINVAL)
 			continue;
+		if (length < 0 && !lookup_is_settled(errno))
+			*ret_error = last_error();
 		/* Nothing beyond a link that is not followed may be looked at: readlink() would. */
 		if (length < 0 || links++ == MAX_LINKS || (follow && !follow(done, context))) {
 			replace(&done, path_absolute(done, rest ? rest + strspn(rest, "/") : ""));
@@ -222,7 +230,7 @@ static char *resolve(const char *path, const char *wild_part, link_filter *follo
 
 char *path_resolve(const char *path, link_filter *follow, void *context)
 {
-	return resolve(path, "", follow, context, NULL);
+	return resolve(path, "", follow, context, NULL, &(int){0});
 }
 
 static const char *wild_part_of(const char *pattern)
@@ -239,13 +247,15 @@ static const char *wild_part_of(const char *pattern)
 	return pattern;
 }
 
-void pattern_resolve(const char *pattern, link_filter *follow, void *context, strings *out)
+int pattern_resolve(const char *pattern, link_filter *follow, void *context, strings *out)
 {
+	int r = 0;
 	const char *wild_part = wild_part_of(pattern);
 	_cleanup_free_ char *path = pattern_unescape(pattern, wild_part - pattern);
-	_cleanup_free_ char *resolved = resolve(path, wild_part, follow, context, out);
+	_cleanup_free_ char *resolved = resolve(path, wild_part, follow, context, out, &r);
 
 	add_spelling(out, resolved, "", wild_part);
+	return r;
 }
 
 void pattern_spell(const char *text, const struct scope *scope, strings *out)

@@ -39,13 +39,17 @@ bool pattern_overlaps(const char *a, const char *b);
 /* A pattern as a person would write it in a policy: from {cache}, {root}, {git} or ~. */
 char *pattern_abbreviate(const char *pattern, const struct scope *scope);
 
+/* Whether a lookup that failed so has told that this user will find nothing there. */
+bool lookup_is_settled(int error);
+
 typedef bool link_filter(const char *link, void *context);
 
 /*
  * Appends the pattern, and each respelling through the symbolic links that stand in its literal
- * beginning now. The last has none left but those that `follow` turned down.
+ * beginning now. The last has none left but those that `follow` turned down. Fails if the
+ * file system did not say whether a name is a link; there may then be more.
  */
-void pattern_resolve(const char *pattern, link_filter *follow, void *context, strings *out);
+int pattern_resolve(const char *pattern, link_filter *follow, void *context, strings *out);
 
 /* Expands a checked entry, and appends its spellings through every link. */
 void pattern_spell(const char *text, const struct scope *scope, strings *out);

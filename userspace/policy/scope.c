@@ -3,6 +3,7 @@
 #include "policy/scope.h"
 
 #include "base/file.h"
+#include "policy/pattern.h"
 #include <sha2.h>
 #include <sys/stat.h>
 
@@ -89,7 +90,7 @@ static char *git_behind_file(const char *root, const char *gitfile)
 	return is_submodule_of(own, root) && is_repository(own) ? TAKE_PTR(own) : NULL;
 }
 
-static void find_repository(struct scope *scope)
+static int find_repository(struct scope *scope)
 {
 	_cleanup_free_ char *top = xstrdup(scope->directory);
 	uid_t owner = scope->owner;
@@ -98,8 +99,10 @@ static void find_repository(struct scope *scope)
 		_cleanup_free_ char *git = path_absolute(top, ".git");
 		struct stat status;
 
-		if (lstat(git, &status) == 0 &&
-		    (status.st_uid == owner || status.st_uid == 0 || owner == 0)) {
+		if (lstat(git, &status) < 0) {
+			if (!lookup_is_settled(errno))
+				return last_error();
+		} else if (status.st_uid == owner || status.st_uid == 0 || owner == 0) {
 			if (S_ISDIR(status.st_mode)) {
 				scope->git = TAKE_PTR(git);
 			} else if (S_ISREG(status.st_mode)) {
@@ -107,10 +110,10 @@ static void find_repository(struct scope *scope)
 				scope->gitfile = TAKE_PTR(git);
 			}
 			replace(&scope->root, TAKE_PTR(top));
-			return;
+			return 0;
 		}
 		if (streq(top, "/"))
-			return;
+			return 0;
 	}
 }
 
@@ -133,12 +136,15 @@ static char *find_cache(const struct scope *scope)
 	return is_link(caches) || is_link(cache) ? NULL : TAKE_PTR(cache);
 }
 
-void scope_find(const char *directory, const char *home, uid_t owner, struct scope *ret)
+int scope_find(const char *directory, const char *home, uid_t owner, struct scope *ret)
 {
+	int r;
+
 	*ret = (struct scope){xstrdup(directory), path_absolute("/", home), xstrdup(directory),
 	                      .owner = owner};
-	find_repository(ret);
+	r = find_repository(ret);
 	ret->cache = find_cache(ret);
+	return r;
 }
 
 void scope_clear(struct scope *scope)

@@ -19,7 +19,8 @@ struct scope {
 
 /*
  * Reads a few files, and never runs git: a sandbox may have written the repository's configuration.
- * `directory` has no link in it. Only a repository of `owner` or of root counts.
+ * `directory` has no link in it. Only a repository of `owner` or of root counts. Fails if
+ * it cannot tell whether there is one, as the rules for {git} would then be dropped.
  */
-void scope_find(const char *directory, const char *home, uid_t owner, struct scope *ret);
+int scope_find(const char *directory, const char *home, uid_t owner, struct scope *ret);
 void scope_clear(struct scope *scope);
