@@ -136,6 +136,7 @@ def test_a_slip_is_refused_with_its_place_and_cause(cordon, text, cause):
 
 @pytest.mark.parametrize("text, cause", [
     ("files:\n  deny: .env, secrets", "all read as one path"),
+    ("files:\n  deny: id_rsa id_dsa", "all read as one path"),
     ("files:\n  deny: .env .npmrc", "all read as one path"),
     ("files:\n  deny:\n    id_rsa\n    id_dsa", "all read as one path"),
     ("files: {deny: '~/.ssh, ~/.aws'}", "all read as one path"),

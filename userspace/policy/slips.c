@@ -118,7 +118,8 @@ static struct slip find_in_path(const char *text, enum quoting quoting)
 	if (text[0] == '%' && (text[name] == '%' || startswith(text, "%h/")))
 		return grave("no variable is expanded; write ~ for the home");
 	if (strchr(text, ',') || strstr(text, ":/") || strstr(text, " .") ||
-	    quoting == QUOTING_FOLDED)
+	    quoting == QUOTING_FOLDED ||
+	    (quoting == QUOTING_NONE && text[strcspn(text, "/ ")] == ' '))
 		return slight("this is all read as one path; for several, " ONE_EACH);
 	if (strstr(text, "# "))
 		return slight("the # is read as part of the path; a comment has a space before it");
