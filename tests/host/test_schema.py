@@ -1,20 +1,18 @@
 """The JSON Schema, against the parser."""
 
 import json
-import re
 import subprocess
-import textwrap
 
 import jsonschema
 import pytest
 import yaml
-from product import CORDON, SHIPPED, TOP, manual, parser_keys
+from pages import POLICY_EXAMPLES
+from product import CORDON, SHIPPED, TOP, parser_keys
 
 SCHEMA = json.loads((TOP / "policies/schema.json").read_text())
 
 WRITTEN = {path.name: path.read_text() for path in [*SHIPPED, *(TOP / "packaging/examples").glob("*.yaml")]}
-WRITTEN |= {f"{page.name}-{number}": example for page in sorted((TOP / "docs").glob("*.md"))
-            for number, example in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S))}
+WRITTEN |= POLICY_EXAMPLES
 
 
 def credential(**changes):
@@ -91,11 +89,6 @@ def test_it_is_a_schema_with_the_parsers_keys():
 @pytest.mark.parametrize("name", WRITTEN)
 def test_both_take_what_the_project_has_written(verdicts, name):
     assert verdicts(WRITTEN[name]) == (True, True)
-
-
-def test_both_take_the_manual_pages_example(verdicts):
-    example = manual("cordon.policy.5").split("\nEXAMPLE\n")[1].split("\nSEE ALSO\n")[0]
-    assert verdicts(textwrap.dedent(example)) == (True, True)
 
 
 @pytest.mark.parametrize("text", GOOD)
