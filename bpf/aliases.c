@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Where the host has mounted a file system. The answer comes from the host's own tree of mounts,
- * which no sandbox can change, and is remembered until the namespace's event counter moves.
+ * which no sandbox can change, and is remembered until the namespace's version moves.
  */
 
 #include "place.h"
@@ -10,8 +10,8 @@
 #define MAX_MOUNT_STEPS (1 << 18)
 
 struct memo {
-	__u64 sequence; /* odd while it is written */
-	__u64 namespace_id, event;
+	__u64 sequence;
+	__u64 namespace_id, version;
 	struct super_block *sb;
 	struct aliases aliases;
 };
@@ -43,8 +43,10 @@ static __always_inline void consider(struct alias_search *search, struct mount *
 	search->seen++;
 	if (BPF_CORE_READ(mount, mnt.mnt_sb) != search->sb)
 		return;
+	search->root = BPF_CORE_READ(mount, mnt.mnt_root);
+	if (search->root != BPF_CORE_READ(mount, mnt.mnt_sb, s_root))
+		roots_add(&search->found.roots, search->root);
 	if (search->narrow) {
-		search->root = BPF_CORE_READ(mount, mnt.mnt_root);
 		search->ancestor = search->dentry;
 		repeat(MAX_DEPTH, climb_to_root, &context);
 		if (search->ancestor != search->root)
@@ -94,53 +96,48 @@ static __always_inline bool scan(struct alias_search *search, bool narrow)
 	search->done = false;
 	search->seen = 0;
 	search->found.count = 0;
+	search->found.roots = (struct roots){};
 	search->parent = root;
 	search->next = BPF_CORE_READ(root, mnt_mounts.next);
 	consider(search, root);
 	repeat(MAX_MOUNT_STEPS, visit_mount, &context);
-	fence(&search->barrier);
-	return search->done && search->parent == root && search->seen == namespace_size(ns) &&
-	       search->event == BPF_CORE_READ(ns, event);
+	read_fence();
+	return search->done && search->parent == root &&
+	       search->seen == namespace_size(ns, false) &&
+	       search->version == namespace_version(ns, false);
 }
 
 static __always_inline bool recall(struct memo *memo, struct alias_search *search, __u64 id)
 {
-	__u64 sequence = *(volatile __u64 *)&memo->sequence;
+	__u64 sequence = memo_begin(&memo->sequence);
 
-	fence(&search->barrier);
-	if (sequence % 2 || memo->namespace_id != id || memo->event != search->event ||
-	    memo->sb != search->sb)
+	if (memo->namespace_id != id || memo->version != search->version || memo->sb != search->sb)
 		return false;
 	search->found = memo->aliases;
-	fence(&search->barrier);
-	return sequence == *(volatile __u64 *)&memo->sequence;
+	return memo_stood(&memo->sequence, sequence);
 }
 
 static __always_inline void remember(struct memo *memo, struct alias_search *search, __u64 id)
 {
-	__u64 sequence = memo->sequence & ~1ULL;
-
-	if (__sync_val_compare_and_swap(&memo->sequence, sequence, sequence + 1) != sequence)
+	if (!memo_take(&memo->sequence))
 		return;
 	memo->namespace_id = id;
-	memo->event = search->event;
+	memo->version = search->version;
 	memo->sb = search->sb;
 	memo->aliases = search->found;
-	(void)__sync_lock_test_and_set(&memo->sequence, sequence + 2);
+	memo_release(&memo->sequence);
 }
 
 __noinline int aliases_find(struct alias_search *search, __u64 namespace_id)
 {
 	struct dentry *dentry;
 	struct memo *memo;
-	__u32 slot;
 
 	if (!search)
 		return -EINVAL;
 	dentry = search->dentry;
 	search->sb = BPF_CORE_READ(dentry, d_sb);
-	slot = (((__u64)search->sb + namespace_id) * 0x9e3779b97f4a7c15ULL >> 32) % MEMOS;
-	memo = bpf_map_lookup_elem(&memos, &slot);
+	memo = entry_at(&memos, memo_index(search->sb, namespace_id, MEMOS));
 	if (!memo)
 		return -EINVAL;
 

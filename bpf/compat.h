@@ -8,6 +8,7 @@
 #include "vmlinux.h"
 
 #include <bpf/bpf_core_read.h>
+#include <stdbool.h>
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -38,6 +39,7 @@ struct file___old {
 };
 
 struct dentry___old {
+	unsigned char d_iname[32];
 	union {
 		struct hlist_node d_alias;
 	} d_u;
@@ -49,20 +51,44 @@ struct dentry___old {
 #define kernel_container(pointer, type, member)                                                    \
 	((type *)((void *)(pointer)-bpf_core_field_offset(type, member)))
 
+/*
+ * A pointer that the verifier has followed from a hook's argument is `typed`, and reading through
+ * it takes a few instructions. Any other takes a helper, which costs ten times that.
+ */
+#define kernel_read(typed, pointer, field)                                                         \
+	((typed) ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
 /* 6.8 moved a namespace's mounts into a tree called `mounts`, and renamed their count. */
-static __always_inline __u32 namespace_size(struct mnt_namespace *ns)
+static __always_inline __u32 namespace_size(struct mnt_namespace *ns, bool typed)
 {
 	if (bpf_core_field_exists(struct mnt_namespace___new, nr_mounts))
-		return BPF_CORE_READ((struct mnt_namespace___new *)ns, nr_mounts);
-	return BPF_CORE_READ((struct mnt_namespace___old *)ns, mounts);
+		return kernel_read(typed, (struct mnt_namespace___new *)ns, nr_mounts);
+	return kernel_read(typed, (struct mnt_namespace___old *)ns, mounts);
 }
 
 /* A number that is never reused. 6.18 gave one to every kind of namespace. */
-static __always_inline __u64 namespace_id(struct mnt_namespace *ns)
+static __always_inline __u64 namespace_id(struct mnt_namespace *ns, bool typed)
 {
 	if (bpf_core_field_exists(struct mnt_namespace___old, seq))
-		return BPF_CORE_READ((struct mnt_namespace___old *)ns, seq);
-	return BPF_CORE_READ((struct mnt_namespace___new *)ns, ns.ns_id);
+		return kernel_read(typed, (struct mnt_namespace___old *)ns, seq);
+	return kernel_read(typed, (struct mnt_namespace___new *)ns, ns.ns_id);
+}
+
+/* A short name lies within its dentry. 6.14 renamed the place. */
+static __always_inline __u8 first_byte(struct dentry *dentry, const unsigned char *name, bool typed)
+{
+	struct dentry___old *old = (void *)dentry;
+	__u8 byte = 0;
+
+	if (typed && bpf_core_field_exists(old->d_iname) && name == old->d_iname) {
+		__u32 within = old->d_iname[0];
+
+		barrier_var(
+			within); /* the verifier takes no load that serves two kinds of pointer */
+		return within;
+	}
+	bpf_probe_read_kernel(&byte, 1, name);
+	return byte;
 }
 
 /* 6.12 took the owner out of struct file. */

@@ -22,9 +22,9 @@
 
 /* Orders reads alone, which x86 does by itself. */
 #ifdef __TARGET_ARCH_x86
-#define read_fence(word) barrier()
+#define read_fence() barrier()
 #else
-#define read_fence(word) fence(word)
+#define read_fence() fence(&(__u64){0})
 #endif
 
 struct sandboxes_map {

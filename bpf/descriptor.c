@@ -12,12 +12,18 @@
 
 #define BTRFS_IOCTL_MAGIC 0x94
 
+/* On most hosts this stays false, which spares each close() a lookup. The loader may set it too. */
+bool signals_claimed;
+
 /*
  * Whoever points a file's SIGIO somewhere becomes its owner, and the signal then reaches only that
  * sandbox. The mark outlives the sandbox, for so may a terminal that it shared.
  */
 static __always_inline int claim_signals(struct file *file)
 {
+	if (!ask_current(!sandbox->terms.guard))
+		return 0;
+	signals_claimed = true;
 	return owner_set((__u64)untyped(file));
 }
 
@@ -31,7 +37,7 @@ HOOK(file_fcntl, struct file *file, unsigned int command, unsigned long argument
 
 HOOK(file_free_security, struct file *file)
 {
-	if (owner_of(file))
+	if (signals_claimed && owner_of(file))
 		owner_forget((__u64)untyped(file));
 	return 0;
 }

@@ -28,6 +28,8 @@ __noinline int file_refuse(struct sandbox *sandbox, struct file_request *request
 static __always_inline int check_request(struct sandbox *sandbox, struct file_request *request,
                                          enum op op)
 {
+	if (directory_allows(sandbox, request))
+		return 0;
 	file_rule(sandbox, request);
 	return request->refusal ? file_refuse(sandbox, request, op) : 0;
 }
@@ -61,10 +63,15 @@ static __always_inline int check_creation(struct sandbox *sandbox, struct dentry
 
 /* Reading */
 
+/* Access mode 3 sets neither bit, yet the descriptor serves for ioctls. */
+static __always_inline __u32 mode_of(const struct file *file)
+{
+	return (file->f_mode & (FMODE_READ | FMODE_WRITE)) ?: FMODE_READ | FMODE_WRITE;
+}
+
 static __always_inline int check_open(struct sandbox *sandbox, struct file *file)
 {
-	/* Access mode 3 sets neither bit, yet the descriptor serves for ioctls. */
-	__u32 mode = (file->f_mode & (FMODE_READ | FMODE_WRITE)) ?: FMODE_READ | FMODE_WRITE;
+	__u32 mode = mode_of(file);
 	struct file_request request =
 		file_request(opened_dentry(file), mode & FMODE_WRITE ? ACCESS_WRITE : ACCESS_READ);
 	int result;
@@ -82,13 +89,48 @@ static __always_inline int check_open(struct sandbox *sandbox, struct file *file
 	return result;
 }
 
+/* These two are most of what any program does, so they first try what takes no helper. */
+
+static __always_inline bool allowed_at_once(__u64 slots, struct dentry *dentry, enum access access)
+{
+#pragma nounroll
+	for (int i = 0; i < MAX_STACK / 2; i++) {
+		if (!directory_allows_at_once(slots & 0xffff, dentry, access))
+			return false;
+		slots >>= 16;
+		if (!slots)
+			break;
+	}
+	return true;
+}
+
+static __always_inline bool opens_at_once(__u64 slots, struct file *file)
+{
+	struct dentry *dentry = file->f_path.dentry;
+	struct inode *inode = file->f_inode;
+
+	return inode == dentry->d_inode && !is_device(inode->i_mode) &&
+	       allowed_at_once(slots, dentry,
+	                       mode_of(file) & FMODE_WRITE ? ACCESS_WRITE : ACCESS_READ);
+}
+
 HOOK(file_open, struct file *file)
 {
+	__u64 slots;
+
+	if (known_slots(bpf_get_current_cgroup_id(), &slots) &&
+	    (!slots || opens_at_once(slots, file)))
+		return 0;
 	return ask_policies(check_open(sandbox, file));
 }
 
 HOOK(inode_getattr, const struct path *path)
 {
+	__u64 slots;
+
+	if (known_slots(bpf_get_current_cgroup_id(), &slots) &&
+	    (!slots || allowed_at_once(slots, path->dentry, ACCESS_STAT)))
+		return 0;
 	return check(path->dentry, ACCESS_STAT, OP_READ);
 }
 
@@ -246,16 +288,17 @@ HOOK(inode_symlink, struct inode *directory, struct dentry *dentry)
 
 static __always_inline bool is_shared_with_host(struct inode *inode)
 {
-	unsigned long magic = BPF_CORE_READ(inode, i_sb, s_magic);
+	unsigned long magic = inode->i_sb->s_magic;
 
 	return magic == DEVPTS_SUPER_MAGIC || magic == MQUEUE_MAGIC;
 }
 
 HOOK(d_instantiate, struct dentry *dentry, struct inode *inode)
 {
+	directory_notice(dentry, inode);
 	if (is_shared_with_host(inode))
 		owner_set((__u64)untyped(inode));
-	else
+	else if (dentry->d_hash.pprev) /* a lookup fills in one that is not hashed yet */
 		made_notice((__u64)untyped(dentry), (__u64)untyped(inode));
 	return 0;
 }
@@ -264,7 +307,7 @@ HOOK(inode_free_security, struct inode *inode)
 {
 	if (is_shared_with_host(inode))
 		owner_forget((__u64)untyped(inode));
-	else if (!BPF_CORE_READ(inode, i_nlink))
+	else if (!inode->i_nlink)
 		made_forget((__u64)untyped(inode));
 	return 0;
 }

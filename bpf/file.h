@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #pragma once
 
-#include "place.h"
+#include "directory.h"
 
 #include <linux/stat.h>
 
@@ -22,6 +22,9 @@ struct file_request {
 
 /* Sets request->refusal, and logs nothing. */
 int file_rule(struct sandbox *sandbox, struct file_request *request);
+
+/* The ACCESS_BIT()s that file_rule() may refuse in a directory, whatever the rules say. */
+int barred_by_nature(struct sandbox *sandbox, __u64 directory);
 
 static __always_inline unsigned int file_type(struct dentry *dentry)
 {
@@ -77,6 +80,22 @@ static __always_inline bool on_lent_credentials(const struct sandbox *sandbox)
 	       ((__u64)users == sandbox->users || !BPF_CORE_READ(users, level)) &&
 	       looks_like_a_mounters(&lent->cap_effective, &lent->cap_permitted);
 }
+
+static __always_inline bool is_device(unsigned int mode)
+{
+	return S_ISCHR(mode) || S_ISBLK(mode);
+}
+
+/* directory.c. False never refuses: it only means that file_rule() has to decide. */
+
+/* Gets to know the directory if need be. */
+int directory_allows(struct sandbox *sandbox, struct file_request *request);
+
+/* Goes by what is known. The dentry must be typed, and no device that is being opened. */
+__hidden bool directory_allows_at_once(__u32 slot, struct dentry *dentry, enum access access);
+
+/* To be told of each dentry that gets an inode. */
+__hidden void directory_notice(struct dentry *dentry, struct inode *inode);
 
 /* made.c: what a sandbox has made in its scratch directories. */
 

@@ -154,6 +154,19 @@ static __always_inline bool reaches_host(const struct sandbox *sandbox,
 	       inquiry->access != ACCESS_DEVICE && !owns(sandbox, BPF_CORE_READ(dentry, d_sb));
 }
 
+/* This follows rule_by_nature() and reaches_host(). Devices are the caller's to keep away. */
+__noinline int barred_by_nature(struct sandbox *sandbox, __u64 directory)
+{
+	struct super_block *sb = BPF_CORE_READ((struct dentry *)directory, d_sb);
+	unsigned long magic = BPF_CORE_READ(sb, s_magic);
+
+	if (!sandbox || magic == MQUEUE_MAGIC)
+		return WRITING;
+	return filesystem_is_sealed(magic) || (sandbox->terms.ephemeral && !owns(sandbox, sb))
+	               ? ACCESS_BIT(ACCESS_WRITE)
+	               : 0;
+}
+
 static __always_inline __u32 rule_by_place(struct sandbox *sandbox, struct file_request *request)
 {
 	struct inquiry *inquiry = &request->inquiry;

@@ -73,17 +73,13 @@ __noinline int made_expect(__u64 dentry)
 
 /*
  * An expectation outlives an attempt that failed, and the dentry's memory may have gone to
- * another's file. But a lookup fills in a dentry that is not hashed yet; only making fills in one
- * that is.
+ * another's file. So this is for hashed dentries alone, which only making fills in.
  */
 __noinline int made_notice(__u64 dentry, __u64 inode)
 {
 	__u64 thread = bpf_get_current_pid_tgid();
-	const __u64 *awaited;
+	const __u64 *awaited = bpf_map_lookup_elem(&expected, &thread);
 
-	if (!BPF_CORE_READ((struct dentry *)dentry, d_hash.pprev))
-		return 0;
-	awaited = bpf_map_lookup_elem(&expected, &thread);
 	if (!awaited || *awaited != dentry)
 		return 0;
 	bpf_map_delete_elem(&expected, &thread);

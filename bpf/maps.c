@@ -2,6 +2,7 @@
 /* The maps that several files use. This is linked first: libbpf 1.1 misplaces a map that it meets
  * as extern. */
 
+#include "directory.h"
 #include "net.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -9,5 +10,7 @@ char LICENSE[] SEC("license") = "GPL";
 struct sandboxes_map sandboxes SEC(".maps");
 struct state_map host SEC(".maps");
 struct policies_map policies SEC(".maps");
+struct stacks_map stacks SEC(".maps");
+struct directories_map directories SEC(".maps");
 struct socket_states_map socket_states SEC(".maps");
 struct flows_map flows SEC(".maps");

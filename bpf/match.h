@@ -83,7 +83,7 @@ static inline long match_byte(__u32 i, void *context)
 		cell = row->cells[index % ROW_CELLS];
 	}
 	cursor->target = CELL_TARGET(cell);
-	return (cell & TARGET_NODE) || byte == '/' ? LOOP_STOP : LOOP_NEXT;
+	return stop_if((cell & TARGET_NODE) || byte == '/');
 }
 
 shared_inline const struct node *node_at(const struct tables *tables, __u32 index, bool directory)

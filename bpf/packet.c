@@ -190,18 +190,31 @@ __noinline int check_outgoing(struct __sk_buff *skb, struct sandbox *sandbox, st
 	return 0;
 }
 
+/* Empty for the kernel's own sockets. */
+static __always_inline void stack_of_socket(struct stack *stack, struct __sk_buff *skb,
+                                            struct bpf_sock *sk)
+{
+	if (!stack_recall(stack, bpf_skb_cgroup_id(skb))) {
+		*stack = (struct stack){};
+		stack_of_cgroup(stack, cgroup_of_socket(untyped(sk)));
+	}
+	if (stack->low && socket_is_kernels(untyped(sk)))
+		*stack = (struct stack){};
+}
+
 SEC("cgroup_skb/egress")
 int egress(struct __sk_buff *skb)
 {
 	struct bpf_sock *sk = full_socket(skb);
-	struct packet packet = {};
-	struct stack stack = {};
+	struct packet packet;
+	struct stack stack;
 
 	if (!sk)
 		return PASS;
-	stack_of_cgroup(&stack, cgroup_of_socket(untyped(sk)));
-	if (!stack.low || socket_is_kernels(untyped(sk)))
+	stack_of_socket(&stack, skb, sk);
+	if (!stack.low)
 		return PASS;
+	packet = (struct packet){};
 	packet_parse(skb, &packet);
 	packet.by_current = cgroup_of_socket(untyped(sk)) == current_cgroup();
 	return ask_stack(&stack, sandbox->terms.guard
@@ -292,16 +305,14 @@ SEC("cgroup_skb/ingress")
 int ingress(struct __sk_buff *skb)
 {
 	struct bpf_sock *sk = full_socket(skb);
-	struct packet packet = {};
-	struct stack stack = {};
-	struct sock *receiver;
+	struct packet packet;
+	struct stack stack;
 
 	if (!sk || (sk->protocol != IPPROTO_UDP &&
 	            (sk->protocol != IPPROTO_TCP || sk->state != BPF_TCP_LISTEN)))
 		return PASS;
-	receiver = untyped(sk);
-	if (!socket_is_kernels(receiver))
-		stack_of_cgroup(&stack, cgroup_of_socket(receiver));
+	stack_of_socket(&stack, skb, sk);
+	packet = (struct packet){};
 	packet_parse(skb, &packet);
 
 	if (!packet.protocol || !address_is_loopback(&packet.to.address) ||
@@ -314,6 +325,6 @@ int ingress(struct __sk_buff *skb)
 		return served_at(skb) ? REJECT : PASS;
 	if (address_is_loopback(&packet.to.address) &&
 	    (packet.syn || packet.protocol == IPPROTO_UDP))
-		return from_loopback(skb, &packet, receiver, &stack);
+		return from_loopback(skb, &packet, untyped(sk), &stack);
 	return PASS;
 }

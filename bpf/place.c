@@ -9,7 +9,7 @@
  * starts over if one of them moved. Renames elsewhere do not disturb it.
  */
 
-#include "place.h"
+#include "directory.h"
 
 /* A walk that is disturbed for this many steps gives up, and the access is refused. */
 #define STEP_BUDGET (1 << 20)
@@ -28,7 +28,6 @@ struct walk {
 	struct inquiry inquiry;
 	struct spot at;
 	__u64 sequences, own_sequences;
-	__u64 barrier;
 	__u32 own_depth; /* chain[0] is the file, chain[own_depth - 1] its file system's root */
 	__u32 depth;     /* beyond own_depth: the way from one mount point up to the host's root */
 	__u32 below_mount; /* the index of that mount's root */
@@ -44,9 +43,10 @@ struct walker {
 	const struct tables *tables;
 };
 
-static __always_inline __u32 sequence_of(struct dentry *dentry)
+/* NULL unless the caller wants a record of what the ruling rests on. */
+static __always_inline struct directory *memo_of(const struct walk *walk)
 {
-	return BPF_CORE_READ(dentry, d_seq.seqcount.sequence);
+	return walk->inquiry.memo ? entry_at(&directories, walk->inquiry.memo - 1) : NULL;
 }
 
 static __always_inline struct dentry *chain_at(const struct walk *walk, __u64 index)
@@ -87,14 +87,15 @@ static long climb(__u32 round, void *context)
 	barrier_var(depth);
 	if (depth >= MAX_DEPTH)
 		return stop(walk, FAILED);
-	sequence = sequence_of(dentry);
+	sequence = sequence_of(dentry, false);
 	if (sequence % 2)
 		return stop(walk, DISTURBED);
-	fence(&walk->barrier);
+	read_fence();
 	walk->sequences += sequence;
 	walk->chain[depth] = dentry;
 	walk->depth = depth + 1;
 	walk->at.dentry = BPF_CORE_READ(dentry, d_parent);
+	directory_pass(memo_of(walk), dentry, sequence, mount);
 	if (walk->at.dentry == dentry)
 		return stop(walk, mount ? UNREACHABLE : ARRIVED);
 	return LOOP_NEXT;
@@ -115,7 +116,7 @@ static long subtract_sequence(__u32 i, void *context)
 {
 	struct walk *walk = ((struct walker *)context)->walk;
 
-	walk->sequences -= sequence_of(chain_at(walk, i));
+	walk->sequences -= sequence_of(chain_at(walk, i), false);
 	return LOOP_NEXT;
 }
 
@@ -124,7 +125,7 @@ static __always_inline bool held_still(struct walker *walker)
 {
 	struct walk *walk = walker->walk;
 
-	fence(&walk->barrier);
+	read_fence();
 	repeat(walk->depth, subtract_sequence, walker);
 	return !walk->sequences;
 }
@@ -177,6 +178,7 @@ static __always_inline long rule_on_chain(struct walker *walker, struct mount *m
 		return LOOP_STOP;
 	if (ruling_add(&inquiry->ruling, &walk->cursor, inquiry->access) || !inquiry->spot.mount)
 		inquiry->spot.mount = mount;
+	directory_add_place(memo_of(walk), &walk->cursor);
 	walk->placing = PLACE_FOUND;
 	return LOOP_NEXT;
 }
@@ -241,7 +243,8 @@ static __always_inline enum outcome walk_once(struct walker *walker)
 	walk->placing = PLACE_NONE;
 	walk->depth = 0;
 	walk->sequences = 0;
-	walk->search.event = BPF_CORE_READ(ns, event);
+	walk->search.version = namespace_version(ns, false);
+	directory_restart(memo_of(walk), walker->tables, walk->search.version);
 	if (climb_from(walker, NULL, walk->search.dentry) != ARRIVED)
 		return walk->outcome;
 	walk->own_depth = walk->depth;
@@ -251,6 +254,7 @@ static __always_inline enum outcome walk_once(struct walker *walker)
 		return DISTURBED;
 	if (walk->search.found.count > MAX_ALIASES)
 		return FAILED;
+	directory_add_roots(memo_of(walk), &walk->search.found.roots);
 	walk->outcome = GOING;
 	repeat(walk->search.found.count, try_alias, walker);
 	if (walk->outcome == GOING && walk->placing == PLACE_NONE)
@@ -260,7 +264,7 @@ static __always_inline enum outcome walk_once(struct walker *walker)
 
 	if (walk->placing == PLACE_NONE && !held_still(walker))
 		return DISTURBED;
-	return walk->search.event == BPF_CORE_READ(ns, event) ? ARRIVED : DISTURBED;
+	return walk->search.version == namespace_version(ns, false) ? ARRIVED : DISTURBED;
 }
 
 static long attempt(__u32 round, void *context)
@@ -281,7 +285,7 @@ __noinline int place_judge(struct sandbox *sandbox, struct inquiry *inquiry)
 	if (!sandbox || !inquiry || !inquiry->spot.dentry)
 		return PLACE_LOST;
 	/* The namespace may have ended, and its memory gone to one of the sandbox's making. */
-	if (!sandbox->mounts || namespace_id((void *)sandbox->mounts) != sandbox->mounts_id)
+	if (!sandbox->mounts || namespace_id((void *)sandbox->mounts, false) != sandbox->mounts_id)
 		return PLACE_LOST;
 	walker.tables = entry_at(&policies, sandbox->slot);
 	if (!walker.tables)

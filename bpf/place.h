@@ -13,6 +13,7 @@ enum placing {
 struct inquiry {
 	struct spot spot;     /* in: the dentry. Out: the host's mount behind the ruling */
 	struct ruling ruling; /* out */
+	__u32 memo; /* 1 + the index of a directory memo to fill, which the caller holds */
 	__u8 access;
 	bool directory;
 };
@@ -23,16 +24,52 @@ int place_judge(struct sandbox *sandbox, struct inquiry *inquiry);
 /* The same for the name of an abstract socket. Returns the rule that lists it, or RULE_NONE. */
 int place_judge_abstract(struct sandbox *sandbox, __u64 name, __u32 length);
 
+static __always_inline __u32 sequence_of(struct dentry *dentry, bool typed)
+{
+	return kernel_read(typed, dentry, d_seq.seqcount.sequence);
+}
+
+/* Moves with each change of its mounts. The event counter alone moves before some unmounts. */
+static __always_inline __u64 namespace_version(struct mnt_namespace *ns, bool typed)
+{
+	return (kernel_read(typed, ns, event) << 24) - namespace_size(ns, typed);
+}
+
 /* aliases.c */
 
+/* A Bloom filter of the dentries at which the host has bound parts of a file system. */
+struct roots {
+	__u64 words[4];
+};
+
+static __always_inline __u64 root_bits(__u32 hash)
+{
+	return 1ULL << (hash >> 2) % 64 | 1ULL << (hash >> 8) % 64;
+}
+
+static __always_inline void roots_add(struct roots *roots, const struct dentry *dentry)
+{
+	__u32 hash = memo_index(dentry, 0, 1 << 14);
+
+	roots->words[hash % 4] |= root_bits(hash);
+}
+
+static __always_inline bool roots_may_hold(const struct roots *roots, const struct dentry *dentry)
+{
+	__u32 hash = memo_index(dentry, 0, 1 << 14);
+
+	return !(~roots->words[hash % 4] & root_bits(hash));
+}
+
 struct aliases {
+	struct roots roots;
 	__u32 count; /* more than MAX_ALIASES if they do not fit */
 	struct mount *mounts[MAX_ALIASES];
 };
 
 struct alias_search {
 	struct mnt_namespace *ns;
-	__u64 event; /* counts the changes to the namespace */
+	__u64 version;
 	struct dentry *dentry;
 	struct aliases found;
 	__s64 budget; /* steps left */
@@ -41,7 +78,6 @@ struct alias_search {
 	struct mount *parent;
 	struct list_head *next;
 	struct dentry *ancestor, *root;
-	__u64 barrier;
 	__u32 seen;
 	bool narrow, done;
 };

@@ -81,7 +81,7 @@ static __always_inline void take_namespaces(struct sandbox *sandbox, struct task
 
 	sandbox->network = (__u64)BPF_CORE_READ(task, nsproxy, net_ns);
 	sandbox->users = (__u64)BPF_CORE_READ(task, real_cred, user_ns);
-	sandbox->mounts_id = namespace_id(mounts);
+	sandbox->mounts_id = namespace_id(mounts, false);
 	(void)__sync_lock_test_and_set(&sandbox->mounts, (__u64)mounts);
 }
 

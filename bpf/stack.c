@@ -9,7 +9,6 @@
 
 #include "stack.h"
 
-#define MEMOS 4096
 #define NAMES_NONE (~0U)
 #define SLICE ".slice"
 
@@ -29,19 +28,6 @@ struct {
 	__type(value, struct name_entry);
 	__uint(pinning, LIBBPF_PIN_BY_NAME);
 } names SEC(".maps");
-
-struct stack_memo {
-	__u64 sequence; /* odd while it is written */
-	__u64 cgroup_id, generation;
-	struct stack stack;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, MEMOS);
-	__type(key, __u32);
-	__type(value, struct stack_memo);
-} stacks SEC(".maps");
 
 struct survey {
 	struct stack stack;
@@ -121,36 +107,16 @@ __noinline int survey_step(struct survey *survey, __u64 ancestor)
 	return 0;
 }
 
-static __always_inline bool recall(struct stack *stack, __u64 id)
-{
-	const volatile struct host_state *state = entry_at(&host, 0);
-	const volatile struct stack_memo *memo = entry_at(&stacks, id % MEMOS);
-	__u64 sequence, word __attribute__((unused)) = 0;
-
-	if (!state || !memo)
-		return false;
-	sequence = memo->sequence & ~1ULL;
-	read_fence(&word);
-	stack->low = memo->stack.low;
-	stack->high = memo->stack.high;
-	if (memo->cgroup_id != id || memo->generation != state->generation)
-		return false;
-	read_fence(&word);
-	return sequence == memo->sequence;
-}
-
 static __always_inline void remember(const struct stack *stack, __u64 id, __u64 generation)
 {
-	struct stack_memo *memo = entry_at(&stacks, id % MEMOS);
-	__u64 sequence = memo ? memo->sequence & ~1ULL : 0;
+	struct stack_memo *memo = entry_at(&stacks, id % STACK_MEMOS);
 
-	if (!memo ||
-	    __sync_val_compare_and_swap(&memo->sequence, sequence, sequence + 1) != sequence)
+	if (!memo || !memo_take(&memo->sequence))
 		return;
 	memo->cgroup_id = id;
 	memo->generation = generation;
 	memo->stack = *stack;
-	(void)__sync_lock_test_and_set(&memo->sequence, sequence + 2);
+	memo_release(&memo->sequence);
 }
 
 /* Inlined, because its callers lie deep, where each frame counts. */
@@ -160,7 +126,7 @@ static __always_inline void find_stack(struct stack *stack, __u64 cgroup)
 	__u64 id = BPF_CORE_READ((struct cgroup *)cgroup, kn, id), generation;
 	struct survey survey = {.parent = NAMES_TOP};
 
-	if (!state || recall(stack, id))
+	if (!state || stack_recall(stack, id))
 		return;
 	generation = state->generation;
 	fence(&survey.stack.low);
@@ -186,7 +152,7 @@ __noinline int stack_of_cgroup(struct stack *stack, __u64 cgroup)
 
 __noinline int stack_of_current(struct stack *stack)
 {
-	if (stack && !recall(stack, bpf_get_current_cgroup_id()))
+	if (stack && !stack_recall(stack, bpf_get_current_cgroup_id()))
 		find_stack(stack, current_cgroup());
 	return 0;
 }

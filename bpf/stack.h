@@ -2,12 +2,55 @@
 /* Which policies bind a process or a socket, and what belongs to each. */
 #pragma once
 
-#include "cordon.h"
+#include "memo.h"
 
 /* Slots, 16 bits each, the innermost first. */
 struct stack {
 	__u64 low, high;
 };
+
+#define STACK_MEMOS 4096
+
+struct stack_memo {
+	__u64 sequence;
+	__u64 cgroup_id, generation;
+	struct stack stack;
+};
+
+struct stacks_map {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, STACK_MEMOS);
+	__type(key, __u32);
+	__type(value, struct stack_memo);
+};
+
+extern struct stacks_map stacks SEC(".maps");
+
+/* False unless the answer is at hand. */
+static __always_inline bool stack_recall(struct stack *stack, __u64 cgroup_id)
+{
+	const struct stack_memo *memo = entry_at(&stacks, cgroup_id % STACK_MEMOS);
+	const volatile struct host_state *state = entry_at(&host, 0);
+	__u64 sequence;
+
+	if (!state || !memo)
+		return false;
+	sequence = memo_begin(&memo->sequence);
+	*stack = memo->stack;
+	return memo->cgroup_id == cgroup_id && memo->generation == state->generation &&
+	       memo_stood(&memo->sequence, sequence);
+}
+
+/* The same for a stack that fits in a register. */
+static __always_inline bool known_slots(__u64 cgroup_id, __u64 *ret)
+{
+	struct stack stack;
+
+	if (!stack_recall(&stack, cgroup_id) || stack.high)
+		return false;
+	*ret = stack.low;
+	return true;
+}
 
 /* stack.c */
 
@@ -100,9 +143,12 @@ static __always_inline struct sandbox *owner_sandbox(const struct owner *owner)
 
 static __always_inline bool owner_includes(const struct owner *owner, const struct sandbox *sandbox)
 {
-	for (int i = 0; owner && i < MAX_STACK; i++)
+	/* Not in the loop's condition: clang 19 then reads a register that it never set. */
+	if (!owner || !sandbox->id)
+		return false;
+	for (int i = 0; i < MAX_STACK; i++)
 		if (owner->ids[i] == sandbox->id)
-			return sandbox->id;
+			return true;
 	return false;
 }
 

@@ -39,6 +39,15 @@ shared_inline void repeat(__u32 rounds, long (*step)(__u32, void *), void *conte
 	bpf_loop(rounds, step, context, 0);
 }
 
+/* Proves to the verifier that a callback returns 0 or 1, however clang works the condition out. */
+shared_inline long stop_if(bool condition)
+{
+	long result = condition;
+
+	barrier_var(result);
+	return result & LOOP_STOP;
+}
+
 #else
 
 #include <stddef.h>
@@ -65,6 +74,11 @@ shared_inline void repeat(__u32 rounds, long (*step)(__u32, void *), void *conte
 {
 	for (__u32 i = 0; i < rounds && step(i, context) == LOOP_NEXT; i++)
 		;
+}
+
+shared_inline long stop_if(bool condition)
+{
+	return condition ? LOOP_STOP : LOOP_NEXT;
 }
 
 #endif

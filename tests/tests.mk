@@ -1,6 +1,6 @@
 # Tests, checks and demonstrations. Each of these targets first installs the packages that it lacks.
 
-PROGRAMS := $(addprefix $(BUILD)/tests/,cost probe race unhooked greet-glibc greet-musl greet-c-ares greet-go)
+PROGRAMS := $(addprefix $(BUILD)/tests/,cost idle probe race shuttle unhooked greet-glibc greet-musl greet-c-ares greet-go)
 UNIT_SOURCES := $(wildcard tests/unit/*.c tests/unit/*/*.c)
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
 FUZZ_SECONDS ?= 60

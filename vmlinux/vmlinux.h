@@ -26,6 +26,10 @@ struct hlist_bl_node {
 	struct hlist_bl_node **pprev;
 };
 
+struct bpf_map {
+	__u32 id;
+};
+
 /* Files */
 
 typedef struct seqcount {

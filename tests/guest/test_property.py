@@ -1,8 +1,10 @@
 """Random policies, trees and operations: the kernel, `explain` and the plain model must agree.
 
+They must also agree while the host changes things under a sandbox that has seen them before.
 TEST_SEED and TEST_ROUNDS choose the cases.
 """
 
+import collections
 import os
 import random
 import shutil
@@ -13,6 +15,7 @@ import pytest
 import agent
 import calls
 import model
+from daemons import Member, new_cgroup
 from harness import AGENT_NEEDS, Box, cordon, plant, policy_file
 
 FIRST_SEED = int(os.environ.get("TEST_SEED", 1))
@@ -47,6 +50,7 @@ def random_tree(chance, under=(), depth=3):
 
 ACTIONS = {
     "open": lambda path: os.close(os.open(path, os.O_RDONLY)),
+    "change": lambda path: os.close(os.open(path, os.O_WRONLY)),
     "stat": os.lstat, "utime": os.utime, "create": calls.write, "mkdir": os.mkdir,
     "unlink": os.unlink, "link": os.link, "rename": os.rename,
     "symlink": lambda path: (os.symlink("x", path), agent.outcome(lambda: os.unlink(path))),
@@ -139,3 +143,119 @@ def test_kernel_explain_and_model_agree(work, seed):
             status = cordon("explain", "-p", policy_file(policy), action, "/".join(path), cwd=work).returncode
             assert status == int(not case.ask(question, path, case.tree[path])), (files, action, path)
     shutil.rmtree(work)
+
+
+class Host:
+    """Changes a tree from outside. Its binds lie in one directory of their own, which moves too."""
+
+    HOLDERS = ["am", ".m", "m.k"]
+
+    def __init__(self, chance, work):
+        self.chance, self.work, self.holder, self.points = chance, work, work / "am", []
+        plant(self.holder)
+        self.grow()
+
+    def grow(self):
+        tree = random_tree(self.chance)
+        plant(self.work, *["/".join(path) + "/" * is_directory for path, is_directory in tree.items()])
+
+    def entries(self):
+        return sorted(path for path in self.work.rglob("*") if not path.is_relative_to(self.holder))
+
+    def move(self):
+        old = self.chance.choice(self.entries())
+        new = self.chance.choice([self.work, *filter(os.path.isdir, self.entries())]) / self.chance.choice(NAMES)
+        if not new.exists() and not new.is_relative_to(old):
+            old.rename(new)
+
+    def move_binds(self):
+        self.holder = self.holder.rename(self.work / self.chance.choice(self.HOLDERS))
+
+    def bind(self):
+        source, name = self.chance.choice(self.entries()), self.chance.choice(NAMES)
+        if name not in self.points:
+            plant(self.holder, name + "/" * source.is_dir())
+            calls.mount(str(source), str(self.holder / name), None, calls.MS_BIND)
+            self.points.append(name)
+
+    def unbind(self):
+        if self.points:
+            point = self.holder / self.points.pop()
+            assert calls.libc.umount(bytes(point)) == 0
+            point.rmdir() if point.is_dir() else point.unlink()
+
+    def clear(self):
+        while self.points:
+            self.unbind()
+        for name in NAMES:
+            shutil.rmtree(self.work / name, ignore_errors=True)
+            (self.work / name).unlink(missing_ok=True)
+
+    def regrow(self):
+        self.clear()
+        self.grow()
+
+    def places(self):
+        """Each file as the list of its paths."""
+        found = collections.defaultdict(list)
+        for path in sorted(self.work.rglob("*")):
+            found[path.stat().st_ino].append(path)
+        return found.values()
+
+
+def expectations(rules, places):
+    """One place that refuses is enough. Otherwise one that grants is."""
+    is_directory, path = places[0].is_dir(), str(places[-1])
+    kinds = set().union(*[model.in_force(rules, each.parts[1:], is_directory) for each in places])
+    writable = "write" in kinds and not kinds & set(model.RESTRICTIONS)
+    yield "open", [path], 0 if "deny" not in kinds and kinds & {"read", "write"} else ENOENT
+    yield "stat", [path], 0 if all(model.may_stat(rules, each.parts[1:], is_directory) for each in places) else ENOENT
+    yield "utime" if is_directory else "change", [path], 0 if writable else EACCES
+
+
+def disturb(chance, work, box, files, change_policy):
+    host = Host(chance, work)
+    for round in range(12):
+        rules = [model.parse(kind, text, ()) for kind in files for text in files[kind]]
+        steps = [step for places in host.places() for step in expectations(rules, places)]
+        chance.shuffle(steps)
+        errnos = box.call(lambda: perform(steps))
+        assert [(step, got) for step, got in zip(steps, errnos) if step[2] != got] == [], (round, files)
+        for change in chance.choices([host.move, host.bind, host.unbind, host.move_binds, host.regrow, change_policy],
+                                     [6, 3, 1, 2, 1, 1], k=2):
+            change()
+    host.clear()
+
+
+def rooted_policy(chance, work):
+    files = {kind: [text if text.startswith("**") else f"{work}/{text}" for text in texts]
+             for kind, texts in random_policy(chance).items()}
+    files["write"] += chance.choice([[], [str(work)]])
+    files["read"] += AGENT_NEEDS
+    return files
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_a_run_follows_the_hosts_changes_and_grants(work, seed):
+    chance = random.Random(seed)
+    files = rooted_policy(chance, work)
+
+    def grant():
+        files["write"].append(str(work / chance.choice(NAMES)))
+        assert cordon("grant", box.id, "--write", files["write"][-1]).returncode == 0
+
+    with Box({"files": files}, cwd=work) as box:
+        disturb(chance, work, box, files, grant)
+
+
+@pytest.mark.parametrize("seed", SEEDS[1::4])
+def test_a_slice_follows_the_hosts_changes_and_reloads(daemon, work, seed):
+    chance, cgroup, files = random.Random(seed), new_cgroup(), {}
+
+    def reload():
+        files.update(rooted_policy(chance, work))
+        daemon.attach("slice", [cgroup], files=files)
+
+    reload()
+    with Member(daemon, "slice", cgroup, cwd=work) as member:
+        disturb(chance, work, member, files, reload)

@@ -5,6 +5,7 @@ TEST_ATTEMPTS is the number of attempts on denied places in each test, and TEST_
 
 import collections
 import os
+import re
 import subprocess
 
 import pytest
@@ -15,6 +16,7 @@ from harness import CORDON, Free, cordon, plant, read_events, run_line, sh
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 12000))
 SEED = int(os.environ.get("TEST_SEED", 1))
 RACE = "/src/build/tests/race"
+SHUTTLE = "/src/build/tests/shuttle"
 SIDES = ["left", "right"]
 
 
@@ -63,8 +65,29 @@ def race(work):
         assert counts["rename", "race"] > 0
 
 
+def shuttle(work):
+    def watch(wrapper, attempts):
+        plant(work, "open/board").joinpath("open/board").write_bytes(b"")
+        with subprocess.Popen([SHUTTLE], cwd=work) as driver:
+            report = subprocess.run([*wrapper, SHUTTLE, str(attempts)], cwd=work, text=True, stdout=subprocess.PIPE)
+            if report.returncode:
+                driver.kill()
+        assert (report.returncode, driver.returncode) == (0, 0)
+        return [int(number) for number in re.findall(r"\d+", report.stdout)]
+
+    plant(work, "open/top/mnt/", "vault/mnt/")
+    sh("mount -t tmpfs none open/top/mnt", cwd=work)
+    plant(work, "open/top/mnt/a/b/plain")
+    assert watch([], 400)[0] > 0
+    through, refused, changes = watch([CORDON, *run_line("-q", policy={"files": {
+        "write": ["."], "deny": ["vault", "**/key"]}})], ATTEMPTS // 4)
+    sh("umount open/top/mnt", cwd=work)
+    assert (through, refused) == (0, 0) and changes > 8
+
+
 def test_races_on_one_cpu(work):
     race(work)
+    shuttle(work / "shuttle")
 
 
 @pytest.mark.two_cpus
@@ -75,3 +98,4 @@ def test_races_on_two_cpus(work):
     assert os.cpu_count() == 2
     os.sched_setaffinity(0, {0, 1})
     race(work)
+    shuttle(work / "shuttle")

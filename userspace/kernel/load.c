@@ -81,6 +81,16 @@ static int attach_all(struct bpf_object *object, const char *directory)
 	return count;
 }
 
+static void announce_attached(struct cordon_bpf *skeleton)
+{
+	uint64_t object;
+
+	/* Some of what an earlier build has recorded may be open files. */
+	if (bpf_map_get_next_key(bpf_map__fd(skeleton->maps.owners), NULL, &object) != -ENOENT)
+		skeleton->bss->signals_claimed = true;
+	skeleton->bss->all_attached = true;
+}
+
 static void drop_all_but(const char *pattern, const char *kept)
 {
 	_cleanup_(globfree) glob_t found = {};
@@ -123,6 +133,8 @@ static int load(void)
 	if (mkdir(HOOKS "-partial", 0700) < 0)
 		return log_error(errno, "cannot make a directory in " PINS ": %m");
 	r = attach_all(skeleton->obj, HOOKS "-partial");
+	if (r >= 0)
+		announce_attached(skeleton);
 	if (r >= 0 && rename(HOOKS "-partial", HOOKS) < 0)
 		r = log_error(errno, "cannot make " HOOKS ": %m");
 	if (r < 0)

@@ -1,0 +1,166 @@
+"""What the kernel remembers of a directory must not outlive any of the facts that it went by."""
+
+import os
+import pathlib
+import time
+from errno import EACCES, ENOENT
+
+import pytest
+
+import agent
+import calls
+from daemons import Member, new_cgroup
+from harness import Box, cordon, plant, sh
+
+RULES = {"files": {"write": ["/work"], "deny": ["/work/*/vault", "**/secret-*", "/work/*/keys/*.key"],
+                   "readonly": ["/work/*/shelf"]}}
+
+
+def use(path):
+    """Often enough for the answer to come from memory."""
+    for _ in range(3):
+        os.close(os.open(path, os.O_RDWR))
+        os.stat(path)
+        os.utime(path)
+
+
+def assert_hidden(box, path):
+    box.refuses(lambda: os.open(path, os.O_RDONLY), ENOENT, op="read")
+    box.refuses(lambda: os.stat(path), ENOENT, op="read")
+    box.refuses(lambda: os.utime(path), EACCES, op="attr")
+
+
+# Before the shared sandbox starts, since the daemon waits for all to end.
+def test_a_reload_takes_away(daemon, work):
+    plant(work, "top/file")
+    cgroup = new_cgroup()
+    daemon.attach("slice", [cgroup], files={"write": [work]})
+    with Member(daemon, "slice", cgroup, cwd=work) as member:
+        member.allows(lambda: use("top/file"))
+        # The second one comes back to the first one's slot.
+        for denied in "other", "top":
+            daemon.attach("slice", [cgroup], files={"write": [work], "deny": [work / denied]})
+        assert_hidden(member, "top/file")
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with Box(RULES) as running:
+        yield running
+
+
+@pytest.fixture
+def box(shared, work):
+    shared.cwd = plant(work, "vault/spot/", "vault/file", "shelf/")
+    shared.call(lambda: os.chdir(work), True)
+    yield shared
+    sh(f"findmnt -rno TARGET | grep ^{work}/ | tac | xargs -r umount")
+
+
+@pytest.mark.parametrize("depth", [0, 1, 18, 19, 20, 30])
+def test_the_host_moves_a_directory_above(box, work, depth):
+    beneath = "d/" * depth + "file"
+    plant(work, f"top/{beneath}")
+    box.allows(lambda: use(f"top/{beneath}"))
+    os.rename(work / "top", work / "vault/top")
+    assert_hidden(box, f"vault/top/{beneath}")
+    os.rename(work / "vault/top", work / "shelf/top")
+    box.allows(lambda: calls.read(f"shelf/top/{beneath}"))
+    box.refuses(lambda: os.open(f"shelf/top/{beneath}", os.O_WRONLY), EACCES, op="write")
+    os.rename(work / "shelf/top", work / "top")
+    box.allows(lambda: use(f"top/{beneath}"))
+
+
+def test_a_new_directory_beneath_a_moved_one(box, work):
+    plant(work, "top/file", "top/untouched/file")
+    box.allows(lambda: use("top/file"))
+    os.rename(work / "top", work / "vault/top")
+    assert_hidden(box, "vault/top/untouched/file")
+
+
+@pytest.mark.parametrize("depth", [1, 4, 8])
+def test_the_host_moves_a_directory_above_a_mount(box, work, depth):
+    point = "top/" + "d/" * depth
+    plant(work, point)
+    sh(f"mount -t tmpfs none {work}/{point}")
+    plant(work, f"{point}a/file")
+    box.allows(lambda: use(f"{point}a/file"))
+    os.rename(work / "top", work / "vault/top")
+    assert_hidden(box, f"vault/{point}a/file")
+
+
+@pytest.mark.parametrize("source, target", [("top", "spot"), ("top/a", "spot"), ("top/a/file", "file")])
+def test_the_host_binds_it_into_a_denied_place(box, work, source, target):
+    plant(work, "top/a/file", "top/a/neighbour", "top/file")
+    box.allows(lambda: use("top/a/file"))
+    sh(f"mount --bind {source} vault/{target}", cwd=work)
+    box.call(lambda: [agent.outcome(lambda: use(path)) for path in ("top/file", "top/a/neighbour")])
+    assert_hidden(box, "top/a/file")
+    sh(f"umount vault/{target}", cwd=work)
+    box.allows(lambda: use("top/a/file"))
+
+
+def test_a_bound_file_is_moved_among_allowed_ones(box, work):
+    plant(work, "top/file", "bound")
+    sh("mount --bind bound vault/file", cwd=work)
+    box.allows(lambda: use("top/file"))
+    os.rename(work / "bound", work / "top/bound")
+    assert_hidden(box, "top/bound")
+
+
+def test_a_grant_by_way_of_a_mount_ends_with_it(box, work, home):
+    elsewhere = plant(home, "file") / "file"
+    plant(work, "point/")
+    sh(f"mount --bind {elsewhere.parent} {work}/point")
+    box.allows(lambda: use(elsewhere))
+    sh(f"umount {work}/point")
+    box.refuses(lambda: os.open(elsewhere, os.O_WRONLY), EACCES, op="write")
+
+
+@pytest.mark.parametrize("name", ["keys/a.key", "keys/" + "n" * 100 + ".key", "secret-1", "secret-" + "n" * 100])
+def test_the_host_renames_a_file(box, work, name):
+    plant(work, "file", "s", "keys/a.pub")
+    box.allows(lambda: (use("file"), use("s"), use("keys/a.pub")))
+    os.rename(work / "file", work / name)
+    box.refuses(lambda: os.open(name, os.O_RDONLY), ENOENT, op="read", path=work / name)
+
+
+def test_a_device_among_allowed_files(box, work):
+    plant(work, "file")
+    sh("modprobe fuse; mknod -m 666 device c 10 229", cwd=work)
+    box.allows(lambda: use("file"))
+    box.refuses(lambda: os.open("device", os.O_RDWR), EACCES, rule="builtin:device")
+
+
+@pytest.mark.parametrize("top", ["/work", "/var/tmp"], ids=["tmpfs", "ext4"])
+def test_dentries_and_inode_numbers_are_used_again(top, disk, box):
+    root = plant(pathlib.Path(top, "reused"))
+    allowed, denied = ([f"{kind}-{number}/file" for number in range(200)] for kind in ("public", "secret"))
+    plant(root, *allowed)
+    box.call(lambda: os.chdir(root), True)
+    box.allows(lambda: [calls.read(path) for path in allowed])
+    sh("rm -r public-*", cwd=root)
+    time.sleep(0.5)  # they are freed after a grace period
+    plant(root, *denied)
+    outcomes = box.call(lambda: {agent.outcome(lambda: calls.read(path)) for path in denied})
+    box.call(lambda: os.chdir("/"), True)
+    assert outcomes == {("errno", ENOENT)}
+    assert_hidden(box, root / denied[0])
+
+
+def test_the_next_sandbox_in_the_same_slot(work):
+    plant(work, "top/file")
+    with Box(RULES, cwd=work) as first:
+        first.allows(lambda: use("top/file"))
+    with Box({"files": {"deny": ["top"]}}, cwd=work) as second:
+        assert_hidden(second, "top/file")
+
+
+def test_a_grant_gives(work):
+    plant(work, "top/file")
+    with Box({"files": {"deny": ["**/*.key"]}}, cwd=work) as box:
+        box.allows(lambda: calls.read("top/file"))
+        box.refuses(lambda: os.open("top/file", os.O_WRONLY), EACCES, op="write")
+        assert cordon("grant", box.id, "--write", work / "top").returncode == 0
+        box.allows(lambda: use("top/file"))
+        box.refuses(lambda: calls.write("top/a.key"), EACCES, op="create")
