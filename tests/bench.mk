@@ -3,7 +3,7 @@
 BENCH ?= syscalls work footprint flood proxy
 BENCH_SCRIPTS := $(basename $(notdir $(wildcard $(BENCH:%=tests/bench/%.py))))
 
-BENCH_GUEST_syscalls := --boot count_instructions
+BENCH_GUEST_syscalls := --memory 6144 --boot "count_instructions lsm=landlock,yama,apparmor,bpf"
 BENCH_GUEST_work := --boot count_instructions
 BENCH_GUEST_proxy := --cpus 2 --boot maxcpus=1
 
@@ -18,7 +18,14 @@ bench: bench-ready
 	$(if $(filter-out $(BENCH_SCRIPTS),$(BENCH)),$(warning There is no benchmark $(filter-out $(BENCH_SCRIPTS),$(BENCH))))
 	$(foreach name,$(BENCH_SCRIPTS),$(call run_benchmark,$(name)))
 
-bench-ready: ready
+bench-ready: ready $(BUILD)/peers/apparmor
 	@scripts/packages.sh install bench
 	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers()'
-	npm install --silent --ignore-scripts --prefix $(BUILD)/peers @anthropic-ai/sandbox-runtime
+	npm install --silent --ignore-scripts --prefix $(BUILD)/peers --cache $(BUILD)/peers/cache \
+		@anthropic-ai/sandbox-runtime
+
+# Unpacked, since installing it would load profiles.
+$(BUILD)/peers/apparmor:
+	mkdir -p $(@D)
+	cd $(@D) && apt-get download -qq -o APT::Sandbox::User=root apparmor && \
+		dpkg-deb -x apparmor_*.deb apparmor && rm apparmor_*.deb

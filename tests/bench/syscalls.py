@@ -1,59 +1,140 @@
-"""What a system call costs under cordon and its peers, in instructions. Runs in a guest with -icount."""
+"""What a system call costs under cordon and its peers. In a guest the clock counts instructions.
 
+With arguments, only the groups of rows that they name are run.
+"""
+
+import contextlib
 import json
 import os
 import pathlib
+import resource
+import shutil
 import subprocess
+import sys
 
-from harness import CORDON, HOME, as_user, cordon, plant, policy_file
+from bench import BUBBLEWRAP, KEY, PROJECT, begin, is_guest, proven, sandbox_runtime
+from daemons import Daemon
+from harness import CORDON, as_user, cordon, plant, policy_file, sh
 
-COST = "/run/cost"
-PROJECT = HOME / "project"
-FILE = "src/lib/util/file.c"  # seven names from the root
+COST = "/run/cost"  # a guest that waits for the host's files is not counting
+FILE = PROJECT / "src/lib/util/file.c"  # seven names from the root
+FAR_FILE = pathlib.Path("/work/a/b/src/lib/util/file.c")
+AS_DEV = ["setpriv", "--reuid=dev", "--regid=dev", "--clear-groups"]
+SANDBOXES = 1000
+PROFILE = f"""profile cordon-bench flags=(attach_disconnected) {{
+    network, signal, unix, /** mrix, /dev/null w, {PROJECT}/** wlk, deny {KEY.parent}/** r,
+}}"""
 
 
-def measure(name, wrapper, base=None, confined=True):
-    """A key that cannot be read proves the sandbox on, in the very process that measures."""
-    script = f"key=$(cat ~/.ssh/key 2>&1); echo $?; exec {COST} {PROJECT / FILE}"
-    status, text = subprocess.run([*wrapper, "sh", "-c", script], cwd=PROJECT, check=True, text=True,
-                                  stdout=subprocess.PIPE, **({} if wrapper[0] == CORDON else as_user("dev"))
-                                  ).stdout.split("\n", 1)
-    assert (status != "0") == confined, name
-    costs = json.loads(text)
-    print(f"{name:34}", *[f"{cost - base[key]:+9,} {cost / base[key] - 1:+6.1%}" if base else f"{cost:16,}"
-                          for key, cost in costs.items()], flush=True)
-    return costs
+class Table:
+    def __init__(self):
+        print(f"{'':38}", *[f"{name:>16}" for name in ("open+close", "stat", "connect", "fork+exec")])
+        self.base = None
+        self.base = self.row("nothing", AS_DEV, confined=False)
+
+    def row(self, name, wrapper, confined=True, file=FILE):
+        script = proven(f"{COST} {file}", confined)
+        costs = json.loads(subprocess.run([*wrapper, "sh", "-c", script], cwd=PROJECT, check=True,
+                                          env=as_user("dev")["env"], stdout=subprocess.PIPE).stdout)
+        print(f"{name:38}", *[f"{cost - self.base[key]:+9,} {cost / self.base[key] - 1:+6.1%}" if self.base
+                              else f"{cost:16,}" for key, cost in costs.items()], flush=True)
+        return costs
+
+
+def account_memory():
+    """On a host every process has the kernel count its memory, not only one in a sandbox. That costs too."""
+    if pathlib.Path("/proc/self/cgroup").read_text() == "0::/\n" and is_guest():
+        sh(f"""cd /sys/fs/cgroup; echo +memory +pids >cgroup.subtree_control
+            mkdir bench; echo {os.getpid()} >bench/cgroup.procs""")
 
 
 def in_sandbox(*options):
     return [CORDON, "run", "-q", "--user", "dev", *map(str, options), "--"]
 
 
-def with_rules(count):
-    denied = [f"{PROJECT}/src/lib/secret-{number}" for number in range(count - 2)]
-    return in_sandbox("-p", policy_file({"files": {"write": ["."], "deny": ["~/.ssh", *denied]}}))
+@contextlib.contextmanager
+def apparmor():
+    parser = ["/src/build/peers/apparmor/sbin/apparmor_parser", "--quiet", "--skip-cache", "--config-file=/dev/null"]
+    sh("mount -t securityfs none /sys/kernel/security")
+    subprocess.run([*parser, "--add"], input=PROFILE, text=True, check=True)
+    try:
+        yield [*AS_DEV, "sh", "-c", 'printf "exec cordon-bench" >/proc/$$/attr/apparmor/exec && exec "$@"', "sh"]
+    finally:
+        subprocess.run([*parser, "--remove"], input=PROFILE, text=True, check=True)
 
 
-def main():
-    plant(HOME, ".ssh/key", f"project/{FILE}")
-    pathlib.Path(COST).write_bytes(pathlib.Path("/src/build/tests/cost").read_bytes())
-    os.chmod(COST, 0o755)
-    print(f"{'Linux ' + os.uname().release:34}",
-          *[f"{name:>16}" for name in ("open+close", "stat", "connect", "fork+exec")])
-    base = measure("nothing", ["env"], confined=False)
-    measure("Landlock", [COST, "--landlock", PROJECT, "/usr", "/etc", "/run", "--"], base)
-    measure("bubblewrap", ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
-                           "--tmpfs", HOME / ".ssh"],
-            base)
+def peers(table):
+    landlock = [*AS_DEV, COST, "--landlock", PROJECT, "/dev", "--", "/usr", "/etc", "/run", "/work", "--"]
+    table.row("Landlock, rule on the project", landlock)
+    table.row("Landlock, rule on the first name", landlock, file=FAR_FILE)
+    if pathlib.Path("/proc/self/attr/apparmor").exists() and "Y" in sh("cat /sys/module/apparmor/parameters/enabled"):
+        with apparmor() as wrapper:
+            table.row("AppArmor", wrapper)
+    else:
+        print("AppArmor is not active on this kernel")
+    table.row("bubblewrap", [*AS_DEV, *BUBBLEWRAP])
+    table.row("sandbox-runtime", [*AS_DEV, *sandbox_runtime(), "--"])
+
+
+def floor(table):
+    idle = ["/src/build/tests/idle", "/src/build/cordon.bpf.o"]
+    table.row("empty programs on cordon's hooks", [*idle, *AS_DEV], confined=False)
+
+
+@contextlib.contextmanager
+def waiting_sandboxes(count):
+    with contextlib.ExitStack() as stack:
+        policy = policy_file({"files": {"write": ["."], "deny": ["~/.ssh"]}})
+        for _ in range(count):
+            run = stack.enter_context(subprocess.Popen(
+                [*in_sandbox("-p", policy), "/run/busybox", "sh", "-c", "echo; read -r line"], cwd=PROJECT,
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            assert run.stdout.readline()
+        yield
+
+
+def ours(table):
     assert cordon("doctor").returncode == 0
-    measure("cordon, default", in_sandbox(), base)
-    measure("cordon, 10 rules", with_rules(10), base)
-    measure("cordon, 10,000 rules", with_rules(10000), base)
-    with subprocess.Popen([*in_sandbox(), "sh", "-c", "echo; cat"], cwd=PROJECT, stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE) as other:
-        assert other.stdout.readline()
-        measure("outside, while a sandbox exists", ["env"], base, confined=False)
+    table.row("cordon, default", in_sandbox())
+    with waiting_sandboxes(1):
+        table.row("in no sandbox, while one exists", AS_DEV, confined=False)
+
+
+def rules(table):
+    for count in 10, 10000:
+        denied = [f"{PROJECT}/src/lib/secret-{number}" for number in range(count - 2)]
+        policy = policy_file({"files": {"write": ["."], "deny": ["~/.ssh", *denied]}})
+        table.row(f"cordon, {count:,} rules", in_sandbox("-p", policy))
+    table.row("cordon, default and **/*.pem", in_sandbox("--deny", "**/*.pem"))
+
+
+def guard(table):
+    with Daemon() as daemon:
+        own = pathlib.Path("/proc/self/cgroup").read_text().partition("0::")[2].strip()
+        daemon.attach("guard", [own], default="allow", files={"deny": ["~/.ssh"]})
+        table.row("under a guard", AS_DEV)
+        table.row("cordon, default, under a guard", in_sandbox())
+
+
+def crowd(table):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (65536, 65536))
+    with waiting_sandboxes(SANDBOXES - 1):
+        table.row(f"cordon, default, one of {SANDBOXES:,}", in_sandbox())
+
+
+def main(chosen):
+    begin("System calls")
+    account_memory()
+    plant(PROJECT, str(FILE.relative_to(PROJECT)))
+    plant(pathlib.Path("/work"), str(FAR_FILE.relative_to("/work")))
+    shutil.copy("/src/build/tests/cost", COST)
+    shutil.copy(shutil.which("busybox"), "/run/busybox")
+    table = Table()
+    # The first two come before cordon's programs are loaded.
+    for group in peers, floor, ours, rules, guard, crowd:
+        if not chosen or group.__name__ in chosen:
+            group(table)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

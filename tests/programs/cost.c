@@ -3,7 +3,7 @@
  * cost PATH: the nanoseconds that each of four operations takes, as JSON. Under QEMU's -icount, a
  * nanosecond is an instruction.
  *
- * cost --landlock WRITABLE READABLE... -- COMMAND...: runs a command under Landlock.
+ * cost --landlock WRITABLE... -- READABLE... -- COMMAND...: runs a command under Landlock.
  */
 
 #include "base/util.h"
@@ -17,7 +17,7 @@
 #include <time.h>
 
 #define BATCHES 5
-#define ALL_ACCESS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
+#define ALL_ACCESS ((LANDLOCK_ACCESS_FS_REFER << 1) - 1)
 #define READING                                                                                    \
 	(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 
@@ -81,20 +81,27 @@ static long measure(void (*operation)(void), long rounds)
 	return least;
 }
 
-static int run_under_landlock(char **words)
+/* Up to the next "--". Returns what follows that. */
+static char **allow(int rules, char **words, uint64_t access)
 {
-	struct landlock_ruleset_attr handled = {ALL_ACCESS};
-	int rules = need(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0));
-
-	for (uint64_t access = ALL_ACCESS; !streq(*words, "--"); access = READING) {
+	while (!streq(*words, "--")) {
 		struct landlock_path_beneath_attr rule = {access,
 		                                          need(open(*words++, O_PATH | O_CLOEXEC))};
 
 		need(syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0));
 	}
+	return words + 1;
+}
+
+static int run_under_landlock(char **words)
+{
+	struct landlock_ruleset_attr handled = {ALL_ACCESS};
+	int rules = need(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0));
+
+	words = allow(rules, allow(rules, words, ALL_ACCESS), READING);
 	need(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	need(syscall(SYS_landlock_restrict_self, rules, 0));
-	return need(execvp(words[1], words + 1));
+	return need(execvp(*words, words));
 }
 
 int main(int argc, char **argv)
