@@ -112,7 +112,6 @@ class Churn:
             (SCRATCH / f"litter-{run.id}").unlink(missing_ok=True)
         else:
             run.process.stdin.close()
-            run.process.stdin = None
 
     def batch(self, stormy):
         """The disturbance comes while the runs are starting, or while they are ending."""

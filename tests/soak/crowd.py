@@ -25,7 +25,6 @@ def end(runs):
     be_patient()
     for run in runs:
         run.process.stdin.close()
-        run.process.stdin = None
     for run in runs:
         ending = run.end()
         expect(ending == (0, ""), f"{run.id} ended with {ending}")

@@ -49,6 +49,9 @@ class Faults(ctypes.Structure):
             file.truncate(ctypes.sizeof(cls))
             return cls.from_buffer(mmap.mmap(file.fileno(), 0))
 
+    def last(self):
+        return ascii(self.fault.decode("latin1"))[1:-1]
+
     def forget(self):
         for table in self.failed, self.made:
             ctypes.memset(table, 0, ctypes.sizeof(table))
@@ -136,11 +139,20 @@ class Campaign:
         self.faults.fault, self.faults.passed, self.faults.armed = b"", 0, Campaign.starts * armed
         run = self.launch()
         try:
-            wrong = run.hear()
-            wait_for(is_quiet, "the keeper to settle")
-        finally:
+            self.follow(run)
+        except TimeoutError:
+            be_patient()
             self.faults.armed = 0
-            fault = ascii(self.faults.fault.decode("latin1"))[1:-1]
+            expect(False, f"{self.faults.last()}: HANGS in {calls.read(f'/proc/{run.process.pid}/syscall')}")
+            run.process.kill()
+            self.errors = run.end()[1]
+        return self.faults.last()
+
+    def follow(self, run):
+        wrong = run.hear()
+        wait_for(is_quiet, "the keeper to settle")
+        self.faults.armed = 0
+        fault = self.faults.last()
         if wrong is not None:
             self.judge(run, wrong, fault)
         status, errors = run.end()
@@ -150,7 +162,6 @@ class Campaign:
         else:
             expect(status == 0 or fault and status in (125, 137) and errors, f"{fault}: status {status}: {errors}")
         self.errors = errors
-        return fault
 
     def judge(self, run, wrong, fault):
         """A fault may cost an allowance, and never a refusal."""
@@ -184,7 +195,7 @@ class Campaign:
         fault = self.start_once()
         self.check_leftovers(fault)
         self.tally["faults"] += bool(fault)
-        if fault and self.tally["faults"] % 100 == 0:
+        if fault and self.tally["faults"] % 50 == 0:
             say(f"{self.tally['faults']} faults; the last was {fault}")
         return fault
 

@@ -144,8 +144,10 @@ class Subject:
 
     def end(self):
         """Returns its status and its complaints."""
-        errors = self.process.communicate()[1].decode()
-        return self.process.returncode, errors
+        self.process.stdin.close()
+        errors = self.process.stderr.read().decode()
+        with self.process:
+            return self.process.wait(), errors
 
 
 def sandboxed(trial, caller, *options):
