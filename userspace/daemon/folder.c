@@ -32,10 +32,13 @@ static struct plan *read_policy(const struct daemon *daemon, const char *path)
 	_cleanup_free_ char *error = NULL;
 	int r = policy_load(&plan->policy, path, &error);
 
-	if (r < 0)
+	if (r < 0) {
 		log_plain(error);
-	else
+	} else {
+		for_each(doubt, &plan->policy.doubts)
+			log_plain(*doubt);
 		r = plan_attach(plan);
+	}
 	if (r < 0) {
 		plan_free(plan);
 		return NULL;
