@@ -73,7 +73,8 @@ def stage():
     resource.setrlimit(resource.RLIMIT_NOFILE, (1 << 16, 1 << 16))
     os.setgroups([])
     # Under emulation, these two halve the cost of a start.
-    sh(f"mkdir {PROGRAMS}; cp /src/build/soak/* {harness.CORDON} $(ldd {harness.CORDON} | grep -o '/lib/[^ ]*') "
+    libraries = f"LD_DEBUG=libs {harness.CORDON} status 2>&1 | sed -n 's/.*calling init: //p'"
+    sh(f"mkdir {PROGRAMS}; cp /src/build/soak/* {harness.CORDON} $({libraries}) "
        f"{PROGRAMS}; chmod -R a+rX {PROGRAMS}; echo 1 >/sys/kernel/rcu_expedited")
     os.environ["LD_LIBRARY_PATH"] = PROGRAMS
     for path in [*plant(PROJECT, "red", "blue").iterdir(), PROJECT]:
