@@ -3,19 +3,22 @@
 CROWD ?= 1000
 CHURN ?= 10000
 SOAK_PROGRAMS := $(addprefix $(BUILD)/soak/,subject fail_call fail_allocation.so)
+SOAK_SETTINGS = $(foreach name,$(filter TEST_%,$(.VARIABLES)),$(name)="$($(name))")
+# Counting instructions rules KVM out, and is otherwise the faster.
+SOAK_GUEST = $(GUEST) $(if $(shell grep -lwE "vmx|svm" /proc/cpuinfo),,--boot count_instructions)
 
 .PHONY: soak soak-crowd soak-churn soak-faults soak-programs
 
 soak: soak-crowd soak-faults soak-churn
 
 soak-crowd: soak-programs
-	$(GUEST) --memory $$((2048 + 4 * $(CROWD))) '$(SCRIPT)/soak/crowd.py $(CROWD)'
+	$(SOAK_GUEST) --memory $$((2048 + 4 * $(CROWD))) '$(SOAK_SETTINGS) $(SCRIPT)/soak/crowd.py $(CROWD)'
 
 soak-churn: soak-programs
-	$(GUEST) '$(SCRIPT)/soak/churn.py $(CHURN)'
+	$(SOAK_GUEST) '$(SOAK_SETTINGS) $(SCRIPT)/soak/churn.py $(CHURN)'
 
 soak-faults: soak-programs
-	$(GUEST) '$(SCRIPT)/soak/faults.py $(FAULTS)'
+	$(SOAK_GUEST) '$(SOAK_SETTINGS) $(SCRIPT)/soak/faults.py $(FAULTS)'
 
 soak-programs:
 	@scripts/packages.sh install build guest test
