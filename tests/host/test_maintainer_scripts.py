@@ -5,10 +5,12 @@ import subprocess
 import pytest
 from product import TOP
 
-PROGRAMS = ["cordon", "deb-systemd-helper", "deb-systemd-invoke", "ischroot", "rm", "systemctl", "systemd-sysusers"]
+PROGRAMS = "cordon deb-systemd-helper deb-systemd-invoke grep ischroot rm systemctl systemd-sysusers".split()
 ENABLE = "deb-systemd-helper enable cordon.service"
 RESTART = "deb-systemd-invoke restart cordon.service"
-STOP = "deb-systemd-invoke stop cordon.service"
+STOP = "deb-systemd-invoke stop agents.slice cordon.service"
+AGENTS_RUN = ("grep -qsx populated 1 /sys/fs/cgroup/agents.slice/cgroup.events "
+              "/sys/fs/cgroup/unified/agents.slice/cgroup.events")
 
 
 @pytest.fixture
@@ -47,11 +49,17 @@ def test_an_upgrade_restarts_and_neither_stops_nor_unloads(run):
 
 
 def test_removal_stops_and_then_unloads(run):
-    assert run("prerm", "remove") == (0, ["ischroot", STOP, "cordon unload"])
+    status, calls = run("prerm", "remove", failing=[AGENTS_RUN])
+    assert (status, calls[-4:]) == (0, [STOP, AGENTS_RUN, "cordon unload", "rm -rf /run/cordon"])
+
+
+def test_agents_that_cannot_be_stopped_keep_their_walls(run):
+    status, calls = run("prerm", "remove", failing=["grep -q ^cordon_sandboxes [1-9]"])
+    assert status == 1 and STOP in calls and "cordon unload" not in calls
 
 
 def test_a_refused_unload_calls_the_removal_off(run):
-    assert run("prerm", "remove", failing=["cordon unload"])[0] == 1
+    assert run("prerm", "remove", failing=[AGENTS_RUN, "cordon unload"])[0] == 1
     assert run("postinst", "abort-remove")[1][-1] == RESTART
 
 
