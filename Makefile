@@ -79,7 +79,7 @@ $(BUILD)/generated/shipped.c: scripts/embed-policies.sh $(wildcard policies/*.ya
 
 install: all
 install uninstall:
-	PREFIX="$(PREFIX)" DESTDIR="$(DESTDIR)" packaging/install.sh $@
+	BUILD="$(BUILD)" PREFIX="$(PREFIX)" DESTDIR="$(DESTDIR)" packaging/install.sh $@
 
 clean:
 	rm -rf $(BUILD)

@@ -1,16 +1,15 @@
 #!/bin/sh
-# deb.sh [DIRECTORY], from the top of the project: packs build/cordon, and prints the package's path.
+# deb.sh [DIRECTORY], from the top of the project: packs BUILD/cordon, and prints the package's path.
 # The version is VERSION, or else the time of the last commit, so that a later commit is an upgrade.
 set -eu
 umask 022
 
+: "${BUILD:=build}"
 : "${SOURCE_DATE_EPOCH:=$(git log -1 --format=%ct 2>/dev/null || date +%s)}"
 : "${VERSION:=0~$(date -u -d "@$SOURCE_DATE_EPOCH" +%Y%m%d.%H%M%S)}"
 export SOURCE_DATE_EPOCH
 architecture=$(dpkg --print-architecture)
-package=${1:-build}/cordon_${VERSION}_$architecture.deb
-# This one also names the libraries that cordon loads on demand.
-linked=$PWD/build/cordon.linked
+package=${1:-$BUILD}/cordon_${VERSION}_$architecture.deb
 
 # dpkg-shlibdeps and dpkg-gencontrol want the layout of a source package.
 work=$(mktemp -d)
@@ -33,12 +32,16 @@ install -m 644 packaging/debian/copyright "$work/debian/changelog" docs/*.md "$d
 gzip -9n "$root"/usr/share/man/man*/* "$doc/changelog"
 install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm "$root/DEBIAN"
 
+# This one also names the libraries that cordon loads on demand. It has to lie in a package's tree.
+mkdir -p "$work/debian/linked/DEBIAN"
+cp "$BUILD/cordon.linked" "$work/debian/linked/cordon"
+
 (
 	cd "$root"
 	find etc -type f -printf '/%p\n' | sort >DEBIAN/conffiles
 	find usr -type f | sort | xargs md5sum >DEBIAN/md5sums
 	cd "$work"
-	dpkg-shlibdeps "$linked"
+	dpkg-shlibdeps debian/linked/cordon
 	dpkg-gencontrol -P"$root"
 )
 dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null

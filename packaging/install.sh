@@ -1,7 +1,16 @@
 #!/bin/sh
-# install.sh install|uninstall, from the top of the project, with PREFIX and DESTDIR as make has them.
+# install.sh install|uninstall, from the top of the project, with BUILD, PREFIX and DESTDIR as make has them.
 set -eu
-: "${PREFIX:=/usr/local}" "${DESTDIR:=}"
+: "${BUILD:=build}" "${PREFIX:=/usr/local}" "${DESTDIR:=}"
+
+# It goes into the unit as it stands.
+case $PREFIX in
+[!/]* | *[!A-Za-z0-9/._+-]*)
+	echo "PREFIX must be an absolute path of letters, digits and ._+-, which '$PREFIX' is not" >&2
+	exit 2
+	;;
+esac
+PREFIX=${PREFIX%/}
 
 zsh_functions=site-functions
 # Under /usr, Debian's zsh looks elsewhere.
@@ -9,7 +18,7 @@ if [ "$PREFIX" = /usr ] && [ -e /etc/debian_version ]; then zsh_functions=vendor
 
 # Each line has a mode, a source and where it goes.
 files() {
-	echo 755 build/cordon "$PREFIX/bin/cordon"
+	echo 755 "$BUILD/cordon" "$PREFIX/bin/cordon"
 	for unit in packaging/systemd/*; do
 		echo 644 "$unit" "$PREFIX/lib/systemd/system/${unit##*/}"
 	done
@@ -27,6 +36,10 @@ files() {
 }
 
 files | while read -r mode source target; do
+	# What the administrator has changed stays.
+	case $target in
+	/etc/logrotate.d/*) [ ! -e "$DESTDIR$target" ] || cmp -s "$source" "$DESTDIR$target" || continue ;;
+	esac
 	if [ "$1" = uninstall ]; then
 		rm -f "$DESTDIR$target"
 		continue
@@ -39,7 +52,7 @@ files | while read -r mode source target; do
 done
 
 if [ "$1" = install ]; then
-	install -d "$DESTDIR/etc/cordon/policies.d"
+	[ -d "$DESTDIR/etc/cordon/policies.d" ] || install -d "$DESTDIR/etc/cordon/policies.d"
 else
 	for directory in "$PREFIX/share/cordon/examples" "$PREFIX/share/cordon" /etc/cordon/policies.d /etc/cordon; do
 		rmdir "$DESTDIR$directory" 2>/dev/null || true

@@ -1,6 +1,7 @@
 """`make install` and `make uninstall`, in a DESTDIR."""
 
 import os
+import subprocess
 
 import pytest
 from product import TOP, output
@@ -34,9 +35,20 @@ def test_uninstall_undoes_install(tmp_path, prefix, settings):
     assert list(root.rglob("cordon*")) == []
 
 
-def test_the_administrators_policies_stay(tmp_path):
+def test_the_administrators_changes_stay(tmp_path):
+    policies, rotation = tmp_path / "etc/cordon/policies.d", tmp_path / "etc/logrotate.d/cordon"
     make("install", tmp_path)
-    (tmp_path / "etc/cordon/policies.d/mine.yaml").touch()
+    (policies / "mine.yaml").touch()
+    policies.chmod(0o700)
+    rotation.write_text("mine")
     make("install", tmp_path)
     make("uninstall", tmp_path)
-    assert files(tmp_path) == {"etc/cordon/policies.d/mine.yaml"}
+    assert files(tmp_path) == {"etc/cordon/policies.d/mine.yaml", "etc/logrotate.d/cordon"}
+    assert (policies.stat().st_mode & 0o777, rotation.read_text()) == (0o700, "mine")
+
+
+@pytest.mark.parametrize("prefix", ["local", "~/.local", "/opt/my tools", "/opt/a&b", "/opt/%h"])
+def test_a_prefix_that_would_break_the_unit(tmp_path, prefix):
+    result = subprocess.run(["make", "-s", "-o", "all", "install", f"DESTDIR={tmp_path}/", f"PREFIX={prefix}"],
+                            cwd=TOP, text=True, capture_output=True)
+    assert result.returncode and "PREFIX must be an absolute path" in result.stderr and files(tmp_path) == set()
