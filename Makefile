@@ -71,6 +71,7 @@ $(SKELETON): $(BUILD)/cordon.bpf.o
 $(BUILD)/objects/userspace/kernel/load.o: $(SKELETON)
 
 $(BUILD)/generated/deferred.c: scripts/defer-libraries.sh $(BUILD)/cordon.linked
+	@mkdir -p $(@D)
 	CC="$(CC)" $^ $(DEFERRED) >$@
 
 $(BUILD)/generated/shipped.c: scripts/embed-policies.sh $(wildcard policies/*.yaml)
