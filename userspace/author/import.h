@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #define MAX_SETTINGS_SIZE (1 << 20)
+#define MAX_IMPORT_WORK (1 << 29) /* in bytes of paths looked at */
 
 enum import_format {
 	IMPORT_SRT,
@@ -81,10 +82,13 @@ int import_path(struct import *import, const char *name, int list, const char *b
                 const char *glob);
 int import_domain(struct import *import, const char *name, int list, const char *domain);
 
-/* import_files.c. Before the keys are read, and after: the exceptions, and the implied rules. */
+/* import_files.c */
 void import_begin_files(struct import *import);
-int import_settle_files(struct import *import);
+int import_too_much_work(struct import *import);
 import_fn import_read_path, import_read_permission, import_read_directory;
+
+/* import_ranks.c. After the keys are read: the exceptions, and the implied rules. */
+int import_settle_files(struct import *import);
 
 /* import_secrets.c */
 import_fn import_read_secrets;

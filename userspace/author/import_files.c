@@ -9,7 +9,6 @@
 
 /* Working out the exceptions compares every path with every other. */
 #define MAX_PATHS 1000
-#define MAX_WORK (1 << 29) /* in bytes looked at */
 
 static bool restricts(int list)
 {
@@ -50,7 +49,7 @@ static char *entry_for(const char *base, const char *pattern)
 	return xformat("%s/%s", base, startswith(pattern, "./") ?: pattern);
 }
 
-static int too_much_work(struct import *import)
+int import_too_much_work(struct import *import)
 {
 	return fail(
 		&import->error, E2BIG,
@@ -97,8 +96,8 @@ int import_path(struct import *import, const char *name, int list, const char *b
 		_cleanup_free_ char *entry = entry_for(base, *pattern);
 
 		import->work += 64 * strlen(entry);
-		if (import->work > MAX_WORK)
-			return too_much_work(import);
+		if (import->work > MAX_IMPORT_WORK)
+			return import_too_much_work(import);
 		if (pattern_check(entry, false, &cause) < 0)
 			return cannot_spell(import, name, list, glob, cause);
 		if (paths->count >= MAX_PATHS && !lines_have(paths, entry))
@@ -182,140 +181,4 @@ void import_begin_files(struct import *import)
 	import->source = claude ? claude_source(import) : xstrdup(".");
 	if (claude)
 		lines_add(&import->draft.lists[PATH_WRITE], ".", "Claude Code always grants it");
-}
-
-static const char *expanded(struct import *import, const char *entry)
-{
-	json_t *known = json_object_get(import->patterns, entry);
-
-	if (!known) {
-		_cleanup_free_ char *pattern = pattern_expand(entry, import->scope);
-
-		known = pattern ? must(json_string_nocheck(pattern)) : json_null();
-		json_object_set_new_nocheck(import->patterns, entry, known);
-	}
-	return json_string_value(known);
-}
-
-/* Past MAX_WORK the answer does not matter, as the import fails. */
-static bool covers(struct import *import, const char *outer, const char *inner)
-{
-	const char *a, *b;
-
-	if (import->work > MAX_WORK)
-		return false;
-	a = expanded(import, outer);
-	b = expanded(import, inner);
-	import->work += strlen(outer) + strlen(inner) + 32;
-	return a && b && pattern_covers(a, b);
-}
-
-static bool is_relative(const char *entry)
-{
-	return !strchr("/~", entry[0]);
-}
-
-/* Whether a denial reaches the entry, with no exception in between. */
-static bool is_denied(struct import *import, const char *entry)
-{
-	for_each(deny, &import->draft.lists[PATH_DENY]) {
-		/* Projects lie in the home, wherever the import is run. */
-		bool holds = covers(import, deny->text, entry) ||
-		             (is_relative(entry) && covers(import, deny->text, "~"));
-
-		if (!holds)
-			continue;
-		for_each(except, &import->draft.lists[PATH_EXCEPT])
-			if (holds && is_relative(except->text) == is_relative(entry) &&
-			    covers(import, except->text, entry) &&
-			    !covers(import, except->text, deny->text))
-				holds = false;
-		if (holds)
-			return true;
-	}
-	return false;
-}
-
-/* There an allowance wins over a denial of the same path. Here the denial would. */
-static void drop_denial(struct import *import, const char *entry)
-{
-	lines *denials = &import->draft.lists[PATH_DENY];
-
-	for (size_t i = denials->count; i--;)
-		if (!denials->items[i].comment &&
-		    is_relative(entry) == is_relative(denials->items[i].text) &&
-		    covers(import, entry, denials->items[i].text) &&
-		    covers(import, denials->items[i].text, entry))
-			lines_remove(denials, &denials->items[i]);
-}
-
-/* An exception lifts readonly too, but there denyWrite always wins. */
-static void lock_again(struct import *import)
-{
-	_cleanup_(lines_clear) lines more = {};
-	lines *locks = &import->draft.lists[PATH_READONLY];
-
-	for_each(lock, locks) {
-		_cleanup_free_ char *beneath = xformat("%s/**/*", lock->text);
-
-		for_each(except, &import->draft.lists[PATH_EXCEPT]) {
-			if (covers(import, lock->text, except->text))
-				lines_add(&more, except->text, "its exception must not unlock it");
-			/* In another working directory, or by a wildcard, one may yet hold the
-			 * other. */
-			else if (!lock->comment &&
-			         (is_relative(lock->text) != is_relative(except->text) ||
-			          strpbrk(except->text, "*?")))
-				lines_add(&more, beneath, "holds beneath an exception too");
-		}
-	}
-	for_each(lock, &more)
-		lines_add(locks, lock->text, lock->comment);
-}
-
-/* Both lock these without being asked. */
-static void lock_implied(struct import *import)
-{
-	static const char *const names[] = {
-		"./.bashrc",        "./.bash_profile", "./.zshrc",      "./.zprofile",
-		"./.profile",       "./.gitconfig",    "./.gitmodules", "./.ripgreprc",
-		"./.mcp.json",      "./.vscode",       "./.idea",       "./.claude/commands",
-		"./.claude/agents", "{git}/hooks",
-	};
-	static const char why[] = "always locked there";
-	lines *locks = &import->draft.lists[PATH_READONLY];
-
-	for (size_t i = 0; i < ELEMENTS(names); i++)
-		lines_add(locks, names[i], why);
-	if (!import->git_config_open)
-		lines_add(locks, "{git}/config", why);
-	if (import->format == IMPORT_CLAUDE) {
-		lines_add(locks, "./.claude/settings*.json", why);
-		lines_add(locks, "~/.claude/settings*.json", why);
-	}
-	import_remark(import, FATE_NOTE, NULL,
-	              "the files that are always locked there are locked in the working directory, "
-	              "but not in the folders beneath it");
-}
-
-int import_settle_files(struct import *import)
-{
-	lines *writes = &import->draft.lists[PATH_WRITE],
-	      *exceptions = &import->draft.lists[PATH_EXCEPT];
-
-	for_each(entry, &import->reopened) {
-		drop_denial(import, entry->text);
-		if (import->draft.lists[PATH_DENY].count)
-			lines_add(exceptions, entry->text, NULL);
-	}
-	for_each(entry, writes)
-		if (!entry->comment && is_denied(import, entry->text))
-			lines_add(exceptions, entry->text, "what is writable there is readable");
-	if (import->unconfined)
-		lines_add(writes, "/", "filesystem.disabled");
-	else if (writes->count)
-		lock_implied(import);
-	if (writes->count)
-		lock_again(import);
-	return import->work > MAX_WORK ? too_much_work(import) : 0;
 }

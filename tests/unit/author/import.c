@@ -115,6 +115,50 @@ TEST(a_lock_holds_in_whichever_directory_the_policy_is_used)
 	ASSERT_HAS(result.policy, "\"~/kept/**/*\"");
 }
 
+TEST(an_exception_with_wildcards_unlocks_nothing)
+{
+	struct result result = srt("{'filesystem': {'denyRead': ['**/.env*'], 'allowWrite': ['.'],"
+	                           " 'allowRead': ['**/*.json']}}");
+
+	ASSERT_TEXT(mode(result, ".vscode/tasks.json"), "r");
+	ASSERT_TEXT(mode(result, ".git/hooks/a.json"), "r");
+	ASSERT_TEXT(mode(result, ".mcp.json"), "r");
+	ASSERT_TEXT(mode(result, "package.json"), "rw");
+
+	result = srt("{'filesystem': {'denyRead': ['**/.env*'], 'allowWrite': ['.'],"
+	             " 'allowRead': ['**/.env.example'], 'denyWrite': ['.env*']}}");
+	ASSERT_TEXT(mode(result, ".env.example"), "r");
+	ASSERT_HAS(result.report, "warning: all of ./**/.env.example is locked");
+}
+
+TEST(deny_write_wins_over_every_pairing)
+{
+	static const char *const globs[] = {"a",       "a/b",      "a/*",    "*/b",     "**/b",
+	                                    "**/*.x",  "a/**/c.x", "*",      "a*",      "**/c*",
+	                                    "?/b/c.x", "*/*/c.x",  "**/b/*", "**/*c.x", "**/c.*"};
+	static const char *const paths[] = {"a",   "a/b",     "a/b/c.x", "a/c.x",
+	                                    "d/b", "d/b/c.x", "c.x",     "ab/c.x"};
+
+	for (size_t i = 0; i < ELEMENTS(globs) * ELEMENTS(globs); i++) {
+		const char *lock = globs[i / ELEMENTS(globs)], *open = globs[i % ELEMENTS(globs)];
+		const struct ruleset *locks =
+			&compile(keep(xformat("files: {readonly: './%s'}", lock)), NULL)->ruleset;
+		struct result result =
+			srt(keep(xformat("{'filesystem': {'denyRead': ['/srv'], 'allowWrite': "
+		                         "['.'], 'allowRead': ['%s'], 'denyWrite': ['%s']}}",
+		                         open, lock)));
+
+		for (size_t j = 0; j < ELEMENTS(paths); j++) {
+			const char *path = keep(xformat("/home/u/p/%s", paths[j]));
+
+			if (standing_of(locks, path, ACCESS_WRITE).bar &&
+			    !streq(mode(result, path), "r"))
+				ASSERT_TEXT(keep(xformat("%s lifts %s from %s", open, lock, path)),
+				            "");
+		}
+	}
+}
+
 TEST(what_is_always_locked_there)
 {
 	struct result result = srt("{'filesystem': {'allowWrite': ['.']}}");
