@@ -267,6 +267,14 @@ def test_so_does_a_torn_last_line(cordon, command):
         assert (result.returncode, result.stdout) == (0, expected) and re.search("f.yaml:2: .*torn", result.stderr)
 
 
+@pytest.mark.parametrize("name", SAVINGS)
+def test_tighten_edits_a_saved_policy_alike(cordon, tmp_path, name):
+    (tmp_path / "log").write_text(LOG)
+    saved = SAVINGS[name](POLICY.replace("[github.com]", "[github.com, a.example]"))
+    result = cordon(saved, "tighten", "f.yaml", "log")
+    assert result.stdout.split() == (POLICY.replace("github.com", "a.example") + "# uses: 1").split()
+
+
 @pytest.mark.parametrize("content, cause", [
     (b"\x1f\x8b\x08\0\0\0", "is compressed"), ("", "no event"), (LOG + "Dec 25 host: hello\n", "f.yaml:4: "),
     (LOG.replace("443", '"443"'), "f.yaml:1: no audit event"), (LOG.replace("allow", "Allow"), ":2: the event's verd"),

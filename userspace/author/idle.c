@@ -69,14 +69,6 @@ static void check_grants(const struct ruleset *ruleset, int list, enum access ac
 	}
 }
 
-static bool is_among(const strings *patterns, const char *pattern)
-{
-	for_each(each, patterns)
-		if (streq(*each, pattern))
-			return true;
-	return false;
-}
-
 static void check_exceptions(const struct ruleset *ruleset, strings *out)
 {
 	const entries *exceptions = &ruleset->policy->lists[PATH_EXCEPT];
@@ -105,8 +97,8 @@ static void check_exceptions(const struct ruleset *ruleset, strings *out)
 			        "use read or write",
 			        entry->text);
 		/* An equal lock makes sense where the exception lifts a denial from above. */
-		else if (is_among(&denials, spellings.items[0]) ||
-		         (is_among(&locks, spellings.items[0]) &&
+		else if (strings_have(&denials, spellings.items[0]) ||
+		         (strings_have(&locks, spellings.items[0]) &&
 		          !may_meet(&denials, spellings.items[0])))
 			warn_at(out, &entry->origin,
 			        "%s can never match, as a restriction of just the same path wins; "
@@ -141,18 +133,11 @@ static void check_slashes(const struct ruleset *ruleset, int list, strings *out)
 static const struct rule *denial_of(const struct ruleset *ruleset, const struct destination *where,
                                     uint16_t port)
 {
-	struct endpoint first = {where->first, port}, last = {where->last, port};
-	const struct rule *rule;
-	uint32_t number;
+	uint32_t number = decide_destination(ruleset, where, port).rule;
+	const struct rule *rule = ruleset_rule(ruleset, number);
 
-	if (where->type == DESTINATION_LOCALHOST)
-		first.address = last.address = (struct address){0, IPV4_MAPPED | INADDR_LOOPBACK};
-	if (where->type == DESTINATION_NAME)
-		number = names_judge(&ruleset->names, where->name, port).rule;
-	else
-		number = decide_address(ruleset, &first).rule;
-	rule = ruleset_rule(ruleset, number);
-	if (where->type != DESTINATION_NAME && decide_address(ruleset, &last).rule != number)
+	if (where->type == DESTINATION_ADDRESSES &&
+	    decide_address(ruleset, &(struct endpoint){where->last, port}).rule != number)
 		return NULL;
 	return rule && rule->list == LIST_BLOCK ? rule : NULL;
 }

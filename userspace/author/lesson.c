@@ -11,10 +11,7 @@
 
 void users_add(strings *users, const char *name)
 {
-	for_each(user, users)
-		if (streq(*user, name))
-			return;
-	if (users->count <= MAX_USERS)
+	if (users->count <= MAX_USERS && !strings_have(users, name))
 		vec_push(users, xstrdup(name));
 }
 

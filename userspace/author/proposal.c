@@ -55,16 +55,10 @@ static bool allows_host(const struct ruleset *ruleset, const char *entry)
 {
 	_cleanup_free_ char *cause = NULL;
 	struct destination where;
-	struct endpoint endpoint;
 
-	if (destination_parse(entry, false, &where, &cause) < 0)
-		return false;
-	endpoint = (struct endpoint){where.first, where.ports[where.port_ranges - 1].first};
-	if (where.type == DESTINATION_NAME)
-		return names_judge(&ruleset->names, where.name, endpoint.port).allowed;
-	if (where.type == DESTINATION_LOCALHOST)
-		endpoint.address = (struct address){0, IPV4_MAPPED | INADDR_LOOPBACK};
-	return decide_address(ruleset, &endpoint).allowed;
+	return destination_parse(entry, false, &where, &cause) >= 0 &&
+	       decide_destination(ruleset, &where, where.ports[where.port_ranges - 1].first)
+	               .allowed;
 }
 
 static bool is_taken_care_of(const struct proposal *proposal, const char *entry)

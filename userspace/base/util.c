@@ -63,3 +63,11 @@ void strings_clear(strings *list)
 	free(list->items);
 	*list = (strings){};
 }
+
+bool strings_have(const strings *list, const char *text)
+{
+	for_each(each, list)
+		if (streq(*each, text))
+			return true;
+	return false;
+}

@@ -122,6 +122,7 @@ void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
 typedef VEC(char *) strings;
 
 void strings_clear(strings *list);
+bool strings_have(const strings *list, const char *text);
 
 static inline bool streq(const char *a, const char *b)
 {

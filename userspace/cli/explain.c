@@ -31,7 +31,6 @@ static int decide_connection(const struct ruleset *ruleset, const char *target,
 {
 	_cleanup_free_ char *error = NULL;
 	struct destination where;
-	struct endpoint endpoint;
 
 	if (destination_parse(target, false, &where, &error) < 0)
 		return log_error(EINVAL, "%s", error);
@@ -39,18 +38,7 @@ static int decide_connection(const struct ruleset *ruleset, const char *target,
 		return log_error(EINVAL,
 		                 "'%s' is more than one destination; name one host and one port",
 		                 target);
-	endpoint = (struct endpoint){where.first, where.port_given ? where.ports[0].first : 443};
-
-	if (where.type == DESTINATION_NAME) {
-		struct name_verdict verdict =
-			names_judge(&ruleset->names, where.name, endpoint.port);
-
-		*ret = (struct decision){verdict.allowed, verdict.rule};
-		return 0;
-	}
-	if (where.type == DESTINATION_LOCALHOST)
-		endpoint.address = (struct address){0, IPV4_MAPPED | INADDR_LOOPBACK};
-	*ret = decide_address(ruleset, &endpoint);
+	*ret = decide_destination(ruleset, &where, where.port_given ? where.ports[0].first : 443);
 	return 0;
 }
 

@@ -73,11 +73,9 @@ static int output_open(struct output *output, struct plan *plan)
 	replace(&output->path, path_resolve(output->path, ruleset_trusts_link, &links));
 	if (lstat(output->path, &status) == 0 && !S_ISREG(status.st_mode))
 		return log_error(EINVAL, "%s is not a plain file; name another", output->given);
-	for_each(file, &plan->policy.files)
-		if (streq(*file, output->path))
-			return log_error(EINVAL,
-			                 "the new policy will include %s, so it needs another name",
-			                 output->given);
+	if (strings_have(&plan->policy.files, output->path))
+		return log_error(EINVAL, "the new policy will include %s, so it needs another name",
+		                 output->given);
 	folder = path_parent(output->path);
 	output->directory = (int)syscall(SYS_openat2, AT_FDCWD, folder, &how, sizeof(how));
 	r = output->directory < 0 ? last_error() : user_find(NULL, &output->caller);

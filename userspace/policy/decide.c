@@ -167,6 +167,21 @@ struct decision decide_address(const struct ruleset *ruleset, const struct endpo
 	return (struct decision){grant, grant ?: ranges_refusal(&query)};
 }
 
+struct decision decide_destination(const struct ruleset *ruleset, const struct destination *where,
+                                   uint16_t port)
+{
+	struct endpoint endpoint = {where->first, port};
+
+	if (where->type == DESTINATION_NAME) {
+		struct name_verdict verdict = names_judge(&ruleset->names, where->name, port);
+
+		return (struct decision){verdict.allowed, verdict.rule};
+	}
+	if (where->type == DESTINATION_LOCALHOST)
+		endpoint.address = (struct address){0, IPV4_MAPPED | INADDR_LOOPBACK};
+	return decide_address(ruleset, &endpoint);
+}
+
 struct decision decide_resolved(const struct ruleset *ruleset, const struct name_verdict *name,
                                 const struct endpoint *endpoint, const addresses *own)
 {

@@ -18,6 +18,10 @@ struct decision decide_socket(const struct ruleset *ruleset, const char *path);
 /* Connecting straight to an address, where nothing of the sandbox's own listens. */
 struct decision decide_address(const struct ruleset *ruleset, const struct endpoint *endpoint);
 
+/* Connecting to a port of a name, of localhost, or of a range's first address. */
+struct decision decide_destination(const struct ruleset *ruleset, const struct destination *where,
+                                   uint16_t port);
+
 /* Connecting to an address that an allowed name has resolved to. `own` are the host's addresses. */
 struct decision decide_resolved(const struct ruleset *ruleset, const struct name_verdict *name,
                                 const struct endpoint *endpoint, const addresses *own);

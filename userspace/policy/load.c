@@ -141,11 +141,9 @@ static int include(const char *reference, struct origin origin, void *context, c
 		return fail_at(error, &origin, "%s includes itself; remove this include",
 		               source.label);
 	}
-	for_each(identity, &source.policy->merged) {
-		if (streq(*identity, source.identity)) {
-			free(source.identity);
-			return 0;
-		}
+	if (strings_have(&source.policy->merged, source.identity)) {
+		free(source.identity);
+		return 0;
 	}
 	vec_push(&source.policy->merged, source.identity);
 	source.policy->file_bytes += size;

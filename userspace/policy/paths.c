@@ -41,10 +41,7 @@ static bool has_wildcard_for(const strings *homes, const char *home)
 {
 	_cleanup_free_ char *pattern = path_absolute(home, "../*");
 
-	for_each(each, homes)
-		if (streq(*each, pattern))
-			return true;
-	return false;
+	return strings_have(homes, pattern);
 }
 
 static bool is_roots(const char *link, void *context)

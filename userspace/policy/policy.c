@@ -12,8 +12,8 @@
 #include "policy/registry.h"
 #include <fnmatch.h>
 
-const char *const mode_names[] = {"enforce", "audit", NULL};
-const char *const listen_names[] = {"none", "loopback", "any", NULL};
+static const char *const mode_names[] = {"enforce", "audit", NULL};
+static const char *const listen_names[] = {"none", "loopback", "any", NULL};
 
 char *origin_format(const struct origin *origin)
 {

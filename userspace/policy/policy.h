@@ -98,8 +98,6 @@ struct policy {
 	strings files;      /* those on disk, as absolute paths */
 };
 
-extern const char *const mode_names[], *const listen_names[];
-
 /* Merges a shipped or installed policy, or a file, over what `policy` holds. */
 int policy_load(struct policy *policy, const char *name_or_file, char **error);
 

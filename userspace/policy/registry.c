@@ -213,10 +213,8 @@ int registry_read(const struct registry *registry, const char *output, char **re
 
 static void add_once(strings *out, const char *entry)
 {
-	for_each(each, out)
-		if (streq(*each, entry))
-			return;
-	vec_push(out, xstrdup(entry));
+	if (!strings_have(out, entry))
+		vec_push(out, xstrdup(entry));
 }
 
 static void add_destination(const char *line, strings *out)
