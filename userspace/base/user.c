@@ -11,7 +11,6 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #define FIRST_PERSON 1000
 
@@ -96,18 +95,4 @@ int user_become(const struct user *user)
 	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return last_error();
 	return 0;
-}
-
-int user_do(const struct user *user, int (*function)(void *), void *context)
-{
-	pid_t pid = fork();
-	int status;
-
-	if (!pid)
-		_exit(-(user_become(user)
-		                ?: prctl(PR_SET_DUMPABLE, 0) < 0 ? last_error()
-		                                                 : function(context)));
-	if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-		return last_error();
-	return WIFEXITED(status) ? -WEXITSTATUS(status) : -EINTR;
 }

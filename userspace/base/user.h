@@ -19,9 +19,5 @@ void user_clear(struct user *user);
 /* Every user's home, and DIRECTORY/ followed by a star for each place where new ones are made. */
 void homes_list(strings *out);
 
-/* Runs a function in a child that has become the user. Returns 0, or the negative errno that it
- * did. */
-int user_do(const struct user *user, int (*function)(void *), void *context);
-
 /* Becomes the user for good, with no capability left to regain, even if the user is root. */
 int user_become(const struct user *user);

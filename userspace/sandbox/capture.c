@@ -6,19 +6,18 @@
 
 #include "sandbox/credentials.h"
 
+#include "base/deputy.h"
 #include "base/file.h"
+#include "base/process.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <time.h>
 
 /* Long enough for someone to unlock a password manager. */
-#define PATIENCE_SECONDS 120
+#define PATIENCE_MS 120000
 #define EXIT_CANNOT_RUN 126
 
 struct task {
@@ -26,9 +25,9 @@ struct task {
 	const char *path;                            /* to read, */
 	char *const *arguments, *const *environment; /* or with these, to execute */
 	size_t limit;
+	int output;
 };
 
-/* Returns a positive errno, which becomes the exit status. */
 static int copy_out(const char *path)
 {
 	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -37,40 +36,47 @@ static int copy_out(const char *path)
 	ssize_t got;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		return errno;
+		return last_error();
 	if (!S_ISREG(status.st_mode))
-		return S_ISDIR(status.st_mode) ? EISDIR : EBADFD;
+		return S_ISDIR(status.st_mode) ? -EISDIR : -EBADFD;
 	while ((got = read(fd, chunk, sizeof(chunk))) > 0)
 		if (write(STDOUT_FILENO, chunk, got) != got)
-			return EIO;
-	return got < 0 ? errno : 0;
+			return -EIO;
+	return got < 0 ? last_error() : 0;
 }
 
 /* Standard error goes nowhere: a program that fails may print what it was about to hand over. */
-static int carry_out(const struct task *task, int output)
+static int prepare(void *context)
 {
+	const struct task *task = context;
+
+	/* It may prompt on its own user's terminal, but gets no hold on root's. */
+	if (fds_detach_streams(STDERR_FILENO) < 0 ||
+	    (task->user->uid != geteuid() && setsid() < 0) ||
+	    dup2(task->output, STDOUT_FILENO) < 0 || chdir("/") < 0)
+		return last_error();
+	return 0;
+}
+
+static int carry_out(void *context)
+{
+	const struct task *task = context;
 	sigset_t none;
-	int r = fds_detach_streams(STDERR_FILENO);
 
 	sigemptyset(&none);
-	/* It may prompt on its own user's terminal, but gets no hold on root's. */
-	if (task->user->uid != geteuid() && setsid() < 0)
-		r = last_error();
-	if (r < 0 || dup2(output, STDOUT_FILENO) < 0 || chdir("/") < 0 ||
-	    fds_close_others(&(int){STDOUT_FILENO}, 1) < 0 || user_become(task->user) < 0 ||
-	    prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
-		return task->arguments ? EXIT_CANNOT_RUN : EPERM;
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+		return last_error();
 	if (!task->arguments)
 		return copy_out(task->path);
 	execve(task->path, task->arguments, task->environment);
-	return EXIT_CANNOT_RUN;
+	_exit(EXIT_CANNOT_RUN);
 }
 
 /* Until the child ends, not its output: an agent that it has started may keep that open. */
 static int collect(pid_t child, int output, char *text, size_t limit, size_t *ret_size)
 {
-	_cleanup_close_ int ended = (int)syscall(SYS_pidfd_open, child, 0), signals = -EBADF;
-	time_t deadline = time(NULL) + PATIENCE_SECONDS;
+	_cleanup_close_ int ended = process_open(child), signals = -EBADF;
+	uint64_t deadline = monotonic_now() + PATIENCE_MS;
 	struct pollfd watched[3];
 	sigset_t fatal;
 
@@ -80,12 +86,12 @@ static int collect(pid_t child, int output, char *text, size_t limit, size_t *re
 	sigaddset(&fatal, SIGTERM);
 	signals = signalfd(-1, &fatal, SFD_CLOEXEC);
 	if (ended < 0 || signals < 0)
-		return last_error();
+		return ended < 0 ? ended : last_error();
 	watched[0] = (struct pollfd){output, POLLIN};
 	watched[1] = (struct pollfd){ended, POLLIN};
 	watched[2] = (struct pollfd){signals, POLLIN};
 
-	for (*ret_size = 0; time(NULL) < deadline;) {
+	for (*ret_size = 0; monotonic_now() < deadline;) {
 		ssize_t got;
 
 		if (poll(watched, ELEMENTS(watched), 1000) < 0 || watched[2].revents)
@@ -101,29 +107,27 @@ static int collect(pid_t child, int output, char *text, size_t limit, size_t *re
 	return -ETIMEDOUT;
 }
 
-static int capture(const struct task *task, char **ret, size_t *ret_size)
+static int capture(struct task *task, char **ret, size_t *ret_size)
 {
 	_cleanup_(secret_freep) char *text = xcalloc(task->limit + 2, 1);
+	struct deputy deputy = {task->user, prepare, carry_out, task};
 	_cleanup_close_ int output = -EBADF;
 	int ends[2], status, r;
-	pid_t child;
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return last_error();
 	output = ends[0];
-	child = fcntl(output, F_SETFL, O_NONBLOCK) < 0 ? -1 : fork();
-	if (!child)
-		_exit(carry_out(task, ends[1]));
-	closep(&ends[1]);
-	if (child < 0)
-		return last_error();
-
-	r = collect(child, output, text, task->limit, ret_size);
+	task->output = ends[1];
+	r = fcntl(output, F_SETFL, O_NONBLOCK) < 0 ? last_error() : deputy_start(&deputy);
+	closep(&task->output);
 	if (r < 0)
-		kill(child, SIGKILL);
-	if (waitpid(child, &status, 0) < 0)
-		return last_error();
-	r = r ?: WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+		return r;
+
+	r = collect(deputy.pid, output, text, task->limit, ret_size);
+	if (r < 0)
+		kill(deputy.pid, SIGKILL);
+	status = deputy_wait(&deputy);
+	r = r ?: status;
 	if (!r)
 		*ret = TAKE_PTR(text);
 	return r;
@@ -134,7 +138,7 @@ int capture_file(const struct user *user, const char *path, size_t limit, char *
 {
 	int r = capture(&(struct task){user, path, .limit = limit}, ret, ret_size);
 
-	return r > 0 ? -r : r;
+	return r > 0 ? -EINTR : r;
 }
 
 int capture_output(const struct user *user, char *const *arguments, char *const *environment,

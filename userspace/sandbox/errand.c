@@ -7,13 +7,19 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <time.h>
 
 #define MAX_OUTPUT (4 << 20)
 
-static int begin(const struct user *user, int output)
+struct errand {
+	deputy_fn *work;
+	void *context;
+	int output;
+};
+
+static int prepare(void *context)
 {
+	const struct errand *errand = context;
 	sigset_t none;
 
 	sigemptyset(&none);
@@ -23,46 +29,29 @@ static int begin(const struct user *user, int output)
 	/* With no terminal, and none of the caller's streams, it has nothing of root's to misuse.
 	 */
 	if (setsid() < 0 || fds_detach_streams(STDERR_FILENO) < 0 ||
-	    (output >= 0 && dup2(output, STDOUT_FILENO) < 0) ||
-	    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+	    (errand->output >= 0 && dup2(errand->output, STDOUT_FILENO) < 0))
 		return last_error();
-	return user->uid == geteuid() ? 0 : user_become(user);
+	return 0;
 }
 
-static int wait_for(pid_t child, int report)
+static int carry_out(void *context)
 {
-	int status, r = 0;
+	const struct errand *errand = context;
 
-	while (waitpid(child, &status, 0) < 0)
-		if (errno != EINTR)
-			return last_error();
-	if (read(report, &r, sizeof(r)) == sizeof(r))
-		return r;
-	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-		return -ETIME;
-	return status ? -ECHILD : 0;
+	return errand->work(errand->context);
 }
 
-int errand_run(const struct user *user, errand_fn *errand, void *context, char **ret_output)
+int errand_run(const struct user *user, deputy_fn *work, void *context, char **ret_output)
 {
 	/* Not a pipe, which whatever the program leaves running would hold open. */
 	_cleanup_close_ int output = ret_output ? memfd_create("errand", MFD_CLOEXEC) : -EBADF;
-	struct sigaction before;
-	int report[2], r;
-	pid_t child;
+	struct deputy deputy = {user->uid == geteuid() ? NULL : user, prepare, carry_out,
+	                        &(struct errand){work, context, output}};
+	int r = ret_output && output < 0 ? last_error()
+	                                 : deputy_start(&deputy) ?: deputy_wait(&deputy);
 
-	if ((ret_output && output < 0) || pipe2(report, O_CLOEXEC | O_NONBLOCK) < 0)
-		return last_error();
-	sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &before);
-	child = fork();
-	if (child == 0) {
-		r = begin(user, output) ?: errand(context);
-		_exit(write(report[1], &r, sizeof(r)) != sizeof(r));
-	}
-	r = child < 0 ? last_error() : wait_for(child, report[0]);
-	sigaction(SIGCHLD, &before, NULL);
-	close(report[0]);
-	close(report[1]);
+	if (r > 0)
+		return r == EXIT_SIGNALLED + SIGALRM ? -ETIME : -ECHILD;
 	if (r < 0 || !ret_output)
 		return r;
 	return lseek(output, 0, SEEK_SET) < 0 ? last_error()

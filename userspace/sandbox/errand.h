@@ -2,18 +2,15 @@
 /* Something done outside the sandbox for a user, with that user's rights and no more. */
 #pragma once
 
-#include "base/user.h"
+#include "base/deputy.h"
 
 #define ERRAND_SECONDS 120
 
-/* Runs in a child. Returns 0 or a negative errno, unless it executes a program. */
-typedef int errand_fn(void *context);
-
 /*
- * Returns what `errand` did, -ETIME if that took too long, or -ECHILD if a program that it executed
+ * Returns what `work` did, -ETIME if that took too long, or -ECHILD if a program that it executed
  * failed. With `ret_output`, collects the standard output. Nothing here logs.
  */
-int errand_run(const struct user *user, errand_fn *errand, void *context, char **ret_output);
+int errand_run(const struct user *user, deputy_fn *work, void *context, char **ret_output);
 
 /* For errands. Makes the folder and those above it, for their owner alone. */
 int errand_make_folders(const char *path);

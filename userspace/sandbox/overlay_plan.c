@@ -4,6 +4,7 @@
 
 #include "sandbox/overlay.h"
 
+#include "base/deputy.h"
 #include "base/file.h"
 #include "base/mounts.h"
 #include "policy/limits.h"

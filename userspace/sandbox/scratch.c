@@ -3,6 +3,7 @@
 
 #include "sandbox/session.h"
 
+#include "base/deputy.h"
 #include "base/file.h"
 #include <dirent.h>
 #include <fcntl.h>

@@ -3,12 +3,12 @@
 
 #include "sandbox/session.h"
 
+#include "base/deputy.h"
 #include "lease/cgroup.h"
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #define EXIT_TIME_LIMIT 124
-#define EXIT_SIGNALLED 128
 
 static void stop_like(int number)
 {
