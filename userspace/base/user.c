@@ -83,10 +83,10 @@ int user_become(const struct user *user)
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
 
 	if (geteuid() == 0) {
-		for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
-			if (prctl(PR_CAPBSET_DROP, capability) < 0)
-				return last_error();
-		if (setgroups(user->groups.count, user->groups.items) < 0 ||
+		/* Past the kernel's last capability, this fails with EINVAL. */
+		for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
+			;
+		if (errno != EINVAL || setgroups(user->groups.count, user->groups.items) < 0 ||
 		    setresgid(user->gid, user->gid, user->gid) < 0 ||
 		    setresuid(user->uid, user->uid, user->uid) < 0)
 			return last_error();

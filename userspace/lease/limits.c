@@ -44,18 +44,22 @@ static uint64_t tighter(uint64_t a, uint64_t b)
 	return a && (a < b || !b) ? a : b;
 }
 
-/* Its quota in CPU_PERIOD, or 0. */
-static uint64_t cpu_quota(int cgroup)
+/* 0 if there is none. cpu.max has a period too, and is scaled to CPU_PERIOD. */
+static int read_limit(int cgroup, const char *file, uint64_t *ret)
 {
 	_cleanup_free_ char *text = NULL;
-	uint64_t quota, period;
+	int r = file_read_at(cgroup, file, &text);
+	uint64_t period;
 	char *rest;
 
-	if (file_read_at(cgroup, "cpu.max", &text) < 0)
-		return 0;
-	quota = strtoull(text, &rest, 10);
+	*ret = 0;
+	if (r < 0)
+		return r == -ENOENT ? 0 : log_error(r, "cannot read the caller's %s: %m", file);
+	*ret = strtoull(text, &rest, 10);
 	period = strtoull(rest, NULL, 10);
-	return period ? quota * CPU_PERIOD / period : 0;
+	if (period)
+		*ret = *ret * CPU_PERIOD / period;
+	return 0;
 }
 
 static int forbid_swap(int cgroup)
@@ -73,9 +77,14 @@ static int forbid_swap(int cgroup)
 
 int cgroup_limit(const char *path, int cgroup, int callers, struct limits limits)
 {
-	uint64_t memory = tighter(limits.memory, cgroup_number(callers, "memory.max", ""));
+	uint64_t memory, pids, cpu;
+	int r = read_limit(callers, "memory.max", &memory) ?: read_limit(callers, "pids.max", &pids)
+		?: read_limit(callers, "cpu.max", &cpu);
 
+	if (r)
+		return r;
+	memory = tighter(limits.memory, memory);
 	return set(path, cgroup, "memory", memory) ?: (memory ? forbid_swap(cgroup) : 0)
-		?: set(path, cgroup, "pids", tighter(limits.pids, cgroup_number(callers, "pids.max", "")))
-		?: set(path, cgroup, "cpu", tighter(limits.cpu_percent * CPU_PERIOD / 100, cpu_quota(callers)));
+		?: set(path, cgroup, "pids", tighter(limits.pids, pids))
+		?: set(path, cgroup, "cpu", tighter(limits.cpu_percent * CPU_PERIOD / 100, cpu));
 }
