@@ -27,6 +27,7 @@ int plan_attach(struct plan *plan)
 int plan_locate(struct plan *plan, const char *user)
 {
 	_cleanup_free_ char *directory = getcwd(NULL, 0);
+	int r;
 
 	if (plan->policy.lists[LIST_ATTACH].count)
 		return plan_attach(plan);
@@ -34,7 +35,9 @@ int plan_locate(struct plan *plan, const char *user)
 		return log_error(errno, "cannot find the working directory: %m");
 	if (user_find(user, &plan->user) < 0)
 		return log_error(ESRCH, "there is no user '%s'", user ?: getenv("SUDO_UID") ?: "with this uid");
-	scope_find(directory, plan->user.home, plan->user.uid, &plan->scope);
+	r = scope_find(directory, plan->user.home, plan->user.uid, &plan->scope);
+	if (r < 0)
+		return log_error(r, "cannot tell whether %s is in a git repository: %m", directory);
 	policy_protect_cordon(&plan->policy);
 	vec_push(&plan->policy.lists[PATH_DENY], {xstrdup(TMPDIR_PREFIX "*/"), {"builtin:tmpdir"}});
 	return registries_expand(plan);
