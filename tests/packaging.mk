@@ -2,15 +2,20 @@
 
 HOST_TESTS = $(PYTHON) -B -m pytest -q -p no:cacheprovider
 
-.PHONY: deb test-compilers test-deb test-host
+.PHONY: deb test-compilers test-deb test-host test-install
 
 deb: all
 	@scripts/packages.sh install deb
-	@VERSION="$(VERSION)" packaging/deb.sh
+	@BUILD="$(BUILD)" VERSION="$(VERSION)" packaging/deb.sh
 
 test-deb: all
 	@scripts/packages.sh install deb host lintian
 	$(HOST_TESTS) tests/host/package.py
+
+test-install:
+	@scripts/packages.sh install build guest test deb
+	@$(SUBMAKE) all
+	$(PYTHON) -B tests/release/install.py --kernels "$(KERNEL)" $(if $(TEST),-k "$(TEST)")
 
 test-compilers:
 	@scripts/packages.sh install build guest arm64

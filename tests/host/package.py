@@ -1,4 +1,4 @@
-"""The Debian package, which is never installed. lintian is slow, so only `make test-deb` runs these."""
+"""The Debian package, as a file. lintian is slow, so only `make test-deb` runs these."""
 
 import subprocess
 

@@ -1,0 +1,82 @@
+"""Installs, upgrades and removes cordon in systemd guests that have no checkout.
+
+    install.py [--kernels "6.1 6.12"] [PYTEST ARGUMENTS]
+
+In place of the project, a guest gets a kit: the last release's package and this tree's, a bare
+repository of HEAD, the tests, and dpkg's record of the /usr that it shares with the host.
+"""
+
+import argparse
+import os
+import pathlib
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+
+sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../vm"))
+
+import guest  # noqa: E402
+import image  # noqa: E402
+
+LAST_RELEASE = "161d698"
+
+DPKG = pathlib.Path("/var/lib/dpkg")
+SYSTEMD = "systemd.unit=job.service systemd.default_timeout_start_sec=600"
+BOOTS = {"test_package.py": SYSTEMD, "test_unfit_host.py": f"{SYSTEMD} lsm=landlock,yama", "test_source.py": SYSTEMD}
+HELPERS = ["agent.py", "calls.py", "daemons.py", "harness.py", "internet.py", "pytest", "pytest.ini"]
+
+
+def last_package():
+    """Built by that release's own Makefile, once."""
+    tree = image.PROJECT / "build" / f"release-{LAST_RELEASE}"
+    if not any(tree.glob("build/*.deb")):
+        print(f"Building the last release, {LAST_RELEASE}", flush=True)
+        date = image.output("git", "log", "-1", "--format=%ct", LAST_RELEASE).strip()
+        tree.mkdir(exist_ok=True)
+        with subprocess.Popen(["git", "archive", LAST_RELEASE], stdout=subprocess.PIPE) as archive:
+            image.output("tar", "-x", "-C", tree, stdin=archive.stdout)
+        image.output("make", "-s", f"-j{len(os.sched_getaffinity(0))}", "deb", cwd=tree,
+                     env={"PATH": os.environ["PATH"], "SOURCE_DATE_EPOCH": date})
+    return next(tree.glob("build/*.deb"))
+
+
+def pack_kit(kit):
+    shutil.copy(last_package(), kit / "last.deb")
+    os.rename(image.output("packaging/deb.sh", kit).strip(), kit / "this.deb")
+    image.output("git", "clone", "-q", "--bare", "--depth=1", image.PROJECT.as_uri(), kit / "cordon.git")
+    shutil.copytree("tests/vm", kit / "tests/vm")
+    shutil.copytree("tests/release/guest", kit / "tests/guest")
+    for name in HELPERS:
+        shutil.copy(f"tests/guest/{name}", kit / "tests/guest")
+    with tarfile.open(kit / "dpkg.tar", "w") as archive:
+        archive.add(DPKG / "status")
+        archive.add(DPKG / "info/format")
+        # Empty, as dpkg reads them all at each start.
+        for path in DPKG.glob("info/*.list"):
+            archive.addfile(tarfile.TarInfo(str(path)))
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
+    parser.add_argument("--kernels", default="")
+    options, arguments = parser.parse_known_args()
+    os.chdir(image.PROJECT)
+    listing = image.output(sys.executable, "-B", "-m", "pytest", "-q", "--collect-only", "-p", "no:cacheprovider",
+                           "tests/release/guest", *arguments, env={**os.environ, "PYTHONPATH": "tests/guest"})
+    failed = False
+    with tempfile.TemporaryDirectory() as kit:
+        pack_kit(pathlib.Path(kit))
+        for release in options.kernels.split() or image.releases():
+            for name in [name for name in BOOTS if f"{name}::" in listing]:
+                script = shlex.join(["/src/tests/guest/pytest", "-xvv", name, *arguments])
+                failed |= guest.run(release, script, lambda line: line and print(f"[{release}] {line}", flush=True),
+                                    boot=BOOTS[name], seconds=7200, source=kit) != 0
+    print("FAILED" if failed else "All passed.")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
