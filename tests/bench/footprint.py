@@ -7,7 +7,6 @@ import os
 import pathlib
 import statistics
 import subprocess
-import time
 
 import bench
 from bench import PROJECT, proven, spread
@@ -20,14 +19,16 @@ MEBIBYTE = 1 << 20
 
 
 def milliseconds(line, cwd=PROJECT):
-    """After a pause, so that none pays for what the kernel still clears up after the one before."""
-    options = dict(cwd=cwd, text=True, capture_output=True, **as_user("dev"))
-    time.sleep(0.2)
-    before = time.monotonic()
-    result = subprocess.run(line, **options)
-    spent = time.monotonic() - before
+    """A shell times it, since forking Python would add to each, and bring the ratios nearer to 1.
+
+    The pause is so that none pays for what the kernel still clears up after the one before.
+    """
+    script = 'sleep 0.2; before=$EPOCHREALTIME; "$@" >/dev/null || exit; echo $before $EPOCHREALTIME'
+    result = subprocess.run(["bash", "-c", script, "bash", *line], cwd=cwd, text=True, capture_output=True,
+                            **as_user("dev"))
     assert result.returncode == 0, result.stderr
-    return spent * 1000
+    before, after = map(float, result.stdout.split())
+    return (after - before) * 1000
 
 
 def large_tree():

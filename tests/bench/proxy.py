@@ -1,5 +1,7 @@
-"""The proxy beside a direct connection and sandbox-runtime, in one boot. Runs inside a guest."""
+"""The proxy beside a direct connection and sandbox-runtime: curl fetches one file from nginx."""
 
+import contextlib
+import functools
 import json
 import os
 import pathlib
@@ -7,53 +9,113 @@ import resource
 import statistics
 import subprocess
 
+import bench
 import calls
 import internet
-import sites
-from harness import CORDON, as_user, cordon, plant, run_line, sh
+from bench import PROJECT, proven, spread
+from forge import BEARER, FAST_CIPHER, HOST_ROOTS, NO_VECTORS, TOKEN, credential
+from harness import CORDON, as_user, plant, run_line, sh, wait_for
+from internet import ENTER, NAME_SERVER, NEAR4
+from sites import is_up
 
-MEBIBYTES, ROUNDS, CONNECTIONS = 128, 7, 5000
-PEER = pathlib.Path("/src/build/peers/node_modules/@anthropic-ai/sandbox-runtime")
-WORK = pathlib.Path("/work/bench")
+ROUNDS, CONNECTIONS = 7, 5000
+ROOT = pathlib.Path("/work/site")
+AS_DEV = ["setpriv", "--reuid=dev", "--regid=dev", "--clear-groups"]
 
+# An emulator moves less, and has one cipher that is not hopelessly slow.
+PLAIN_MEBIBYTES, TLS_MEBIBYTES = (128, 32) if bench.is_emulated() else (1024, 1024)
+CIPHER = FAST_CIPHER if bench.is_emulated() else "TLS_AES_128_GCM_SHA256"
+ENVIRONMENT = {**as_user("dev")["env"], **(NO_VECTORS if bench.is_emulated() else {}),
+               "FORGE_KEY": TOKEN, "NODE_EXTRA_CA_CERTS": str(HOST_ROOTS)}
 
-def wrappers():
-    settings = WORK / "srt.json"
-    settings.write_text(json.dumps({
-        "network": {"allowedDomains": ["web.test"], "deniedDomains": []},
-        "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}))
-    as_dev = ["setpriv", "--reuid=dev", "--regid=dev", "--clear-groups"]
-    return {
-        "direct": [*as_dev, "sh", "-c"],
-        "cordon": [CORDON, *run_line("-q", "--allow", "web.test"), "sh", "-c"],
-        "sandbox-runtime": [*as_dev, "node", PEER / "dist/cli.js", "--settings", settings, "-c"],
-    }
-
-
-def speed(wrapper, scheme, size, confined):
-    """MiB/s as curl itself times it, so that no start-up counts. A refusal proves the sandbox on."""
-    script = f"""curl -fs -o /dev/null http://evil.test/; echo $?
-        curl -fsS4 --proxytunnel --cacert {sites.CERTIFICATE} -o /dev/null -r 0-{(size << 20) - 1} \
-            -w '%{{size_download}} %{{speed_download}}' {scheme}://web.test/files/big"""
-    status, received, rate = subprocess.run([*wrapper, script], cwd=WORK, env=as_user("dev")["env"], check=True,
-                                            text=True, stdout=subprocess.PIPE).stdout.split()
-    assert (status != "0") == confined and int(received) == size << 20
-    return float(rate) / (1 << 20)
+NGINX = f"""daemon off; master_process off; pid {ROOT}/nginx.pid; error_log stderr;
+events {{ worker_connections 8192; }}
+http {{
+    access_log off; keepalive_timeout 1h; sendfile on; root {ROOT}/files;
+    ssl_certificate {HOST_ROOTS}; ssl_certificate_key {ROOT}/key.pem;
+    ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites {CIPHER};
+    server {{ listen {NEAR4}:80; listen {NEAR4}:443 ssl http2; location = / {{ return 200 $host; }} }}
+    server {{ listen {NEAR4}:443; server_name api.test; if ($http_authorization != "{BEARER}") {{ return 401; }} }}
+}}"""
 
 
-def bulk():
-    sh(f"head -c {MEBIBYTES}M /dev/zero >{sites.ROOT}/files/big")
-    for scheme, size in [("http", MEBIBYTES), ("https", MEBIBYTES // 16)]:
-        rates = {name: [] for name in wrappers()}
-        for _ in range(ROUNDS):
-            for name, wrapper in wrappers().items():
-                # Node takes long to start under emulation, and is far enough behind for three.
-                if name != "sandbox-runtime" or len(rates[name]) < 3:
-                    rates[name].append(speed(wrapper, scheme, size, name != "direct"))
-        for name, seen in rates.items():
-            median = statistics.median(seen)
-            print(f"{scheme:5} {name:15} {median:6.1f} MiB/s ({min(seen):.1f} to {max(seen):.1f}), "
-                  f"{median / statistics.median(rates['direct']):.2f} of direct", flush=True)
+@contextlib.contextmanager
+def servers():
+    """web.test and evil.test serve anyone, and api.test only who has the token."""
+    plant(ROOT, "files/", user="root")
+    (ROOT / "nginx.conf").write_text(NGINX)
+    sh(f"""mkdir -p /var/lib/nginx /var/log/nginx /var/lib/misc {HOST_ROOTS.parent}
+        head -c {PLAIN_MEBIBYTES}M /dev/zero >files/big
+        openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
+            -addext subjectAltName=DNS:web.test,DNS:api.test -keyout key.pem -out {HOST_ROOTS} 2>/dev/null""", cwd=ROOT)
+    internet.wire()
+    lines = [["nginx", "-c", ROOT / "nginx.conf"],
+             ["dnsmasq", "-k", "--no-resolv", "--no-hosts", "--local=/#/", "--user=root", "--bind-interfaces",
+              f"--listen-address={NAME_SERVER}", f"--host-record=web.test,api.test,evil.test,{NEAR4}"]]
+    started = [subprocess.Popen([*ENTER, *line], env=ENVIRONMENT) for line in lines]
+    try:
+        wait_for(lambda: is_up(NEAR4, 443) and is_up(NAME_SERVER, 53), "the servers")
+        yield
+    finally:
+        for server in started:
+            server.kill()
+
+
+class Shell(subprocess.Popen):
+    """Lasts for all the fetches, as some sandboxes take long to start."""
+
+    def __init__(self, line, confined=True):
+        super().__init__(line, cwd=PROJECT, env=ENVIRONMENT, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.confined = confined
+        assert (self.ask("curl -fs -o /dev/null http://evil.test/; echo $?") != ["0"]) == confined
+
+    def ask(self, script):
+        print(proven(f"answer=$({script})", self.confined), 'echo "$answer"', sep="\n", file=self.stdin, flush=True)
+        answer = self.stdout.readline()
+        assert answer, f"{self.args} ended"
+        return answer.split()
+
+    def speed(self, url, mebibytes, version="1.1"):
+        """In MiB/s, as curl times it from the first byte."""
+        status, used, size, first, last = self.ask(
+            f"curl -sS4 --http{version} --proxytunnel --tls13-ciphers {CIPHER} -r 0-{(mebibytes << 20) - 1} "
+            f"""-H "Authorization: Bearer $FORGE_KEY" -o /dev/null {url} """
+            "-w '%{http_code} %{http_version} %{size_download} %{time_starttransfer} %{time_total}'")
+        assert (status, used, int(size)) == ("206", version, mebibytes << 20)
+        return mebibytes / (float(last) - float(first))
+
+
+def compare(title, contenders, rounds=ROUNDS):
+    """Each is set against the direct fetch of its own round. The first round only warms up."""
+    seen = bench.in_turns(contenders, rounds + 1, {"sandbox-runtime": 3 + 1})
+    for name, rates in seen.items():
+        ratios = [rate / direct for rate, direct in zip(rates[1:], seen["direct"][1:])]
+        print(f"{title}, {name}: {spread(rates[1:], 1)} MiB/s, {statistics.median(ratios):.2f} of direct", flush=True)
+
+
+def relayed(direct):
+    with (Shell([CORDON, *run_line("-q", "--allow", "web.test"), "sh"]) as ours,
+          Shell([*AS_DEV, *bench.sandbox_runtime(allowedDomains=["web.test"]), "sh"]) as theirs):
+        shells = {"direct": direct, "cordon": ours, "sandbox-runtime": theirs}
+        for scheme, size in ("http", PLAIN_MEBIBYTES), ("https", TLS_MEBIBYTES):
+            compare(f"{scheme.upper()}, {size} MiB", {
+                name: functools.partial(shell.speed, f"{scheme}://web.test/big", size)
+                for name, shell in shells.items()})
+
+
+def credited(direct):
+    """The shells hold stand-ins, so the server's answer shows that a proxy has put the token in."""
+    policy = {"include": ["default"], "credentials": [credential(hosts=["api.test"], env="FORGE_KEY")]}
+    peer = bench.sandbox_runtime(
+        {"credentials": {"envVars": [{"name": "FORGE_KEY", "mode": "mask", "injectHosts": ["api.test"]}]}},
+        allowedDomains=["api.test"], tlsTerminate={})
+    with Shell([CORDON, *run_line("-q", policy=policy), "sh"]) as ours, Shell([*AS_DEV, *peer, "sh"]) as theirs:
+        assert all(shell.ask("echo $FORGE_KEY") != [TOKEN] for shell in (ours, theirs))
+        fetches = {"direct": (direct, "1.1"), "cordon": (ours, "1.1"), "cordon, HTTP/2": (ours, "2"),
+                   "sandbox-runtime": (theirs, "1.1")}
+        compare(f"With a credential, {TLS_MEBIBYTES} MiB", {
+            name: functools.partial(shell.speed, "https://api.test/big", TLS_MEBIBYTES, version)
+            for name, (shell, version) in fetches.items()}, 5)
 
 
 HOLD = f"""import socket, sys
@@ -67,26 +129,29 @@ sys.stdin.read()"""
 
 
 def memory():
-    with subprocess.Popen([CORDON, *run_line("-q", "--allow", "web.test"), "python3", "-Sc", HOLD], cwd=WORK,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+    line = [CORDON, *run_line("-q", "--allow", "web.test"), "sh", "-c", proven('python3 -Sc "$0"'), HOLD]
+    with subprocess.Popen(line, cwd=PROJECT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
         assert run.stdout.readline()
         proxy = int(sh(f"pgrep -P {run.pid} cordon-proxy"))
         assert len(os.listdir(f"/proc/{proxy}/fd")) > 2 * CONNECTIONS
         peak = int(sh(f"awk '/VmHWM/ {{print $2}}' /proc/{proxy}/status"))
-    print(f"{CONNECTIONS} open connections: the proxy's peak resident memory is {peak / 1024:.1f} MiB")
+    assert run.returncode == 0
+    print(f"{CONNECTIONS:,} open connections: the proxy's peak resident memory is {peak / 1024:.1f} MiB")
 
 
 def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (65536, 65536))
-    plant(WORK)
-    assert cordon("doctor").returncode == 0
-    internet.start()
-    sites.start()
-    calls.write("/sys/devices/system/cpu/cpu1/online", "1", 0)
-    version = json.loads((PEER / "package.json").read_text())["version"]
-    print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs, sandbox-runtime {version}")
-    bulk()
-    memory()
+    with servers():
+        assert subprocess.run([CORDON, "doctor"], stdout=subprocess.DEVNULL).returncode == 0
+        # See accelerator() in tests/vm/guest.py.
+        for switch in pathlib.Path("/sys/devices/system/cpu").glob("cpu*/online") if bench.is_guest() else []:
+            calls.write(switch, "1", 0)
+        version = json.loads((bench.PEER / "package.json").read_text())["version"]
+        bench.begin(f"The proxy, and sandbox-runtime {version}")
+        with Shell([*AS_DEV, "sh"], confined=False) as direct:
+            relayed(direct)
+            credited(direct)
+        memory()
 
 
 if __name__ == "__main__":

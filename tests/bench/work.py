@@ -28,17 +28,18 @@ def make_tree(root):
         for name in range(PER_DIRECTORY):
             (directory / f"{chance.choice('abcdefghimnprst')}module{name}.c").write_text(text)
     # git rereads a file that is no older than its index.
-    sh("sleep 2; git init -q; git add -A; git -c user.name=dev -c user.email=dev@test commit -qm all", cwd=root)
+    sh("chown -R dev:dev .; sleep 2", cwd=root)
+    sh("git init -q; git add -A; git -c gc.auto=0 commit -qm all", cwd=root, **as_user("dev"))
 
 
 def make_sources(root):
-    sh(f"cp -r /src/userspace /src/bpf {root}")
+    sh(f"cp -r /src/userspace /src/bpf {root}; chown -R dev:dev {root}")
     (root / "Makefile").write_text("CFLAGS = -O0 -D_GNU_SOURCE -iquote userspace -iquote bpf\n"
                                    "all: $(patsubst %.c,%.o,$(wildcard userspace/base/*.c))\n\tar rcs base.a $^\n")
 
 
 def make_package(root):
-    sh(f"cp -r /src/build/peers/package*.json /src/build/peers/cache {root}")
+    sh(f"cp -r /src/build/peers/package*.json /src/build/peers/cache {root}; chown -R dev:dev {root}")
 
 
 # The folder, what fills it, the work, and what undoes that.
@@ -76,7 +77,6 @@ def main(jobs):
         if not folder.exists():
             folder.mkdir()
             fill(folder)
-            sh(f"chown -R dev:dev {folder}")
         measure(job, AS_DEV, False)  # fills the kernel's caches
 
     landlock = ["/src/build/tests/cost", "--landlock", PROJECT, "/tmp", "/dev", "--", "/usr", "/etc", "/proc", "/sys"]
