@@ -4,7 +4,10 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 
 #define MAX_LINKS 40
 
@@ -194,13 +197,25 @@ bool lookup_is_settled(int error)
 	       error == ELOOP || error == ENAMETOOLONG;
 }
 
+/* Most paths have no link on the way, which one lookup can tell for all their names. */
+static bool is_free_of_links(const char *path)
+{
+	struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+	_cleanup_close_ int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+
+	return fd >= 0 || errno == ENOENT;
+}
+
 static char *resolve(const char *path, const char *wild_part, link_filter *follow, void *context,
                      strings *out, int *ret_error)
 {
 	_cleanup_free_ char *pending = xstrdup(path);
-	char *done = xstrdup("/"), *rest = pending, *name;
+	char *done, *rest = pending, *name;
 	char target[PATH_MAX];
 
+	if (path[0] == '/' && !strstr(path, "..") && is_free_of_links(path))
+		return path_absolute("/", path);
+	done = xstrdup("/");
 	for (int links = 0; (name = strsep(&rest, "/"));) {
 		ssize_t length;
 
