@@ -163,7 +163,7 @@ static __always_inline bool is_about(const struct directory *memo, const struct 
                                      const struct dentry *directory)
 {
 	return memo->dentry == directory && memo->tables_id == id_of_tables(tables) &&
-	       memo->birth == *birth_of(directory);
+	       memo->birth == *birth_of(directory) && memo->epoch == epoch_now();
 }
 
 static __always_inline enum answer consult(struct sandbox *sandbox, struct dentry *dentry,

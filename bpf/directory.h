@@ -23,7 +23,7 @@ struct directory {
 	const struct dentry *dentry;
 	__u64 birth;
 	__u64 mounts_version;
-	__u32 tables_id;
+	__u32 tables_id, epoch;
 	__u8 depth, above_count;
 	__u8 barred, granted;        /* ACCESS_BIT()s, at any of its places */
 	__u32 sequences[MEMO_DEPTH]; /* its own first */
@@ -47,10 +47,16 @@ struct directories_map {
 
 extern struct directories_map directories SEC(".maps");
 
-/* Ids are handed out in turn, so a reload or a grant gives a policy a new one. */
+/* Ids are handed out in turn, so a reload or a grant brings a new one. A freed map's is 0. */
 static __always_inline __u32 id_of_tables(const struct tables *tables)
 {
 	return ((const struct bpf_map *)tables)->id;
+}
+
+/* A memo lasts for 41 s at most. That is too short to wind a count round, by 2^31 renames. */
+static __always_inline __u32 epoch_now(void)
+{
+	return bpf_jiffies64() >> 12;
 }
 
 static __always_inline void directory_restart(struct directory *memo, const struct tables *tables,
@@ -60,6 +66,7 @@ static __always_inline void directory_restart(struct directory *memo, const stru
 		return;
 	memo->mounts_version = mounts_version;
 	memo->tables_id = id_of_tables(tables);
+	memo->epoch = epoch_now();
 	memo->depth = memo->above_count = memo->barred = memo->granted = 0;
 	memo->start[LANE_ROOTED] = memo->start[LANE_FLOATING] = LANE_ENDED;
 	memo->tangled = false;

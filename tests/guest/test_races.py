@@ -87,7 +87,7 @@ def shuttle(work):
 
 def test_races_on_one_cpu(work):
     race(work)
-    shuttle(work / "shuttle")
+    shuttle(work)
 
 
 @pytest.mark.two_cpus
@@ -98,4 +98,4 @@ def test_races_on_two_cpus(work):
     assert os.cpu_count() == 2
     os.sched_setaffinity(0, {0, 1})
     race(work)
-    shuttle(work / "shuttle")
+    shuttle(work)

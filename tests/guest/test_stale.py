@@ -71,6 +71,17 @@ def test_the_host_moves_a_directory_above(box, work, depth):
     box.allows(lambda: use(f"top/{beneath}"))
 
 
+def test_each_level_is_remembered_from_the_one_above(box, work):
+    """To beyond the depth that a memo can hold."""
+    files = ["d/" * depth + "file" for depth in range(30)]
+    plant(work / "top", *files)
+    box.allows(lambda: [use(f"top/{file}") for file in files])
+    os.rename(work / "top", work / "vault/top")
+    for file in reversed(files):
+        assert box.errno(lambda: calls.read(f"vault/top/{file}")) == ENOENT
+    assert_hidden(box, f"vault/top/{files[-1]}")
+
+
 def test_a_new_directory_beneath_a_moved_one(box, work):
     plant(work, "top/file", "top/untouched/file")
     box.allows(lambda: use("top/file"))
@@ -78,7 +89,7 @@ def test_a_new_directory_beneath_a_moved_one(box, work):
     assert_hidden(box, "vault/top/untouched/file")
 
 
-@pytest.mark.parametrize("depth", [1, 4, 8])
+@pytest.mark.parametrize("depth", [1, 2, 3, 8])
 def test_the_host_moves_a_directory_above_a_mount(box, work, depth):
     point = "top/" + "d/" * depth
     plant(work, point)
@@ -87,6 +98,25 @@ def test_the_host_moves_a_directory_above_a_mount(box, work, depth):
     box.allows(lambda: use(f"{point}a/file"))
     os.rename(work / "top", work / "vault/top")
     assert_hidden(box, f"vault/{point}a/file")
+
+
+def test_the_host_moves_a_mount(box, work):
+    plant(work, "point/")
+    sh("mount -t tmpfs none point", cwd=work)
+    plant(work, "point/a/file")
+    box.allows(lambda: use("point/a/file"))
+    sh("mount --move point vault/spot", cwd=work)
+    assert_hidden(box, "vault/spot/a/file")
+
+
+def test_two_places_that_restrict_different_names(box, work):
+    plant(work, "a/x", "a/y", "a/z", "a/s/x", "a/s/y", "a/s/z", "b/")
+    sh("mount --bind a b", cwd=work)
+    with Box({"files": {"write": ["."], "deny": ["a/x", "b/y", "a/s/x", "b/s/y"]}}, cwd=work) as own:
+        for directory in "a", "b", "a/s", "b/s":
+            own.allows(lambda: use(f"{directory}/z"))
+            for name in "x", "y":
+                own.refuses(lambda: os.open(f"{directory}/{name}", os.O_RDONLY), ENOENT, op="read")
 
 
 @pytest.mark.parametrize("source, target", [("top", "spot"), ("top/a", "spot"), ("top/a/file", "file")])

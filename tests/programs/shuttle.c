@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * For test_races.py: the host takes a file out of reach and back, in one way after another, while a
- * sandbox keeps opening it. An attempt that no change overlaps has one right answer.
+ * sandbox keeps opening it, from several processes. An attempt that no change overlaps has one
+ * right answer.
  */
 
 #include "base/util.h"
@@ -11,6 +12,9 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+
+#define WATCHERS 3
 
 enum phase {
 	ALLOWED,
@@ -22,7 +26,7 @@ enum phase {
 
 /* Both sides map this. */
 struct board {
-	atomic_ulong phase, attempts;
+	atomic_ulong phase, attempts, through, refused;
 	atomic_bool over;
 };
 
@@ -41,6 +45,7 @@ static int change(unsigned way, bool back)
 		{"open/top", "vault/top"},              /* above the mount */
 		{"open/top/mnt/a", "open/top/mnt/key"}, /* beneath it */
 		{"open/top/mnt/a/b", "open/top/mnt/a/key"},
+		{"open/top/mnt/a/b/plain", "open/top/mnt/a/b/key"},
 	};
 
 	way %= ELEMENTS(renames) + 1;
@@ -64,26 +69,36 @@ static void drive(struct board *board)
 	}
 }
 
-static void watch(struct board *board, unsigned long attempts)
+static void watch(struct board *board, int directory, unsigned long attempts)
 {
-	int directory = need(open("open/top/mnt/a/b", O_PATH));
-	long through = 0, refused = 0;
-
 	while (board->attempts < attempts) {
 		unsigned long phase = board->phase;
 		_cleanup_close_ int fd = openat(directory, "plain", O_RDONLY);
 		bool seen = fstatat(directory, "plain", &(struct stat){}, 0) == 0;
+		_cleanup_close_ int key = openat(directory, "key", O_RDONLY);
 
 		if (phase == board->phase) {
-			through += phase % PHASES == DENIED && (fd >= 0 || seen);
-			refused += phase % PHASES == ALLOWED && (fd < 0 || !seen);
+			board->through += phase % PHASES == DENIED && (fd >= 0 || seen || key >= 0);
+			board->refused += phase % PHASES == ALLOWED && (fd < 0 || !seen);
 		}
 		if (++board->attempts % 4 == 0)
 			sched_yield();
 	}
+}
+
+/* They write and read the same memos. */
+static void watch_together(struct board *board, int directory, unsigned long attempts)
+{
+	for (int i = 0; i < WATCHERS; i++)
+		if (!need(fork())) {
+			watch(board, directory, attempts);
+			_exit(0);
+		}
+	for (int status; wait(&status) > 0;)
+		need(status ? -1 : 0);
 	board->over = true;
-	printf("%ld got through, %ld wrongly refused, %lu changes\n", through, refused,
-	       board->phase / 2);
+	printf("%lu got through, %lu wrongly refused, %lu changes\n", board->through,
+	       board->refused, board->phase / 2);
 }
 
 int main(int argc, char **argv)
@@ -95,7 +110,8 @@ int main(int argc, char **argv)
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	need(board == MAP_FAILED ? -1 : 0);
 	if (argc == 2)
-		watch(board, strtoul(argv[1], NULL, 10));
+		watch_together(board, need(open("open/top/mnt/a/b", O_PATH)),
+		               strtoul(argv[1], NULL, 10));
 	else
 		drive(board);
 	return 0;

@@ -165,6 +165,7 @@ static int find_doors(const struct daemon *daemon, struct draft *draft)
 	return r < 0 ? log_error(r, "cannot look at the proxy's sockets: %m") : 0;
 }
 
+/* No hook is still in the idle slot: kernel_clear_names() has waited for them. */
 static int fill(const struct daemon *daemon, struct draft *draft)
 {
 	const struct kernel *kernel = &daemon->kernel;
