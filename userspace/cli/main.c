@@ -41,12 +41,13 @@ static void print_usage(FILE *out)
 }
 
 /* A closed stream's number must not go to some file of ours. The command finds it closed again. */
-static bool reserve_streams(void)
+static int reserve_streams(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
-			return false;
-	return true;
+		if (fcntl(fd, F_GETFD) < 0 &&
+		    (errno != EBADF || open("/dev/null", O_RDWR | O_CLOEXEC) != fd))
+			return log_error(errno, "cannot reserve descriptor %d: %m", fd);
+	return 0;
 }
 
 /* A policy that was cut short by a full disk must not pass for a whole one. */
@@ -68,11 +69,13 @@ int main(int argc, char **argv)
 {
 	const char *names[ELEMENTS(commands) + 1] = {}, *nearest;
 
-	if (!reserve_streams())
+	if (reserve_streams() < 0)
 		return EXIT_CORDON;
-	if (argc == 3 && streq(argv[1], "help") && argv[2][0] != '-') {
-		argv[1] = argv[2];
-		argv[2] = "--help";
+	for (size_t i = 0; argc == 3 && streq(argv[1], "help") && i < ELEMENTS(commands); i++) {
+		if (streq(argv[2], commands[i].name)) {
+			argv[1] = argv[2];
+			argv[2] = "--help";
+		}
 	}
 	if (argc < 2 || streq(argv[1], "--help") || streq(argv[1], "-h") ||
 	    streq(argv[1], "help")) {

@@ -39,7 +39,10 @@ static int make_directories(void)
 	static const char *const directories[] = {PIN_ROOT, PINS, MAPS};
 	struct statfs filesystem;
 
-	if ((statfs(BPFFS, &filesystem) < 0 || filesystem.f_type != BPF_FS_MAGIC) &&
+	/* A second mount would hide the pins of the first, and with them the attached policies. */
+	if (statfs(BPFFS, &filesystem) < 0)
+		return log_error(errno, "cannot look at " BPFFS ": %m");
+	if (filesystem.f_type != BPF_FS_MAGIC &&
 	    mount("bpf", BPFFS, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700") < 0)
 		return log_error(errno, "cannot mount " BPFFS ": %m");
 	for (size_t i = 0; i < ELEMENTS(directories); i++) {
@@ -181,7 +184,8 @@ int kernel_open(struct kernel *ret)
 	libbpf_set_print(print_libbpf);
 	r = make_directories();
 	if (r >= 0 && access(HOOKS, F_OK) < 0)
-		r = attached = load();
+		r = attached =
+			errno == ENOENT ? load() : log_error(errno, "cannot look at " HOOKS ": %m");
 	if (r < 0)
 		return r;
 	drop_all_but(PINS "/hooks-*", HOOKS);
