@@ -12,6 +12,7 @@
 #include <systemd/sd-daemon.h>
 
 #define DAEMON_LOCK RUNTIME_DIRECTORY "/daemon"
+#define EXIT_NOT_CONFIGURED 6 /* tells cordon.service that another try would end alike */
 #define TICK_USEC 1000000
 #define TICKS_PER_SEARCH 10 /* for strays: it reads every record */
 
@@ -175,6 +176,8 @@ int daemon_run(const char *policies, const char *audit_file)
 	umask(022);
 	r = make_loop(&daemon) ?: leases_open_kernel(&daemon.kernel) ?: become_the_daemon(&daemon)
 		?: sinks_open(&daemon.sinks, audit_file) ?: source_open(&daemon.own, NULL, daemon.loop, &daemon.kernel, false);
+	if (r == -EOPNOTSUPP && sd_notifyf(0, "ERRNO=%d", -r) > 0)
+		return EXIT_NOT_CONFIGURED;
 	if (r < 0)
 		return EXIT_FAILURE;
 	attached_adopt(&daemon);
