@@ -75,6 +75,16 @@ def test_default_policy_in_a_repository(repository, home):
         box.refuses(lambda: os.rename("../.git", "../.old"), EXDEV, op="rename")
 
 
+def test_a_repository_that_root_cannot_see_starts_nothing(repository):
+    """As on NFS with root_squash. The user could write its hooks."""
+    repository.chmod(0o700)
+    blind = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", CORDON]
+    result = subprocess.run([*blind, *run_line(), "touch", "started"], cwd=repository, text=True, capture_output=True)
+    assert result.returncode == 125 and "the rules on {git} would not hold" in result.stderr
+    assert not (repository / "started").exists()
+    assert run("touch started", cwd=repository).returncode == 0
+
+
 def test_linked_worktree(repository, work):
     git(repository, "git rm -q .env; git commit -qm drop; git worktree add -q ../linked")
     with Box(cwd=work / "linked") as box:

@@ -102,6 +102,7 @@ static int find_repository(struct scope *scope)
 		if (lstat(git, &status) < 0) {
 			if (!lookup_is_settled(errno))
 				return last_error();
+			scope->unseen |= (errno == EACCES || errno == EPERM) && owner != geteuid();
 		} else if (status.st_uid == owner || status.st_uid == 0 || owner == 0) {
 			if (S_ISDIR(status.st_mode)) {
 				scope->git = TAKE_PTR(git);

@@ -15,6 +15,7 @@ struct scope {
 	const strings
 		*homes; /* if ~ is every user's: their homes, and patterns for those to come */
 	uid_t owner;    /* whose repositories and links count, beside root's */
+	bool unseen;    /* root was refused a look on the way, which the owner may not be */
 };
 
 /*

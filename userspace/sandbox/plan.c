@@ -74,6 +74,21 @@ static int check_root(const struct plan *plan)
 	return 0;
 }
 
+/* A user's FUSE mount, or NFS, can hide from root a repository whose hooks the user can write. */
+static int check_git(const struct plan *plan)
+{
+	for (int list = 0; plan->scope.unseen && !plan->scope.git && list < PATH_KINDS; list++)
+		for_each(entry, &plan->policy.lists[list])
+			if (startswith(entry->text, "{git}"))
+				return log_error(
+					EACCES,
+					"root cannot look for a repository at %s, so the rules on "
+					"{git} "
+					"would not hold; start the daemon, and run without sudo",
+					plan->scope.directory);
+	return 0;
+}
+
 int plan_check(const struct plan *plan)
 {
 	_cleanup_free_ char *error = NULL;
@@ -89,7 +104,7 @@ int plan_check(const struct plan *plan)
 			log_plain(error);
 		}
 	}
-	return r ?: check_root(plan);
+	return r ?: check_root(plan) ?: check_git(plan);
 }
 
 char *plan_place(struct plan *plan, const struct entry *entry)
