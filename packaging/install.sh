@@ -5,8 +5,8 @@ set -eu
 
 # It goes into the unit as it stands.
 case $PREFIX in
-[!/]* | *[!A-Za-z0-9/._+-]*)
-	echo "PREFIX must be an absolute path of letters, digits and ._+-, which '$PREFIX' is not" >&2
+[!/]* | *[][[:space:]%\$\|\&\\\"\'*?]*)
+	echo "PREFIX must be an absolute path with no space, quote, wildcard or any of %\$|&\\, which '$PREFIX' is not" >&2
 	exit 2
 	;;
 esac

@@ -29,8 +29,8 @@ static void check_entry(int list, const char *text)
 
 	if (list == LIST_SET && !strchr(text, '='))
 		return;
+	policy_note_slips(&policy, list, text, QUOTING_UNKNOWN, &origin);
 	if (policy_add(&policy, list, text, origin, &error) < 0 ||
-	    policy_check_slips(&policy, list, text, QUOTING_UNKNOWN, &origin, &error) < 0 ||
 	    ruleset_compile(&policy, &scope, &(struct network_facts){}, &ruleset, &error) < 0)
 		assert(error && !strchr(error, '\n'));
 }

@@ -114,9 +114,10 @@ void warnings_find(const struct ruleset *ruleset, const char *label, strings *ou
 		check_startup_files(ruleset, out);
 		if (!hides_a_credential(ruleset))
 			warn_at(out, &((struct origin){label, 1, 1}),
-			        "reading is open and no credential is denied, not even ~/.ssh; "
-			        "include "
-			        "default or credentials");
+			        "reading is open and no credential is denied, not even ~/.ssh; %s",
+			        ruleset->policy->lists[LIST_ATTACH].count
+			                ? "deny them, as the example agents.yaml does"
+			                : "include default or credentials");
 	}
 	warnings_find_idle(ruleset, out);
 }

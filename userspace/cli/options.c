@@ -91,9 +91,8 @@ static int apply(struct policy *policy, const struct given_option *given, char *
 	if (given->code >= OPTION_SETTING)
 		return policy_set(policy, given->code - OPTION_SETTING, given->value ?: "true",
 		                  origin, error);
-	return policy_add(policy, list, given->value, origin, error)
-	               ?: policy_check_slips(policy, list, given->value, QUOTING_UNKNOWN, &origin,
-	                                     error);
+	policy_note_slips(policy, list, given->value, QUOTING_UNKNOWN, &origin);
+	return policy_add(policy, list, given->value, origin, error);
 }
 
 static int make_policy(const given_options *given, struct policy *policy, char **error)

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "policy/destination.h"
+#include "policy/registry.h"
 #include "policy/schema.h"
 
 #define SLICE ".slice"
@@ -55,7 +56,7 @@ int attach_check_target(const char *text, char **cause)
 		            "'%s' stands for several cgroups; name the slice that holds them",
 		            text);
 	if (strpbrk(text, ", ") && !strchr(text, '/'))
-		return fail(cause, EINVAL, "'%s' is no unit's name; write one an entry", text);
+		return fail(cause, EINVAL, "'%s' is no unit's name; write one per entry", text);
 	if (!strchr(text, '/') && !is_unit(text))
 		return fail(cause, EINVAL,
 		            "'%s' is neither a unit, such as agents.slice, nor a path that starts "
@@ -141,6 +142,12 @@ int policy_check_for_daemon(const struct policy *policy, char **error)
 			return fail_at(error, &policy->settings[setting].origin, cause);
 	for_each(credential, &policy->credentials)
 		return fail_at(error, &credential->fields[FIELD_NAME].items->origin, cause);
+	for_each(entry, &policy->lists[LIST_ALLOW])
+		if (registry_find(entry->text))
+			return fail_at(
+				error, &entry->origin,
+				"%s asks one user's package manager; name the registry's host",
+				entry->text);
 	if (!policy->lists[LIST_ATTACH].count)
 		return fail_at(error, &((struct origin){policy->labels.items[0], 1, 1}),
 		               "it binds nothing; add 'attach: {cgroups: [agents.slice]}'");

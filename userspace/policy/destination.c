@@ -97,7 +97,7 @@ static int parse_name(const char *text, struct destination *destination, char **
 	if (strchr(name, '/'))
 		return fail(cause, EINVAL, "'%s' has a path; write only the host", text);
 	return fail(cause, EINVAL,
-	            "'%s' is no host name; write one an entry, of letters, digits, - and dots",
+	            "'%s' is no host name; write one per entry, of letters, digits, - and dots",
 	            text);
 }
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "policy/schema.h"
 #include "policy/shipped.h"
+#include "policy/slips.h"
 
 struct copy {
 	const char *label;
@@ -164,7 +165,8 @@ int policy_load(struct policy *policy, const char *name_or_file, char **error)
 {
 	struct source top = {policy, .depth = -1};
 
-	return include(name_or_file, (struct origin){"cordon"}, &top, error);
+	return include(name_or_file, (struct origin){"cordon"}, &top, error)
+	               ?: policy_refuse_slips(policy, error);
 }
 
 int policy_load_keeping(struct policy *policy, const char *name_or_file, const char **ret_label,
@@ -176,6 +178,11 @@ int policy_load_keeping(struct policy *policy, const char *name_or_file, const c
 
 	if (r < 0)
 		return r;
+	r = policy_refuse_slips(policy, error);
+	if (r < 0) {
+		free(copy.text);
+		return r;
+	}
 	*ret_label = copy.label;
 	*ret_text = copy.text;
 	*ret_size = copy.size;
@@ -187,7 +194,8 @@ int policy_load_text(struct policy *policy, const char *label, const char *text,
 {
 	struct source top = {policy, .label = keep_label(policy, xstrdup(label))};
 
-	return schema_read(policy, top.label, text, size, include, &top, error);
+	return schema_read(policy, top.label, text, size, include, &top, error)
+	               ?: policy_refuse_slips(policy, error);
 }
 
 bool policy_is_shipped(const struct policy *policy, const char *label)

@@ -52,10 +52,6 @@ static int check_entry(int list, const char *text, char **cause)
 	if (list != LIST_SET && strchr(text, '='))
 		return fail(cause, EINVAL, "'%s' is not a variable's name; values go in env.set",
 		            text);
-	if (strcspn(text, "$, \t\n") < strcspn(text, "="))
-		return fail(cause, EINVAL,
-		            "'%.*s' is not a variable's name; write one an entry, with no $",
-		            (int)strcspn(text, "="), text);
 	return 0;
 }
 
@@ -152,6 +148,7 @@ void policy_clear(struct policy *policy)
 		credential_clear(credential);
 	free(policy->credentials.items);
 	strings_clear(&policy->doubts);
+	free(policy->misread);
 	strings_clear(&policy->labels);
 	strings_clear(&policy->merged);
 	strings_clear(&policy->files);

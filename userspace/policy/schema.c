@@ -155,7 +155,7 @@ static int read_text(const struct reader *reader, const yaml_node_t *node, const
 	return 0;
 }
 
-static int check_slips(const struct reader *reader, int list, const char *text,
+static void note_slips(const struct reader *reader, int list, const char *text,
                        const yaml_node_t *node)
 {
 	struct origin origin = origin_of(reader, node);
@@ -168,7 +168,7 @@ static int check_slips(const struct reader *reader, int list, const char *text,
 		quoting = QUOTING_DOUBLE;
 	else if (style == YAML_PLAIN_SCALAR_STYLE && node->start_mark.line != node->end_mark.line)
 		quoting = QUOTING_FOLDED;
-	return policy_check_slips(reader->policy, list, text, quoting, &origin, reader->error);
+	policy_note_slips(reader->policy, list, text, quoting, &origin);
 }
 
 static int store(const struct reader *reader, const struct key *key, const yaml_node_t *node,
@@ -196,10 +196,9 @@ static int read_value(const struct reader *reader, const struct key *key, const 
 	const char *text;
 	int r = read_text(reader, node, &text);
 
-	if (r >= 0)
-		r = check_slips(reader, key->type == KEY_LIST ? key->slot : LIST_NONE, text, node);
 	if (r < 0)
 		return r;
+	note_slips(reader, key->type == KEY_LIST ? key->slot : LIST_NONE, text, node);
 	r = store(reader, key, node, text);
 	if (r < 0)
 		mention_lookalike(text, strlen(text), reader->error);
@@ -266,8 +265,9 @@ static int read_variables(const struct reader *reader, const struct key *key,
 		for (size_t i = first; i < set->count; i++)
 			if (strncmp(set->items[i].text, variable, strlen(name) + 1) == 0)
 				return complain(reader, at, "%s is set twice; keep one", name);
-		if (check_slips(reader, key->slot, variable, node_at(reader, pair->value)) < 0 ||
-		    policy_add(reader->policy, key->slot, variable, origin_of(reader, at),
+		note_slips(reader, LIST_KEEP, name, at); /* as any list of names */
+		note_slips(reader, key->slot, variable, node_at(reader, pair->value));
+		if (policy_add(reader->policy, key->slot, variable, origin_of(reader, at),
 		               reader->error) < 0)
 			return -EINVAL;
 	}

@@ -140,18 +140,22 @@ static struct slip find_in_host(const char *text)
 		return slight("this is read as a host's name; write [] for none");
 	if (text[0] == '-')
 		return grave("the dash is read as part of the name; put a space after it");
-	if (isdigit((unsigned char)*text) && strchr(":", *rest) && strpbrk(text, "-xX") &&
-	    strchr(text, '.') != strrchr(text, '.'))
+	if (isdigit((unsigned char)*text) && strchr(":", *rest) &&
+	    strcspn(text, "-xX") < (size_t)(rest - text) && strchr(text, '.') != strrchr(text, '.'))
 		return grave("this is read as a host's name; write a range as 203.0.113.0/24");
 	return (struct slip){};
 }
 
 static struct slip find_in_names(const char *text)
 {
-	if (text[0] == '^' || strstr(text, ".*") || strchr(text, '|'))
+	if (strpbrk(text, "$, \t\n"))
+		return grave("this is all read as one name; write one per entry, with no $");
+	if (text[0] == '^' || startswith(text, ".*") || strchr(text, '|'))
 		return grave("this is no regular expression; the wildcards are * and ?");
 	if (text[0] == '-')
 		return grave("the dash is read as part of the name; put a space after it");
+	if (strstr(text, ".*"))
+		return slight("this is no regular expression, so the dot is read as a dot");
 	return (struct slip){};
 }
 
@@ -183,6 +187,9 @@ struct slip slip_find(int list, const char *text, enum quoting quoting)
 	if (lookalike.grave || list == LIST_NONE || !*text || (list == PATH_SOCKET && *text == '@'))
 		return lookalike;
 
+	/* systemd's names for the root. */
+	if (list == LIST_ATTACH && (streq(text, "-.slice") || streq(text, "-.mount")))
+		return lookalike;
 	if (list < PATH_KINDS || list == LIST_ATTACH ||
 	    (list == LIST_QUIET && pattern_is_path(text)))
 		slip = find_in_path(text, quoting);
@@ -195,25 +202,32 @@ struct slip slip_find(int list, const char *text, enum quoting quoting)
 	return slip;
 }
 
-int policy_check_slips(struct policy *policy, int list, const char *text, enum quoting quoting,
-                       const struct origin *origin, char **error)
+void policy_note_slips(struct policy *policy, int list, const char *text, enum quoting quoting,
+                       const struct origin *origin)
 {
 	struct slip slip = slip_find(list, text, quoting);
 	_cleanup_free_ char *cause = slip.cause;
 	bool bare = quoting <= QUOTING_FOLDED;
 	char *doubt = NULL;
 
-	if (bare && slip.grave)
-		return fail_at(error, origin, "%s. If it is meant, put quotes round it", cause);
+	if (bare && slip.grave && !policy->misread)
+		set_message_at(&policy->misread, origin, "%s. If it is meant, put quotes round it",
+		               cause);
 	/* Double quotes are no sign that a $ is meant. */
 	if (!cause || policy->doubts.count == MAX_DOUBTS ||
 	    !(slip.grave || bare || quoting == QUOTING_UNKNOWN ||
 	      (list == LIST_SET && quoting == QUOTING_DOUBLE)))
-		return 0;
+		return;
 	set_message_at(&doubt, origin, "warning: %s%s", cause,
 	               slip.grave || quoting == QUOTING_UNKNOWN
 	                       ? ""
 	                       : ". If it is meant, put single quotes round it");
 	vec_push(&policy->doubts, doubt);
-	return 0;
+}
+
+int policy_refuse_slips(const struct policy *policy, char **error)
+{
+	if (!policy->misread || policy->lists[LIST_ATTACH].count)
+		return 0;
+	return fail(error, EINVAL, "%s", policy->misread);
 }

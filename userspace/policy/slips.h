@@ -22,12 +22,15 @@ struct slip {
 
 struct slip slip_find(int list, const char *text, enum quoting quoting);
 
+/* Adds to policy->doubts. Quotes take each slip down a step, so that any name can be written. */
+void policy_note_slips(struct policy *policy, int list, const char *text, enum quoting quoting,
+                       const struct origin *origin);
+
 /*
- * Without quotes a grave slip is an error, and any other goes to policy->doubts. Quotes take each
- * down a step, so that every name can still be written.
+ * Fails if a grave slip had no quotes. An attached policy passes with its warning: refused at boot,
+ * it would leave its cgroups with no rule at all.
  */
-int policy_check_slips(struct policy *policy, int list, const char *text, enum quoting quoting,
-                       const struct origin *origin, char **error);
+int policy_refuse_slips(const struct policy *policy, char **error);
 
 /* Adds to an error about `text`, if that has a character which passes for another, or for none. */
 void mention_lookalike(const char *text, size_t length, char **error);
