@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "policy/decide.h"
 #include "policy/pattern.h"
+#include "policy/standing.h"
 
 static const char *const wall_advice[RULE_FIRST] = {
 	[WALL_UNLISTED] = "nothing allows it",
@@ -68,13 +69,9 @@ static char *path_option(const char *option, const char *path)
 /* Of a rename's or link's two ends, the one that the rules refuse. */
 static const char *refused_path(const struct event *event, const struct ruleset *ruleset)
 {
-	struct ruling ruling = {};
-	struct cursor cursor;
-
-	if (!event->new_path || !tables_walk(&ruleset->tables, event->path, false, &cursor))
-		return event->path;
-	ruling_add(&ruling, &cursor, ACCESS_WRITE);
-	return ruling_refusal(&ruling, ACCESS_WRITE) ? event->path : event->new_path;
+	return event->new_path && standing_allows(standing_of(ruleset, event->path, ACCESS_WRITE))
+	               ? event->new_path
+	               : event->path;
 }
 
 static char *option_for_path(const struct event *event, const struct ruleset *ruleset)

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 
 int fd_read(int fd, size_t limit, char **ret, size_t *ret_size)
 {
@@ -83,6 +84,35 @@ int file_replace(const char *path, const void *data, size_t size)
 		r = last_error();
 	if (r < 0)
 		unlink(draft);
+	return r;
+}
+
+int folders_make(const char *path)
+{
+	for (const char *end = path; *end;) {
+		_cleanup_free_ char *folder = NULL;
+
+		end = strchrnul(end + 1, '/');
+		folder = xstrndup(path, end - path);
+		if (access(folder, F_OK) < 0 && mkdir(folder, 0700) < 0 && errno != EEXIST)
+			return last_error();
+	}
+	return 0;
+}
+
+int file_replace_at(int directory, const char *name, const char *text, mode_t mode)
+{
+	_cleanup_free_ char *temporary = xformat(".cordon-%d-%lx", getpid(), (long)time(NULL));
+	int fd = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), r = 0;
+
+	if (fd < 0)
+		return last_error();
+	if (dprintf(fd, "%s", text) < 0)
+		r = last_error();
+	if (close(fd) < 0 || (!r && renameat(directory, temporary, directory, name) < 0))
+		r = last_error();
+	if (r < 0)
+		unlinkat(directory, temporary, 0);
 	return r;
 }
 

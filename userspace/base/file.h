@@ -19,6 +19,12 @@ int file_read_at(int directory, const char *name, char **ret);
 /* Replaces a file that only its owner reads, whole or not at all. */
 int file_replace(const char *path, const void *data, size_t size);
 
+/* Makes the folder and those above it, for their owner alone. */
+int folders_make(const char *path);
+
+/* As file_replace(), in a directory that others may write: follows no link that was there. */
+int file_replace_at(int directory, const char *name, const char *text, mode_t mode);
+
 /* A descriptor of memory that holds a copy of the data, at its start. */
 int memfd_with(const void *data, size_t size);
 

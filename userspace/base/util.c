@@ -71,3 +71,24 @@ bool strings_have(const strings *list, const char *text)
 			return true;
 	return false;
 }
+
+void strings_drop(strings *list, const char *prefix)
+{
+	size_t kept = 0;
+
+	for_each(each, list)
+		if (startswith(*each, prefix))
+			free(*each);
+		else
+			list->items[kept++] = *each;
+	list->count = kept;
+}
+
+void variable_set(strings *environment, const char *name, const char *value)
+{
+	_cleanup_free_ char *prefix = xformat("%s=", name);
+
+	strings_drop(environment, prefix);
+	if (value)
+		vec_push(environment, xformat("%s%s", prefix, value));
+}

@@ -14,6 +14,7 @@
 
 /* cordon itself failed, and started nothing. */
 #define EXIT_CORDON 125
+#define EXIT_CANNOT_RUN 126
 
 #define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
 #define _printf_(format_index, first) __attribute__((format(printf, format_index, first)))
@@ -123,6 +124,10 @@ typedef VEC(char *) strings;
 
 void strings_clear(strings *list);
 bool strings_have(const strings *list, const char *text);
+void strings_drop(strings *list, const char *prefix);
+
+/* For a list of NAME=VALUE. With no value, it only takes the variable out. */
+void variable_set(strings *environment, const char *name, const char *value);
 
 static inline bool streq(const char *a, const char *b)
 {

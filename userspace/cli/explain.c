@@ -9,7 +9,8 @@
 static const char help[] =
 	"Usage: cordon explain [OPTIONS] read|write|connect TARGET\n"
 	"\n"
-	"Prints allow or deny, and then the rule that decides. Exits with 0 or 1.\n"
+	"Prints allow or deny, and then the rule that decides. Exits with 0 or 1,\n"
+	"or with 2 if it cannot answer.\n"
 	"It takes the policy options of `cordon run`, and asks no name server.\n"
 	"\n"
 	"TARGET is a path, which need not exist; end it with / to mean a directory.\n"

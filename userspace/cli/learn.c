@@ -54,7 +54,7 @@ static int write_output(void *context)
 {
 	const struct output *output = context;
 
-	return errand_replace_file(output->directory, basename(output->path), output->text, 0666);
+	return file_replace_at(output->directory, basename(output->path), output->text, 0666);
 }
 
 /* Whatever would keep the policy from being written is better found before a long run. */

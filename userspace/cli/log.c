@@ -21,7 +21,7 @@ static const char help[] =
 	"      --sandbox ID       of one sandbox or attached policy\n"
 	"      --verdict VERDICT  deny, would-deny or allow\n"
 	"      --since TIME       10m for ten minutes ago, or 2026-12-25, or \"2026-12-25 10:00\"\n"
-	"      --until TIME\n"
+	"      --until TIME       in the same forms\n"
 	"\n"
 	"Example: cordon log --verdict deny --since 1h\n";
 

@@ -37,7 +37,8 @@ int lease_open_killer(const struct lease *lease)
 	return fd == -1 ? last_error() : fd;
 }
 
-int lease_kill(const struct lease *lease)
+/* Kills all in it, and waits. Its policy stays in force. */
+static int lease_kill(const struct lease *lease)
 {
 	_cleanup_close_ int cgroup = lease_open_cgroup(lease), killer = lease_open_killer(lease);
 	int r = cgroup < 0 ? cgroup : killer < 0 ? killer : cgroup_empty(cgroup, killer);

@@ -60,9 +60,6 @@ struct sandbox *lease_sandbox(const struct kernel *kernel, const struct lease *l
 int lease_open_cgroup(const struct lease *lease);
 int lease_open_killer(const struct lease *lease);
 
-/* Kills all in it, and waits. Its policy stays in force. */
-int lease_kill(const struct lease *lease);
-
 /* Kills, and then removes every trace. What cannot be killed stays confined. */
 bool lease_dismantle(const struct kernel *kernel, const struct lease *lease, bool in_background);
 

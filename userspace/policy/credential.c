@@ -224,26 +224,14 @@ void credential_clear(struct credential *credential)
 	}
 }
 
-static void unset(strings *environment, const char *name)
-{
-	size_t kept = 0, length = strlen(name);
-
-	for_each(variable, environment)
-		if (!strncmp(*variable, name, length) && (*variable)[length] == '=')
-			free(*variable);
-		else
-			environment->items[kept++] = *variable;
-	environment->count = kept;
-}
-
 void credentials_mask_environment(const struct policy *policy, strings *environment)
 {
 	for_each(credential, &policy->credentials)
 		for_each(source, &credential->fields[FIELD_FROM_ENV])
-			unset(environment, source->text);
+			variable_set(environment, source->text, NULL);
 	for_each(credential, &policy->credentials) {
 		for_each(variable, &credential->fields[FIELD_ENV]) {
-			unset(environment, variable->text);
+			variable_set(environment, variable->text, NULL);
 			vec_push(environment, xformat("%s=" STANDIN_PREFIX "%s", variable->text,
 			                              credential_text(credential, FIELD_NAME)));
 		}

@@ -79,7 +79,7 @@ static enum head_state parse_lines(char *text, struct head *ret)
 	return HEAD_NAMED;
 }
 
-enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *ret)
+static enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *ret)
 {
 	bool ssh = size >= 4 && !memcmp(data, "SSH-", 4);
 

@@ -22,9 +22,8 @@ enum head_state head_parse(const uint8_t *data, size_t size, struct head *ret);
 /* HOST[:PORT], with IPv6 in brackets. */
 bool authority_parse(const char *text, size_t length, char ret[HOST_SIZE]);
 
-/* The parts of head_parse(). */
+/* tls.c: a part of head_parse(). */
 enum head_state head_parse_tls(const uint8_t *data, size_t size, struct head *ret);
-enum head_state head_parse_http(const uint8_t *data, size_t size, struct head *ret);
 
 static inline enum head_state head_reject(struct head *head, const char *fault)
 {

@@ -18,7 +18,6 @@
 
 /* Long enough for someone to unlock a password manager. */
 #define PATIENCE_MS 120000
-#define EXIT_CANNOT_RUN 126
 
 struct task {
 	const struct user *user;

@@ -8,26 +8,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-static void drop(strings *environment, const char *prefix)
-{
-	size_t kept = 0;
-
-	for_each(variable, environment)
-		if (startswith(*variable, prefix))
-			free(*variable);
-		else
-			environment->items[kept++] = *variable;
-	environment->count = kept;
-}
-
-static void set(strings *environment, const char *name, const char *value)
-{
-	_cleanup_free_ char *prefix = xformat("%s=", name);
-
-	drop(environment, prefix);
-	vec_push(environment, xformat("%s%s", prefix, value));
-}
-
 static const char *get(const strings *environment, const char *name)
 {
 	_cleanup_free_ char *prefix = xformat("%s=", name);
@@ -70,7 +50,7 @@ static int make_cache(void *context)
 {
 	const struct scope *scope = context;
 	/* A system user's home may not exist, and is not cordon's to make. */
-	int r = access(scope->home, F_OK) < 0 ? last_error() : errand_make_folders(scope->cache);
+	int r = access(scope->home, F_OK) < 0 ? last_error() : folders_make(scope->cache);
 	_cleanup_close_ int cache =
 		open(scope->cache, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
@@ -125,9 +105,9 @@ static void push_current_branch(strings *environment)
 	key = xformat("GIT_CONFIG_KEY_%lu", count);
 	value = xformat("GIT_CONFIG_VALUE_%lu", count);
 	total = xformat("%lu", count + 1);
-	set(environment, key, "push.default");
-	set(environment, value, "current");
-	set(environment, "GIT_CONFIG_COUNT", total);
+	variable_set(environment, key, "push.default");
+	variable_set(environment, value, "current");
+	variable_set(environment, "GIT_CONFIG_COUNT", total);
 }
 
 void environment_build(const struct plan *plan, const struct lease *lease, strings *out)
@@ -137,21 +117,21 @@ void environment_build(const struct plan *plan, const struct lease *lease, strin
 	for (char **variable = environ; *variable; variable++)
 		vec_push(&inherited, xstrdup(*variable));
 	if (plan->user.uid != getuid()) {
-		drop(&inherited, "SUDO_");
-		drop(&inherited, "MAIL=");
-		set(&inherited, "HOME", plan->user.home);
-		set(&inherited, "USER", plan->user.name);
-		set(&inherited, "LOGNAME", plan->user.name);
+		strings_drop(&inherited, "SUDO_");
+		variable_set(&inherited, "MAIL", NULL);
+		variable_set(&inherited, "HOME", plan->user.home);
+		variable_set(&inherited, "USER", plan->user.name);
+		variable_set(&inherited, "LOGNAME", plan->user.name);
 	}
-	set(&inherited, "TMPDIR", lease->tmpdir);
+	variable_set(&inherited, "TMPDIR", lease->tmpdir);
 	/* Its usual folder in /tmp is the host's tmux's. */
-	set(&inherited, "TMUX_TMPDIR", lease->tmpdir);
+	variable_set(&inherited, "TMUX_TMPDIR", lease->tmpdir);
 	vec_push(&inherited, NULL);
 
 	policy_filter_environment(&plan->policy, inherited.items, out);
 	expand_places(plan, lease->tmpdir, out);
 	if (plan->scope.git && has_entry(&plan->policy, PATH_READONLY, "{git}/config"))
 		push_current_branch(out);
-	set(out, "CORDON_SANDBOX", lease->id);
+	variable_set(out, "CORDON_SANDBOX", lease->id);
 	vec_push(out, NULL);
 }

@@ -3,11 +3,8 @@
 #include "sandbox/errand.h"
 
 #include "base/file.h"
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <time.h>
 
 #define MAX_OUTPUT (4 << 20)
 
@@ -56,33 +53,4 @@ int errand_run(const struct user *user, deputy_fn *work, void *context, char **r
 		return r;
 	return lseek(output, 0, SEEK_SET) < 0 ? last_error()
 	                                      : fd_read(output, MAX_OUTPUT, ret_output, NULL);
-}
-
-int errand_make_folders(const char *path)
-{
-	for (const char *end = path; *end;) {
-		_cleanup_free_ char *folder = NULL;
-
-		end = strchrnul(end + 1, '/');
-		folder = xstrndup(path, end - path);
-		if (access(folder, F_OK) < 0 && mkdir(folder, 0700) < 0 && errno != EEXIST)
-			return last_error();
-	}
-	return 0;
-}
-
-int errand_replace_file(int directory, const char *name, const char *text, mode_t mode)
-{
-	_cleanup_free_ char *temporary = xformat(".cordon-%d-%lx", getpid(), (long)time(NULL));
-	int fd = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), r = 0;
-
-	if (fd < 0)
-		return last_error();
-	if (dprintf(fd, "%s", text) < 0)
-		r = last_error();
-	if (close(fd) < 0 || (!r && renameat(directory, temporary, directory, name) < 0))
-		r = last_error();
-	if (r < 0)
-		unlinkat(directory, temporary, 0);
-	return r;
 }

@@ -11,9 +11,3 @@
  * failed. With `ret_output`, collects the standard output. Nothing here logs.
  */
 int errand_run(const struct user *user, deputy_fn *work, void *context, char **ret_output);
-
-/* For errands. Makes the folder and those above it, for their owner alone. */
-int errand_make_folders(const char *path);
-
-/* For errands. Puts a whole file in place at once, and follows no link that was there. */
-int errand_replace_file(int directory, const char *name, const char *text, mode_t mode);

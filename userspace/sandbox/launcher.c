@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
 static bool tell(int channel, int value)

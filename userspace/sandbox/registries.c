@@ -159,10 +159,10 @@ static int recall(void *context)
 static int remember(void *context)
 {
 	const struct inquiry *inquiry = context;
-	int r = errand_make_folders(inquiry->folder);
+	int r = folders_make(inquiry->folder);
 	_cleanup_close_ int folder = open(inquiry->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	return r ?: errand_replace_file(folder, inquiry->registry->name, inquiry->answer, 0600);
+	return r ?: file_replace_at(folder, inquiry->registry->name, inquiry->answer, 0600);
 }
 
 /* Also gives the program a PATH without the exposed folders, for its interpreter. */
