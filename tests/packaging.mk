@@ -4,12 +4,14 @@ HOST_TESTS = $(PYTHON) -B -m pytest -q -p no:cacheprovider
 
 .PHONY: deb test-compilers test-deb test-host test-install
 
-deb: all
-	@scripts/packages.sh install deb
+deb:
+	@scripts/packages.sh install build deb
+	@$(SUBMAKE) all
 	@BUILD="$(BUILD)" VERSION="$(VERSION)" packaging/deb.sh
 
-test-deb: all
-	@scripts/packages.sh install deb host lintian
+test-deb:
+	@scripts/packages.sh install build deb host lintian
+	@$(SUBMAKE) all
 	$(HOST_TESTS) tests/host/package.py
 
 test-install:

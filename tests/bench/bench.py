@@ -8,7 +8,7 @@ import os
 import pathlib
 import statistics
 
-from harness import HOME, plant, scratch_file, sh
+from harness import HOME, as_user, plant, scratch_file, sh
 
 PROJECT = HOME / "project"
 KEY = HOME / ".ssh/key"  # the `default` policy denies it, and so does each peer as it is set up here
@@ -36,8 +36,8 @@ def is_emulated():
 
 def sandbox_runtime(more={}, **network):
     """The start of its command line. It ends in `-c SCRIPT`, or in a command."""
-    # It gives socat a second to start, which is too little for a guest that has never run it.
-    sh("socat -V")
+    # It gives each of these a second, which is too little for a guest that has never run them.
+    sh("which bwrap socat rg; socat -V", **as_user("dev"))
     settings = scratch_file(".json")
     settings.write_text(json.dumps({
         "network": {"allowedDomains": [], "deniedDomains": [], **network},
