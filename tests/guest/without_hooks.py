@@ -2,7 +2,7 @@
 
     without_hooks.py [SHARE/SHARES | HOOK...]
 
-Which test is for which hook is read from the table in docs/security.md.
+Which test is for which hook is read from the table in docs/routes.md.
 """
 
 import glob
@@ -20,7 +20,7 @@ PROVEN_AT_START = ["path_mkdir", "task_prctl"]
 
 def documented():
     tests = {}
-    for row in (DOCS / "security.md").read_text().splitlines():
+    for row in (DOCS / "routes.md").read_text().splitlines():
         if found := re.fullmatch(r"\|.*\| (`.*`) \| `(test_\w+)` \|", row):
             for hook in re.findall(r"`(\w+)`", found[1]):
                 tests.setdefault(hook, found[2])
