@@ -165,6 +165,8 @@ int main(int argc, char **argv)
 		ON(SYS_getppid, ALLOW),
 		ON(SYS_gettid, ALLOW),
 		ON(SYS_getuid, ALLOW),
+		ON(SYS_munmap, ALLOW),
+		ON(SYS_rseq, ALLOW),
 		ON(SYS_rt_sigaction, ALLOW),
 		ON(SYS_rt_sigprocmask, ALLOW),
 		ON(SYS_rt_sigreturn, ALLOW),

@@ -118,6 +118,8 @@ class Campaign:
         wrapper = [FAIL_CALL, "0"] if self.kind == "calls" else ["env", f"LD_PRELOAD={FAIL_ALLOCATION}"]
         if self.victim != "root":
             assert self.daemon.start(*wrapper * (self.victim == "daemon")), self.daemon.errors.read_text()
+        self.start_once(armed=False)
+        wait_for(is_quiet, "the first run to be cleared away")
 
     def glance(self):
         return census.glance(self.victim != "root" and self.daemon)
@@ -222,8 +224,6 @@ class Campaign:
 
     def run(self):
         self.start_daemon()
-        self.start_once(armed=False)
-        wait_for(is_quiet, "the first run to be cleared away")
         everything, self.before = census.take(), self.glance()
         if self.kind == "calls":
             self.fail_calls()

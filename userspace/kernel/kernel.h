@@ -41,6 +41,9 @@ int kernel_peek(struct kernel *ret);
 void kernel_close(struct kernel *kernel);
 int kernel_unload(void);
 
+/* A map's memory, or NULL. No child gets it: a proxy must not change what the kernel enforces. */
+void *map_uninherited(int map, size_t size, int protection, size_t offset);
+
 /* How many programs the kernel says are attached. */
 unsigned kernel_count_hooks(void);
 

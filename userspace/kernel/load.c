@@ -145,17 +145,22 @@ static int load(void)
 	return r;
 }
 
-/* No child inherits it: a proxy must not be able to change what the kernel enforces. */
-static void *map_memory(const char *pin, size_t size)
+void *map_uninherited(int map, size_t size, int protection, size_t offset)
 {
-	_cleanup_close_ int fd = bpf_obj_get(pin);
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *memory = mmap(NULL, size, protection, MAP_SHARED, map, (off_t)offset);
 
 	if (memory != MAP_FAILED && madvise(memory, size, MADV_DONTFORK) == 0)
 		return memory;
 	if (memory != MAP_FAILED)
 		munmap(memory, size);
 	return NULL;
+}
+
+static void *map_memory(const char *pin, size_t size)
+{
+	_cleanup_close_ int fd = bpf_obj_get(pin);
+
+	return map_uninherited(fd, size, PROT_READ | PROT_WRITE, 0);
 }
 
 int kernel_peek(struct kernel *ret)

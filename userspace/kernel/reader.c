@@ -14,13 +14,6 @@
 /* After the producer's page the data is mapped twice, so no record wraps round. */
 #define DATA_SIZE(reader, page) ((page) + 2 * (reader)->size)
 
-static void *map_part(int fd, size_t size, int protection, size_t offset)
-{
-	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, (off_t)offset);
-
-	return memory == MAP_FAILED || madvise(memory, size, MADV_DONTFORK) < 0 ? NULL : memory;
-}
-
 int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret)
 {
 	size_t page = getpagesize();
@@ -33,8 +26,8 @@ int reader_open(const struct kernel *kernel, uint32_t slot, struct reader *ret)
 		return log_error(errno, "cannot open the ring buffer: %m");
 	/* Another build may have made it. */
 	ret->size = info.max_entries;
-	ret->consumed = map_part(ret->fd, page, PROT_READ | PROT_WRITE, 0);
-	ret->produced = map_part(ret->fd, DATA_SIZE(ret, page), PROT_READ, page);
+	ret->consumed = map_uninherited(ret->fd, page, PROT_READ | PROT_WRITE, 0);
+	ret->produced = map_uninherited(ret->fd, DATA_SIZE(ret, page), PROT_READ, page);
 	return ret->consumed && ret->produced ? 0
 	                                      : log_error(errno, "cannot map the ring buffer: %m");
 }

@@ -42,7 +42,10 @@ static int launch(const struct command *command, int channel, pid_t parent)
 	    !tell(channel, mkdir(PROBE_PATH, 0700) < 0 ? last_error() : 0))
 		return EXIT_CORDON;
 	/* A change of user clears the signal, so it comes after. */
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent || !hear(channel, &word))
+	r = prctl(PR_SET_PDEATHSIG, SIGKILL) < 0
+	            ? log_error(errno, "cannot tie the command to cordon: %m")
+	            : 0;
+	if (r < 0 || getppid() != parent || !hear(channel, &word))
 		return EXIT_CORDON;
 	if (!command->arguments)
 		return EXIT_SUCCESS;

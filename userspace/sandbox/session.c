@@ -137,6 +137,9 @@ static int prove(struct session *session, const struct command *command)
 		tenancy_watch(&session->tenancy, watched);
 	} while (probe == -EACCES && witness->awaits_probe && session->tenancy.daemon >= 0 &&
 	         poll(watched, TENANCY_FDS, PROOF_MS) > 0);
+	if (probe == -EACCES && !witness->probed && session->tenancy.lease.served)
+		return log_error(ECONNRESET,
+		                 "the daemon did not confirm the sandbox, so nothing was started");
 	if (probe != -EACCES || !witness->probed)
 		return log_error(
 			EOPNOTSUPP,

@@ -62,7 +62,7 @@ int tenancy_reserve(struct tenancy *tenancy, const struct user *user)
 	tenancy->lease.gid = user->gid;
 	if (r >= 0)
 		r = exchange(tenancy, &request, NULL, 0, &reply);
-	if (r == -EACCES)
+	if (r == -EACCES || (r < 0 && r != -ENOENT && r != -ECONNREFUSED && geteuid()))
 		return control_no_daemon(r);
 	if (r < 0 || (reply.notice.error == -EPROTONOSUPPORT && !geteuid())) {
 		closep(&tenancy->daemon);
