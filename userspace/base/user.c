@@ -30,18 +30,25 @@ static const struct passwd *look_up(const char *name)
 int user_find(const char *name, struct user *ret)
 {
 	const struct passwd *entry = look_up(name ?: getuid() == 0 ? getenv("SUDO_UID") : NULL);
+	struct user user;
 	int count = 32;
 
 	if (!entry)
 		return -ESRCH;
-	*ret = (struct user){entry->pw_uid, entry->pw_gid, xstrdup(entry->pw_name),
+	user = (struct user){entry->pw_uid, entry->pw_gid, xstrdup(entry->pw_name),
 	                     xstrdup(entry->pw_dir)};
-	do
-		vec_reserve(&ret->groups, count);
-	while (getgrouplist(ret->name, ret->gid, ret->groups.items, &count) < 0 &&
-	       (size_t)count > ret->groups.capacity);
-	ret->groups.count = count;
-	return 0;
+	for (int room = 0; count > room;) {
+		vec_reserve(&user.groups, count);
+		room = count;
+		if (getgrouplist(user.name, user.gid, user.groups.items, &count) >= 0) {
+			user.groups.count = count;
+			*ret = user;
+			return 0;
+		}
+	}
+	/* It did not ask for more room, so it had none of its own, and has written nothing. */
+	user_clear(&user);
+	return -ENOMEM;
 }
 
 void homes_list(strings *out)

@@ -33,7 +33,10 @@ int plan_locate(struct plan *plan, const char *user)
 		return plan_attach(plan);
 	if (!directory)
 		return log_error(errno, "cannot find the working directory: %m");
-	if (user_find(user, &plan->user) < 0)
+	r = user_find(user, &plan->user);
+	if (r == -ENOMEM)
+		return log_error(r, "cannot list the user's groups: %m");
+	if (r < 0)
 		return log_error(ESRCH, "there is no user '%s'", user ?: getenv("SUDO_UID") ?: "with this uid");
 	r = scope_find(directory, plan->user.home, plan->user.uid, &plan->scope);
 	if (r < 0)
