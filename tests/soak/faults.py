@@ -97,6 +97,9 @@ def flaws(run, caller):
 
 
 def is_a_clean_failure(fault, status, errors):
+    # glibc 2.36 crashes if it has no memory for its list of name services.
+    if fault.startswith("an allocation at") and all("libc" in frame for frame in fault.split()[3:8]) and status < 0:
+        return status in (-signal.SIGSEGV, -signal.SIGABRT)
     if "keeper" in errors and "has died" in errors:
         return status == 128 + signal.SIGKILL
     return errors and status == (126 if SUBJECT in fault else 125)
@@ -180,7 +183,9 @@ class Campaign:
     def check_leftovers(self, fault):
         if self.victim == "daemon":
             wait_for(is_quiet, "the daemon to settle")
-        if self.victim == "daemon" and self.daemon.process.poll() is not None:
+        # It has no descriptor left some time before it has ended.
+        if self.victim == "daemon" and not os.listdir(f"/proc/{self.daemon.process.pid}/fd"):
+            self.daemon.process.wait()
             self.tally["ended the daemon"] += 1
             expect(self.daemon.process.returncode > 0, f"{fault}: the daemon crashed")
             self.start_daemon()

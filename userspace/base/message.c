@@ -78,22 +78,39 @@ static void *close_one(void *fd)
 	return NULL;
 }
 
-/* With no thread to be had, it stays open. */
-void close_foreign(const int *fds, size_t count)
+static bool close_aside(int fd)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
+	int *copy = memcpy(xcalloc(1, sizeof(fd)), &fd, sizeof(fd)), error;
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	pthread_attr_setstacksize(&attributes, CLOSER_STACK);
-	for (size_t i = 0; i < count; i++) {
-		int *fd = fds[i] < 0 ? NULL : memcpy(xcalloc(1, sizeof(int)), &fds[i], sizeof(int));
-
-		if (fd && (fcntl(*fd, F_GET_SEALS) >= 0 || process_signal(*fd, 0) == 0))
-			close_one(fd);
-		else if (fd && pthread_create(&thread, &attributes, close_one, fd))
-			free(fd);
-	}
+	error = pthread_create(&thread, &attributes, close_one, copy);
 	pthread_attr_destroy(&attributes);
+	if (error)
+		free(copy);
+	return !error;
+}
+
+/* With no thread to be had, a descriptor waits for the next call. */
+void close_foreign(const int *fds, size_t count)
+{
+	static VEC(int) waiting;
+	static pid_t holder;
+
+	/* In a child, those numbers may be other files by now. */
+	if (TAKE_AS(holder, getpid()) != getpid())
+		waiting.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (fds[i] < 0)
+			continue;
+		if (fcntl(fds[i], F_GET_SEALS) >= 0 || process_signal(fds[i], 0) == 0)
+			close(fds[i]);
+		else
+			vec_push(&waiting, fds[i]);
+	}
+	while (waiting.count && close_aside(waiting.items[waiting.count - 1]))
+		waiting.count--;
 }
