@@ -22,7 +22,7 @@ bench-ready: ready $(BUILD)/peers/apparmor
 	@scripts/packages.sh install bench
 	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers()'
 	npm install --silent --ignore-scripts --prefix $(BUILD)/peers --cache $(BUILD)/peers/cache \
-		@anthropic-ai/sandbox-runtime
+		--omit-lockfile-registry-resolved=false @anthropic-ai/sandbox-runtime
 
 # Unpacked, since installing it would load profiles.
 $(BUILD)/peers/apparmor:

@@ -47,7 +47,8 @@ JOBS = {
     "git status": ("tree", make_tree, 'test -z "$(git status --short)"', ":"),
     "search": ("tree", make_tree, "{ rg -l not_in_any_file .; test $? = 1; }", ":"),
     "C build": ("sources", make_sources, "make -s", "rm -f base.a userspace/base/*.o"),
-    "npm ci": ("package", make_package, "npm ci --offline --silent --ignore-scripts --no-audit --cache cache",
+    "npm ci": ("package", make_package, "npm ci --offline --silent --ignore-scripts --no-audit --no-update-notifier "
+               "--cache cache",
                "rm -rf node_modules"),
 }
 
