@@ -17,9 +17,14 @@ static bool tell(int channel, int value)
 	return send(channel, &value, sizeof(value), MSG_NOSIGNAL) == sizeof(value);
 }
 
+/* If the other end has gone, that one has said why. */
 static bool hear(int channel, int *ret)
 {
-	return recv(channel, ret, sizeof(*ret), 0) == sizeof(*ret);
+	ssize_t size = recv(channel, ret, sizeof(*ret), 0);
+
+	if (size < 0 && errno != ECONNRESET)
+		log_message(errno, "cannot read from the launcher's socket: %m");
+	return size == sizeof(*ret);
 }
 
 static int prepare(const struct command *command, int channel)
