@@ -12,6 +12,7 @@
 #include "file.h"
 
 #define BIRTHS 8192
+#define GENERATIONS 5 /* beyond these, a full walk is the shorter way */
 
 enum answer {
 	ANSWER_UNKNOWN, /* there is no memo that holds */
@@ -195,13 +196,6 @@ static __always_inline enum answer consult(struct sandbox *sandbox, struct dentr
 	               : ANSWER_ASK;
 }
 
-__hidden bool directory_allows_at_once(__u32 slot, struct dentry *dentry, enum access access)
-{
-	struct sandbox *sandbox = entry_at(&sandboxes, slot);
-
-	return sandbox && consult(sandbox, dentry, access, true) == ANSWER_ALLOW;
-}
-
 /* Making one */
 
 static __always_inline struct directory *take_memo(const struct sandbox *sandbox,
@@ -298,6 +292,42 @@ __noinline int directory_derive(struct sandbox *sandbox, __u64 address)
 	return ANSWER_ALLOW;
 }
 
+/* Through the directories in between, from one a little further up that has a memo. */
+__noinline int directory_inherit(struct sandbox *sandbox, __u64 address)
+{
+	enum answer answer = ANSWER_UNKNOWN;
+	__u64 line[GENERATIONS];
+	int count = 0;
+
+	if (!all_attached)
+		return ANSWER_ASK;
+#pragma nounroll
+	while (count < GENERATIONS &&
+	       (answer = directory_derive(sandbox, address)) == ANSWER_UNKNOWN) {
+		line[count++] = address;
+		address = (__u64)BPF_CORE_READ((struct dentry *)address, d_parent);
+	}
+	if (answer != ANSWER_ALLOW)
+		return count ? ANSWER_UNKNOWN : answer;
+#pragma nounroll
+	while (count && answer == ANSWER_ALLOW)
+		answer = directory_derive(sandbox, line[--count]);
+	return answer;
+}
+
+/* Asking */
+
+__hidden bool directory_allows_at_once(__u32 slot, struct dentry *dentry, enum access access)
+{
+	struct sandbox *sandbox = entry_at(&sandboxes, slot);
+	enum answer answer = sandbox ? consult(sandbox, dentry, access, true) : ANSWER_ASK;
+
+	if (answer == ANSWER_UNKNOWN &&
+	    directory_inherit(sandbox, (__u64)untyped(dentry->d_parent)) == ANSWER_ALLOW)
+		answer = consult(sandbox, dentry, access, true);
+	return answer == ANSWER_ALLOW;
+}
+
 __noinline int directory_consult(struct sandbox *sandbox, struct inquiry *inquiry)
 {
 	if (!sandbox || !inquiry)
@@ -317,7 +347,7 @@ __noinline int directory_allows(struct sandbox *sandbox, struct file_request *re
 		return answer == ANSWER_ALLOW;
 	directory = request->inquiry.spot.dentry;
 	directory = BPF_CORE_READ(directory, d_parent);
-	derived = directory_derive(sandbox, (__u64)directory);
+	derived = directory_inherit(sandbox, (__u64)directory);
 	/* Its siblings are likely to be next. */
 	if (derived == ANSWER_UNKNOWN) {
 		directory_survey(sandbox, (__u64)BPF_CORE_READ(directory, d_parent));

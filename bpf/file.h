@@ -91,7 +91,7 @@ static __always_inline bool is_device(unsigned int mode)
 /* Gets to know the directory if need be. */
 int directory_allows(struct sandbox *sandbox, struct file_request *request);
 
-/* Goes by what is known. The dentry must be typed, and no device that is being opened. */
+/* Walks no path. The dentry must be typed, and no device that is being opened. */
 __hidden bool directory_allows_at_once(__u32 slot, struct dentry *dentry, enum access access);
 
 /* To be told of each dentry that gets an inode. */
