@@ -16,12 +16,13 @@
 const char *host_cgroup_root(void)
 {
 	static const char *const places[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
+	static const char *found; /* so that it is never NULL after host_check() */
 	struct statfs filesystem;
 
-	for (size_t i = 0; i < ELEMENTS(places); i++)
+	for (size_t i = 0; !found && i < ELEMENTS(places); i++)
 		if (statfs(places[i], &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC)
-			return places[i];
-	return NULL;
+			found = places[i];
+	return found;
 }
 
 /* Where securityfs is not mounted, a mount that is attached nowhere serves. */

@@ -87,7 +87,7 @@ def assert_a_user_can_run():
 
 def assert_the_slice_is_bound():
     assert_refuses_the_key_and_lets_work_pass(IN_SLICE, sandbox="agents")
-    assert sh("ps -o user= -C cordon-proxy").split()[0] == "cordon"
+    assert set(sh("ps -o user= -C cordon-proxy").split()) - {"dev"} == {"cordon"}
 
 
 def assert_the_main_job(prefix):
