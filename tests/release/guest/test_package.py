@@ -143,7 +143,7 @@ def test_an_upgrade_keeps_the_walls_up(last_release, before):
     assert_the_slice_is_bound()
 
     assert set(control.end()) == FREE
-    for loop, name, policy in (agent, "agents", "agents.yaml"), (sandboxed, sandbox, "credentials.yaml"):
+    for loop, name, policy in (agent, "agents", str(POLICY)), (sandboxed, sandbox, "credentials.yaml"):
         outcomes = loop.end()
         print(name, outcomes)
         assert set(outcomes) == CONFINED
