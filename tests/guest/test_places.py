@@ -75,8 +75,10 @@ def test_default_policy_in_a_repository(repository, home):
         box.refuses(lambda: os.rename("../.git", "../.old"), EXDEV, op="rename")
 
 
-def test_a_repository_that_root_cannot_see_starts_nothing(repository):
+@pytest.mark.parametrize("outer", [[], [".git/"]], ids=["alone", "in another"])
+def test_a_repository_that_root_cannot_see_starts_nothing(repository, outer):
     """As on NFS with root_squash. The user could write its hooks."""
+    plant(repository.parent, *outer)
     repository.chmod(0o700)
     blind = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", CORDON]
     result = subprocess.run([*blind, *run_line(), "touch", "started"], cwd=repository, text=True, capture_output=True)

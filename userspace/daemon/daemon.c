@@ -165,6 +165,13 @@ static int become_the_daemon(struct daemon *daemon)
 	return 0;
 }
 
+/* What a kernel says that lacks something, or will not take the programs. A shortage may pass. */
+static bool is_refusal(int r)
+{
+	return r == -EOPNOTSUPP || r == -ENOENT || r == -EPERM || r == -EACCES || r == -EINVAL ||
+	       r == -E2BIG;
+}
+
 int daemon_run(const char *policies, const char *audit_file)
 {
 	_cleanup_free_ char *directory = getcwd(NULL, 0),
@@ -174,10 +181,11 @@ int daemon_run(const char *policies, const char *audit_file)
 
 	daemon = (struct daemon){folder, .kernel = KERNEL_CLOSED, .own.sinks = &daemon.sinks};
 	umask(022);
-	r = make_loop(&daemon) ?: leases_open_kernel(&daemon.kernel) ?: become_the_daemon(&daemon)
-		?: sinks_open(&daemon.sinks, audit_file) ?: source_open(&daemon.own, NULL, daemon.loop, &daemon.kernel, false);
-	if (r == -EOPNOTSUPP && sd_notifyf(0, "ERRNO=%d", -r) > 0)
+	r = make_loop(&daemon) ?: leases_open_kernel(&daemon.kernel);
+	if (is_refusal(r) && sd_notifyf(0, "ERRNO=%d", -r) > 0)
 		return EXIT_NOT_CONFIGURED;
+	r = r ?: become_the_daemon(&daemon) ?: sinks_open(&daemon.sinks, audit_file)
+		?: source_open(&daemon.own, NULL, daemon.loop, &daemon.kernel, false);
 	if (r < 0)
 		return EXIT_FAILURE;
 	attached_adopt(&daemon);

@@ -80,7 +80,7 @@ static int check_root(const struct plan *plan)
 /* A user's FUSE mount, or NFS, can hide from root a repository whose hooks the user can write. */
 static int check_git(const struct plan *plan)
 {
-	for (int list = 0; plan->scope.unseen && !plan->scope.git && list < PATH_KINDS; list++)
+	for (int list = 0; plan->scope.unseen && list < PATH_KINDS; list++)
 		for_each(entry, &plan->policy.lists[list])
 			if (startswith(entry->text, "{git}"))
 				return log_error(
