@@ -10,7 +10,7 @@ from stage import add_users, be_patient, expect, opposites, sandboxed, say, stag
 
 LIMIT = int(re.search(r"define MAX_SANDBOXES (\d+)", calls.read("/src/bpf/abi.h"))[1])
 EACH_USER, BATCH = 50, 10
-KERNEL_SLACK = 8192  # KiB that allocators keep of what they are given back
+DAEMON_SLACK, KERNEL_SLACK = 4096, 8192  # KiB that allocators keep of what they are given back
 
 
 def judge(runs):
@@ -52,7 +52,7 @@ def main():
     with stage():
         *users, latecomer = add_users(count // EACH_USER + 2)
         trials, daemon, runs = opposites(), Daemon(), []
-        before, kernel = census.take(daemon), census.kernel_memory()
+        kernel, before = census.kernel_memory(), census.take(daemon)  # in this order, the daemon has settled
         idle, available = census.daemon_memory(daemon), census.numbers("/proc/meminfo")["MemAvailable"]
         for numbers in batches(range(count)):
             runs += [sandboxed(trials[number % 2], users[number // EACH_USER]) for number in numbers]
@@ -74,6 +74,8 @@ def main():
         for batch in batches(runs):
             end(batch)
         census.compare(before, daemon)
+        expect(not census.changes({"has shrunk": True}, lambda: {
+            "has shrunk": census.daemon_memory(daemon) - idle < DAEMON_SLACK}), "the daemon keeps its memory")
         after = census.kernel_memory()
         census.compare_kernel_memory(kernel, after, KERNEL_SLACK)
         say(f"the daemon had {idle} KiB, then {busy}, and has {census.daemon_memory(daemon)}; "

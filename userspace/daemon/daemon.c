@@ -113,8 +113,11 @@ static int on_tick(sd_event_source *event, uint64_t now, void *context)
 {
 	struct daemon *daemon = context;
 
-	if (++daemon->ticks % TICKS_PER_SEARCH == 0)
+	if (++daemon->ticks % TICKS_PER_SEARCH == 0) {
 		tenants_take_strays(daemon);
+		/* glibc would keep what a crowd of sandboxes once took. */
+		malloc_trim(0);
+	}
 	/* Backwards, as one that goes gives its place to the last. */
 	for (size_t i = daemon->tenants.count; i--;)
 		tenant_check(daemon->tenants.items[i]);
