@@ -308,7 +308,7 @@ __noinline int directory_inherit(struct sandbox *sandbox, __u64 address)
 		address = (__u64)BPF_CORE_READ((struct dentry *)address, d_parent);
 	}
 	if (answer != ANSWER_ALLOW)
-		return count ? ANSWER_UNKNOWN : answer;
+		return count ? ANSWER_UNKNOWN : (int)answer;
 #pragma nounroll
 	while (count && answer == ANSWER_ALLOW)
 		answer = directory_derive(sandbox, line[--count]);
