@@ -38,7 +38,7 @@ char *attach_target_path(const char *text)
 	_cleanup_free_ char *first = xstrndup(text, strcspn(text, "/"));
 	const char *rest = text + strlen(first);
 
-	if (rest[strspn(rest, "/")] || !is_unit(first))
+	if (rest[strspn(rest, "/")] || (*rest && !is_unit(first)))
 		return path_absolute("/", text);
 	if (streq(first, "-" SLICE))
 		return xstrdup("/");
