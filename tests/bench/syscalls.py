@@ -73,7 +73,13 @@ def peers(table):
     else:
         print("AppArmor is not active on this kernel")
     table.row("bubblewrap", [*AS_DEV, *BUBBLEWRAP])
-    table.row("sandbox-runtime", [*AS_DEV, *sandbox_runtime(), "--"])
+    # It starts with timeouts, and the clock of a guest that idles jumps to the next one.
+    with subprocess.Popen(["chrt", "-i", "0", "sh", "-c", "until [ -e started ]; do :; done"], cwd=PROJECT) as spinner:
+        try:
+            table.row("sandbox-runtime",
+                      [*AS_DEV, *sandbox_runtime(), "--", "sh", "-c", ': >started && exec "$@"', "sh"])
+        finally:
+            spinner.kill()
 
 
 def floor(table):
