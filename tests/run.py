@@ -5,7 +5,7 @@
 
 With nothing chosen, this is what CI runs: all tests on the oldest and the newest kernel, and a sample on
 those between. Each kernel then boots one systemd, the old one or the new one. The rootless back end runs all
-its tests on the host's kernel, and a sample on the oldest.
+its tests on the host's kernel, and a sample on the oldest. Tests that are marked long run in no guest then.
 
 With --boots or arguments for pytest, only the guest tests that they select are run. With --slow, the tests
 that are marked slow are run in place of the others. A file is named by its path or by its bare name.
@@ -185,7 +185,7 @@ def main():
         releases = options.kernels.split() or image.releases()
         jobs = [job for job in jobs_for(releases, pace, arguments) if job.boot in boots]
     else:
-        jobs = default_jobs(pace)
+        jobs = default_jobs(f"{pace} and not long")
     jobs = [job for job in jobs if job.release != NATIVE or job.boot == "usual"]
     for job in jobs:
         if job.release != NATIVE:
