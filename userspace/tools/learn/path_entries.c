@@ -10,10 +10,10 @@
 
 #include "tools/learn/path_entries.h"
 
+#include "audit/patterns.h"
 #include "base/file.h"
 #include "policy/resolve/pattern.h"
 #include "tools/learn/host_layout.h"
-#include "tools/learn/patterns.h"
 #include <sys/stat.h>
 
 #define SIBLINGS_FOR_DIRECTORY 3

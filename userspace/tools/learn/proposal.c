@@ -3,12 +3,12 @@
 
 #include "tools/learn/learn_state.h"
 
+#include "audit/patterns.h"
 #include "base/file.h"
 #include "policy/resolve/caller_proxy.h"
 #include "policy/resolve/decide.h"
 #include "policy/resolve/pattern.h"
 #include "tools/learn/path_entries.h"
-#include "tools/learn/patterns.h"
 #include "tools/lint/unsafe_grants.h"
 #include <inttypes.h>
 

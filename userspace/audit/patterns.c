@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "tools/learn/patterns.h"
+#include "audit/patterns.h"
 
 #include "base/text.h"
 #include "policy/resolve/pattern.h"
