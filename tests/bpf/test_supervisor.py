@@ -26,7 +26,9 @@ def test_the_whole_job_under_sudo(home):
     assert result.stderr.startswith("cat: /home/dev/.ssh/id_ed25519: No such file or directory\n")
     assert result.stderr.endswith(f"""cordon: refused:
   read /home/dev/.ssh/id_ed25519
-      denied by credentials.yaml:5; allow with --except /home/dev/.ssh/id_ed25519
+      denied by credentials.yaml:5
+      the safe way: `ssh: {{sign: [git], hosts: [HOST]}}` in a policy signs and logs in with your ssh-agent
+      or, though the sandbox could copy the private key, allow with --except /home/dev/.ssh/id_ed25519
   connect {FAR4}:80
       allow with --allow {FAR4}:80
 """)

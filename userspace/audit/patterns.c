@@ -7,7 +7,10 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 #define DIGITS "0123456789"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define MIN_LITERAL_BYTES 3
+#define DIGITS_OF_PID 2 /* at least */
+#define RANDOM_BYTES 6  /* in a name from mkstemp() */
 
 /* Appends a star unless there is one, as ** means more. Each escape in `start` must be whole. */
 static char *put_star(const char *start, char *out)
@@ -91,4 +94,58 @@ char *pattern_for_temporary_file(const char *pattern, const char *renamed_to)
 	result = xcalloc(kept + 2, 1);
 	put_star(result, mempcpy(result, pattern, kept));
 	return has_enough_literals(result) ? TAKE_PTR(result) : xstrdup(pattern);
+}
+
+static char *star_after(const char *pattern, size_t length)
+{
+	char *result = xcalloc(length + 2, 1);
+
+	put_star(result, mempcpy(result, pattern, length));
+	return result;
+}
+
+char *pattern_for_replacement(const char *pattern)
+{
+	static const char *const suffixes[] = {".tmp", ".temp", "-tmp", ".lock", ".part", ".new"};
+	const char *name = basename(pattern);
+
+	for (const char *at = name + strnlen(name, MIN_LITERAL_BYTES); *at; at++) {
+		for (size_t i = 0; i < ELEMENTS(suffixes); i++) {
+			const char *rest = startswith(at, suffixes[i]);
+			_cleanup_free_ char *stem = NULL, *varying = NULL;
+
+			/* A word may only begin like a suffix, as in index.template. */
+			if (!rest || (*rest && !rest[strspn(rest, LOWER_CASE)]))
+				continue;
+			stem = xstrndup(pattern, at - pattern);
+			varying = pattern_wildcard_numbers(stem, DIGITS_OF_PID);
+			if (streq(varying, stem))
+				return star_after(stem, strlen(stem));
+		}
+	}
+	return NULL;
+}
+
+/* Whether the letters and digits look like those of mkstemp(), and not like a word or "Makefile".
+ */
+static bool looks_random(const char *tail)
+{
+	return tail[0] && (strpbrk(tail, DIGITS) || tail[1 + strspn(tail + 1, LOWER_CASE "_")]);
+}
+
+char *pattern_for_varying_name(const char *pattern)
+{
+	const char *name = basename(pattern);
+	size_t tail = random_tail(name);
+	_cleanup_free_ char *result = NULL;
+
+	if (startswith(name, "tmp") || startswith(name, ".tmp"))
+		return star_after(pattern, strstr(name, "tmp") + strlen("tmp") - pattern);
+	/* sed -i names its file sedXXXXXX. */
+	if (!tail && strlen(name) == MIN_LITERAL_BYTES + RANDOM_BYTES)
+		tail = MIN_LITERAL_BYTES;
+	if (tail >= MIN_LITERAL_BYTES && looks_random(name + tail))
+		return star_after(pattern, name + tail - pattern);
+	result = pattern_wildcard_numbers(pattern, DIGITS_OF_PID);
+	return streq(result, pattern) ? NULL : TAKE_PTR(result);
 }

@@ -2,15 +2,21 @@
 
 #include "audit/summary.h"
 
-#include "audit/advice.h"
 #include "base/text.h"
 #include "policy/resolve/decide.h"
 #include "policy/resolve/pattern.h"
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #define MAX_KEPT 256
 #define MAX_SHOWN 10
 #define MAX_NAME_SHOWN 64
+
+#define WHY_HEADING                                                                                \
+	"The sandbox refused these, the latest first. A file that may not be read seems not\n"     \
+	"to exist. Trying again, or by another way, will not help: do without, or tell the "       \
+	"user.\n"
+#define NOTHING_REFUSED "The sandbox has refused nothing. What failed, failed for another reason.\n"
 
 static void read_search_domains(const char *resolv_conf, strings *out)
 {
@@ -39,13 +45,6 @@ int summary_init(struct summary *summary, const struct ruleset *ruleset, const c
 		              xstrdup(entry->text), entry->origin);
 	return ruleset_compile(&summary->quiet_policy, ruleset->scope, &(struct network_facts){},
 	                       &summary->quiet, error);
-}
-
-static void refusal_clear(struct refusal *refusal)
-{
-	free(refusal->action);
-	free(refusal->advice);
-	free(refusal->lookup);
 }
 
 void summary_clear(struct summary *summary)
@@ -90,30 +89,32 @@ static bool is_routine(const struct event *event)
 	return event->op == OP_SIGNAL && event->target_pid == (uint32_t)getpid();
 }
 
-static struct refusal refusal_of(const struct summary *summary, const struct event *event,
-                                 const char *action)
+/*
+ * Whether the event is the start of sudo or its like. No sandbox honours the set-id bit, so the
+ * program starts, finds that it is not root, and fails with no refusal by a back end.
+ */
+static bool is_attempt_to_switch_user(const struct event *event)
 {
-	return (struct refusal){
-		.action = xstrdup(action),
-		.advice = event_advice(event, summary->ruleset),
-		.lookup = event->op == OP_RESOLVE && event->host ? xstrdup(event->host) : NULL,
-		.count = 1};
+	static const char *const programs[] = {"sudo", "sudo-rs", "sudo.ws", "su",
+	                                       "doas", "pkexec",  NULL};
+	struct stat status;
+
+	return event->op == OP_EXEC && event->verdict == VERDICT_ALLOW && event->path &&
+	       text_index(basename(event->path), programs) >= 0 &&
+	       stat(event->path, &status) == 0 && (status.st_mode & S_ISUID) &&
+	       status.st_uid != event->actor.uid;
 }
 
 static void add_recent(struct summary *summary, const struct event *event, const char *action)
 {
-	struct refusal *recent = summary->recent, latest;
+	struct refusal *recent = summary->recent;
 	int at = 0;
 
 	while (at < MAX_RECENT - 1 && recent[at].action && !streq(recent[at].action, action))
 		at++;
-	latest = recent[at];
-	if (!latest.action || !streq(latest.action, action)) {
-		refusal_clear(&latest);
-		latest = refusal_of(summary, event, action);
-	}
+	refusal_clear(&recent[at]);
 	memmove(recent + 1, recent, at * sizeof(*recent));
-	recent[0] = latest;
+	recent[0] = refusal_of(event, action);
 }
 
 bool summary_is_reportable(const struct summary *summary, const struct event *event)
@@ -125,7 +126,15 @@ bool summary_is_reportable(const struct summary *summary, const struct event *ev
 void summary_add(struct summary *summary, const struct event *event)
 {
 	_cleanup_free_ char *action = NULL;
+	struct event as_refusal;
 
+	if (is_attempt_to_switch_user(event)) {
+		as_refusal = *event;
+		as_refusal.verdict = VERDICT_DENY;
+		as_refusal.rule = BUILTIN_ROOT;
+		as_refusal.detail = "set-id program";
+		event = &as_refusal;
+	}
 	if (event->op == OP_LOST)
 		summary->lost += event->count;
 	if (!summary_is_reportable(summary, event))
@@ -141,15 +150,18 @@ void summary_add(struct summary *summary, const struct event *event)
 			return;
 		}
 	}
-	if (summary->refusals.count >= MAX_KEPT && event->op != OP_LIMIT)
+	if (summary->refusals.count >= MAX_KEPT && event->op != OP_LIMIT) {
 		summary->others++;
-	else
-		vec_push(&summary->refusals, refusal_of(summary, event, action));
+		return;
+	}
+	vec_push(&summary->refusals, refusal_of(event, action));
+	refusal_describe(&summary->refusals.items[summary->refusals.count - 1], summary->ruleset);
 }
 
-/* Whether a resolver built this name from a search domain and a name that is known already. */
-static bool is_search_domain_expansion(const struct summary *summary, const char *name)
+bool summary_is_search_domain_expansion(const struct summary *summary, const char *name)
 {
+	if (!name)
+		return false;
 	for_each(domain, &summary->search_domains) {
 		_cleanup_free_ char *stem = NULL;
 
@@ -159,7 +171,7 @@ static bool is_search_domain_expansion(const struct summary *summary, const char
 		if (names_check(&summary->ruleset->names, stem, 0).allowed)
 			return true;
 		for_each(other, &summary->refusals)
-			if (other->lookup && streq(other->lookup, stem) && strchr(stem, '.'))
+			if (streq(refusal_lookup(other) ?: "", stem) && strchr(stem, '.'))
 				return true;
 	}
 	return false;
@@ -171,7 +183,7 @@ void summary_print(const struct summary *summary, FILE *out)
 	unsigned shown = 0;
 
 	for_each(refusal, &summary->refusals) {
-		if (refusal->lookup && is_search_domain_expansion(summary, refusal->lookup))
+		if (summary_is_search_domain_expansion(summary, refusal_lookup(refusal)))
 			continue;
 		if (shown >= MAX_SHOWN && !startswith(refusal->action, op_names[OP_LIMIT])) {
 			others += refusal->count;
@@ -182,7 +194,7 @@ void summary_print(const struct summary *summary, FILE *out)
 			        summary->audited ? "would have refused" : "refused");
 		fprintf(out, "  %s", refusal->action);
 		/* One lookup is several queries, so their number says little. */
-		if (refusal->count > 1 && !refusal->lookup)
+		if (refusal->count > 1 && !refusal_lookup(refusal))
 			fprintf(out, " (%" PRIu64 " times)", refusal->count);
 		fprintf(out, "\n      %s\n", refusal->advice);
 	}
@@ -238,39 +250,88 @@ void summary_print_environment(const struct summary *summary, FILE *out)
 	fputs(text, out);
 }
 
-static char *explain_refusals(const struct summary *summary, const char *id)
+void summary_describe_recent(struct summary *summary)
+{
+	for (int i = 0; i < MAX_RECENT && summary->recent[i].action; i++)
+		refusal_describe(&summary->recent[i], summary->ruleset);
+}
+
+/* Returns the advice as the sandbox is to read it: with the command that its user has to type. */
+static char *advice_for_sandbox(const struct summary *summary, const struct refusal *refusal,
+                                const char *id)
+{
+	_cleanup_free_ char *options = remedy_options(&refusal->remedy);
+	_cleanup_free_ char *ending = xformat(ADVICE_BEFORE_OPTIONS "%s", options);
+
+	if (event_is_now_allowed(&refusal->event, summary->ruleset))
+		return xstrdup("the user has allowed it since; try again");
+	if (!*options || !endswith(refusal->advice, ending))
+		return xstrdup(refusal->advice);
+	for_each(entry, &refusal->remedy.entries)
+		if (!widening_is_possible_while_running(entry->kind, summary->ruleset->policy))
+			return xstrdup(refusal->advice);
+	return xformat("%.*sthe user can allow it, from outside: cordon grant %s %s",
+	               (int)(strlen(refusal->advice) - strlen(ending)), refusal->advice, id,
+	               options);
+}
+
+/* Returns NULL if there is nothing to say. */
+static char *explain_refusals(struct summary *summary, const char *id, bool only_new)
 {
 	char *text = NULL;
 
-	for (const struct refusal *each = summary->recent;
+	summary_describe_recent(summary);
+	for (struct refusal *each = summary->recent;
 	     each < summary->recent + MAX_RECENT && each->action; each++) {
-		const char *option = startswith(each->advice, "allow with ");
+		_cleanup_free_ char *advice = NULL;
 
-		if (each->lookup && is_search_domain_expansion(summary, each->lookup))
+		if (summary_is_search_domain_expansion(summary, refusal_lookup(each)) ||
+		    (only_new && TAKE_AS(each->told, true)))
 			continue;
-		replace(&text, xformat("%s  %.300s\n",
-		                       text
-		                               ?: "The sandbox refused these, the latest first. A "
-		                                  "file that may not be read seems not\n"
-		                                  "to exist. Trying again, or by another way, will "
-		                                  "not help: do without, or tell the user.\n",
-		                       each->action));
-		if (option && (startswith(option, "--allow ") || startswith(option, "--write ")))
-			replace(&text, xformat("%s      the user can allow it, from outside: "
-			                       "cordon grant %s %s\n",
-			                       text, id, option));
-		else
-			replace(&text, xformat("%s      %s\n", text, each->advice));
+		advice = advice_for_sandbox(summary, each, id);
+		replace(&text, xformat("%s  %.300s\n      %s\n", text ?: WHY_HEADING, each->action,
+		                       advice));
 	}
-	return text
-	               ?: xstrdup("The sandbox has refused nothing. What failed, failed for "
-	                          "another reason.\n");
+	return text;
 }
 
-char *summary_explain(const struct summary *summary, const char *id)
+char *summary_explain(struct summary *summary, const char *id)
 {
-	_cleanup_free_ char *refusals = explain_refusals(summary, id);
+	_cleanup_free_ char *refusals = explain_refusals(summary, id, false);
 	_cleanup_free_ char *environment = describe_environment(summary, "Also, ");
 
-	return xformat("%s%s", refusals, environment);
+	return xformat("%s%s", refusals ?: NOTHING_REFUSED, environment);
+}
+
+char *summary_explain_new(struct summary *summary, const char *id)
+{
+	return explain_refusals(summary, id, true) ?: xstrdup("");
+}
+
+json_t *summary_explain_json(struct summary *summary, const char *id)
+{
+	json_t *refusals = must(json_array()), *dropped = must(json_array());
+
+	summary_describe_recent(summary);
+	for (const struct refusal *each = summary->recent;
+	     each < summary->recent + MAX_RECENT && each->action; each++) {
+		json_t *object;
+
+		if (summary_is_search_domain_expansion(summary, refusal_lookup(each)))
+			continue;
+		object = refusal_json(each);
+		if (event_is_now_allowed(&each->event, summary->ruleset)) {
+			json_object_del(object, "remedy");
+			json_object_del(object, "advice");
+			json_object_set_new(object, "granted", json_true());
+		}
+		json_array_append_new(refusals, object);
+	}
+	for_each(name, &summary->dropped) {
+		_cleanup_free_ char *text = text_utf8(*name);
+
+		json_array_append_new(dropped, must(json_string(text)));
+	}
+	return must(json_pack("{ss so so}", "sandbox", id, "refusals", refusals,
+	                      "dropped_variables", dropped));
 }

@@ -2,14 +2,7 @@
 /* What `run` tells its user at the end: what was refused, and the option that would allow it. */
 #pragma once
 
-#include "audit/event.h"
-#include "policy/resolve/ruleset.h"
-
-struct refusal {
-	char *action, *advice;
-	char *lookup; /* the name, if a DNS query was refused */
-	uint64_t count;
-};
+#include "audit/refusal.h"
 
 /* The resources that a run used. It is set only if the run hit a limit. */
 struct usage {
@@ -42,6 +35,9 @@ void summary_clear(struct summary *summary);
 /* Whether the event is a refusal that is neither under `quiet` nor routine. */
 bool summary_is_reportable(const struct summary *summary, const struct event *event);
 
+/* Whether a resolver built this name, which may be NULL, from a search domain and a known name. */
+bool summary_is_search_domain_expansion(const struct summary *summary, const char *name);
+
 /* Counts an event, if it is reportable. */
 void summary_add(struct summary *summary, const struct event *event);
 
@@ -51,5 +47,14 @@ void summary_print(const struct summary *summary, FILE *out);
 /* Prints which variables the command was not given. It is for a run that went wrong. */
 void summary_print_environment(const struct summary *summary, FILE *out);
 
+/* Works out the advice on the latest refusals. Call it before the ruleset is replaced. */
+void summary_describe_recent(struct summary *summary);
+
 /* Returns the latest refusals as text, for `cordon why` inside the sandbox. */
-char *summary_explain(const struct summary *summary, const char *id);
+char *summary_explain(struct summary *summary, const char *id);
+
+/* The same for those that no call has returned since they last happened. It may be empty. */
+char *summary_explain_new(struct summary *summary, const char *id);
+
+/* Returns the object that `cordon why --json` prints. */
+json_t *summary_explain_json(struct summary *summary, const char *id);

@@ -5,14 +5,6 @@
 #include "base/file.h"
 #include "policy/resolve/pattern.h"
 
-static const char *const shared_directories[] = {
-	"~/.cache",  "~/.config", "~/.local",   "~/.local/share", "~/.local/state", "~/.local/lib",
-	"~/.var",    "~/snap",    "/home/*",    "/root",          "/tmp",           "/var",
-	"/var/tmp",  "/var/lib",  "/var/cache", "/var/log",       "/opt",           "/srv",
-	"/mnt",      "/media",    "/media/*",   "/run",           "/run/user",      "/run/user/*",
-	"/run/lock", "/dev",      "/dev/shm",   "/home",
-};
-
 /* A policy reads these whole, and never writes them whole. */
 static const char *const system_directories[] = {
 	"/usr",
@@ -86,7 +78,7 @@ int host_layout_init(struct host_layout *layout, const struct ruleset *run, enum
 		              (struct origin){.file = unsafe->what});
 
 	find_sensitive(layout, PATH_DENY);
-	for (size_t i = 0; i < ELEMENTS(shared_directories); i++)
+	for (size_t i = 0; shared_directories[i]; i++)
 		pattern_list_aliases(shared_directories[i], scope, &layout->shared);
 	if (access == ACCESS_WRITE) {
 		find_sensitive(layout, PATH_PROTECT);

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "audit/unsafe_paths.h"
+
+#define SHELL "a shell start-up file"
+#define SESSION "run when a session starts"
+#define PROGRAMS "a directory of programs"
+#define CONFIGURATION "configuration that names programs to run"
+
+const struct unsafe_path startup_files[] = {
+	{"~/.bashrc", SHELL},
+	{"~/.bashrc.d", SHELL},
+	{"~/.bash_aliases", SHELL},
+	{"~/.bash_profile", SHELL},
+	{"~/.bash_login", SHELL},
+	{"~/.bash_logout", SHELL},
+	{"~/.profile", SHELL},
+	{"~/.zshrc", SHELL},
+	{"~/.zshenv", SHELL},
+	{"~/.zprofile", SHELL},
+	{"~/.zlogin", SHELL},
+	{"~/.zlogout", SHELL},
+	{"~/.cshrc", SHELL},
+	{"~/.tcshrc", SHELL},
+	{"~/.kshrc", SHELL},
+	{"~/.config/fish", SHELL},
+	{"~/.cargo/env", SHELL},
+	{"/etc/profile", SHELL},
+	{"/etc/profile.d", SHELL},
+	{"/etc/bash.bashrc", SHELL},
+	{"/etc/zsh", SHELL},
+	{"~/.xprofile", SESSION},
+	{"~/.xsession", SESSION},
+	{"~/.xsessionrc", SESSION},
+	{"~/.xinitrc", SESSION},
+	{"~/.pam_environment", SESSION},
+	{"~/.config/autostart", SESSION},
+	{"~/.config/environment.d", SESSION},
+	{"~/.config/systemd", SESSION},
+	{"~/.local/share/systemd", SESSION},
+	{"/etc/systemd", SESSION},
+	{"~/bin", PROGRAMS},
+	{"~/.local/bin", PROGRAMS},
+	{"~/.cargo/bin", PROGRAMS},
+	{"~/go/bin", PROGRAMS},
+	{"/usr/local/bin", PROGRAMS},
+	{"/usr/bin", PROGRAMS},
+	{"~/.gitconfig", CONFIGURATION},
+	{"~/.config/git/config", CONFIGURATION},
+	{"~/.ssh/config", CONFIGURATION},
+	{"~/.ssh/rc", CONFIGURATION},
+	{"~/.cargo/config.toml", CONFIGURATION},
+	{"~/.tmux.conf", CONFIGURATION},
+	{"~/.vimrc", CONFIGURATION},
+	{"~/.config/nvim", CONFIGURATION},
+	{"~/.claude/settings.json", CONFIGURATION},
+	{"~/.codex/config.toml", CONFIGURATION},
+	{"~/.gemini/settings.json", CONFIGURATION},
+	{"/etc/ld.so.preload", CONFIGURATION},
+	{"/etc/crontab", CONFIGURATION},
+	{"/etc/cron.d", CONFIGURATION},
+	{"/var/spool/cron", CONFIGURATION},
+	{},
+};
+
+const struct unsafe_path escape_sockets[] = {
+	{"/run/docker.sock", "Docker"},
+	{"/run/docker", "Docker"},
+	{"**/docker.sock", "Docker"},
+	{"/run/containerd", "containerd"},
+	{"/run/crio", "CRI-O"},
+	{"/run/podman", "Podman"},
+	{"/run/user/*/podman", "Podman"},
+	{"**/podman.sock", "Podman"},
+	{"/run/buildkit", "BuildKit"},
+	{"/run/libvirt", "libvirt"},
+	{"/var/lib/incus", "Incus"},
+	{"/var/snap/lxd", "LXD"},
+	{"/run/snapd*.socket", "snapd"},
+	{"/run/dbus/system_bus_socket", "D-Bus"},
+	{"/run/user/*/bus", "D-Bus"},
+	{"/tmp/dbus-*", "D-Bus"},
+	{"@/tmp/dbus-*", "D-Bus"},
+	{"/run/systemd/private", "systemd"},
+	{"/run/systemd/io.systemd.*", "systemd"},
+	{"/run/user/*/systemd", "systemd"},
+	{"/run/systemd/resolve", "the host's resolver"},
+	{"/run/nscd", "the host's resolver"},
+	{"/tmp/tmux-*", "tmux"},
+	{"/run/screen", "screen"},
+	{"/tmp/ssh-*", "ssh-agent"},
+	{"~/.ssh", "ssh"},
+	{"/run/user/*/*ssh*", "ssh-agent"},
+	{"/run/user/*/gcr", "ssh-agent"},
+	{"/run/user/*/keyring", "the keyring"},
+	{"/run/user/*/gnupg", "gpg-agent"},
+	{"~/.gnupg", "gpg-agent"},
+	{"/tmp/.X11-unix", "the X server"},
+	{"@/tmp/.X11-unix", "the X server"},
+	{"/run/user/*/wayland-*", "the compositor"},
+	{"/run/user/*/vscode-*", "VS Code"},
+	{"/tmp/vscode-*", "VS Code"},
+	{},
+};
+
+const struct unsafe_path host_caches[] = {
+	{"~/.cache", "the host's caches"},
+	{"~/.npm", "npm's cache"},
+	{"~/.pnpm-store", "pnpm's store"},
+	{"~/.local/share/pnpm", "pnpm's store"},
+	{"~/.yarn", "yarn's cache"},
+	{"~/.bun", "bun's cache"},
+	{"~/.local/share/uv", "uv's interpreters and tools"},
+	{"~/.cargo", "cargo's cache"},
+	{"~/.rustup", "rustup's toolchains"},
+	{"~/go/pkg", "go's cache"},
+	{"~/.m2", "Maven's cache"},
+	{"~/.gradle", "Gradle's cache"},
+	{"~/.ivy2", "Ivy's cache"},
+	{"~/.nuget", "NuGet's cache"},
+	{"~/.ccache", "ccache's cache"},
+	{},
+};
+
+const char *const shared_directories[] = {
+	"~/.cache",
+	"~/.config",
+	"~/.local",
+	"~/.local/share",
+	"~/.local/state",
+	"~/.local/lib",
+	"~/.var",
+	"~/snap",
+	"/home/*",
+	"/root",
+	"/tmp",
+	"/var",
+	"/var/tmp",
+	"/var/lib",
+	"/var/cache",
+	"/var/log",
+	"/opt",
+	"/srv",
+	"/mnt",
+	"/media",
+	"/media/*",
+	"/run",
+	"/run/user",
+	"/run/user/*",
+	"/run/lock",
+	"/dev",
+	"/dev/shm",
+	"/home",
+	NULL,
+};
+
+const char *unsafe_destination_reason(const struct destination *destination)
+{
+	const struct ports *ports = &destination->ports[0];
+
+	if (destination->type == DESTINATION_ADDRESSES &&
+	    address_is_link_local(&destination->first))
+		return "a link-local address, where clouds hand out credentials";
+	if (ports->first >= 2375 && ports->last <= 2376)
+		return "Docker's port";
+	return NULL;
+}
