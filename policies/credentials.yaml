@@ -119,15 +119,22 @@ files:
     - ~/.config/github-copilot
     - ~/.config/cursor/auth.json
     - ~/.local/share/opencode/*auth.json
-    # Not every .env: repositories and packages ship harmless ones.
-    - "{root}/.env"
-    - "**/.env.local"
-    - "**/.env.*.local"
+  hide:
+    - "{root}/.env" # also covers what this leads to, if it is a link
+    - "**/.env"
+    - "**/.env.*"
+  unhide:
+    - "**/.env.*example"
+    - "**/.env.*sample"
+    - "**/.env.*template"
+    - "**/.env.dist"
+    - "**/.env.defaults"
+    - "**/.env.schema"
+    - "**/node_modules/**/.env*" # packages ship these, and `npm ci` removes them
   except:
     - ~/.ssh/known_hosts
     - ~/.ssh/config
     - ~/.ssh/*.pub
-    - "{root}/.env/" # python -m venv .env
 env:
   drop: [
     TOKEN, "*_TOKEN", "*_token", "*_BEARER_TOKEN*", "TF_TOKEN_*", "*_AUTHTOKEN", "*_authToken", "*_PAT", "*_JWT",

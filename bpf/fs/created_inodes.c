@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * In a scratch directory a sandbox may change only the files that it created. BPF inode storage is
+ * In a scratch directory a sandbox may change only the files that it created, and a hide rule
+ * spares those. BPF inode storage is
  * lost when an inode is evicted from the cache, so files are recorded in a hash map, by device,
  * inode number and generation.
  *

@@ -64,8 +64,8 @@ struct name_match {
 /* Whether a restriction ends at a node. A directory's node includes the rules for a file. */
 static __always_inline bool restricts(const struct node *node)
 {
-	return !node ||
-	       node->rule[PATH_DENY] | node->rule[PATH_READONLY] | node->rule[PATH_PROTECT];
+	return !node || node->rule[PATH_DENY] | node->rule[PATH_READONLY] |
+	                        node->rule[PATH_PROTECT] | node->rule[PATH_HIDE];
 }
 
 /* Runs both automata over one name. On any failure it reports the name as restricted. */

@@ -19,7 +19,7 @@ struct file_request {
 	bool opening;
 	bool tmpfile; /* O_TMPFILE has just created the file */
 
-	bool in_scratch; /* out: only a scratch rule allows it */
+	bool in_scratch; /* out: it is allowed only as a file that the sandbox creates */
 	__u32 refusal;   /* out: the rule that refuses, or RULE_NONE */
 };
 

@@ -2,7 +2,7 @@
 /*
  * The decision behind every file hook. Built-in rules come first: some files are always usable, and
  * some never. The rest are matched against the policy by canonical path. A file that no rule grants
- * may still be allowed as the sandbox's own file in a scratch directory.
+ * may still be allowed as the sandbox's own file: in a scratch directory, or under a hide rule.
  */
 
 #include "fs/file.h"
@@ -137,6 +137,28 @@ __noinline int rule_in_scratch(struct sandbox *sandbox, struct file_request *req
 	return inode || created_inodes_has_room(sandbox) ? RULE_NONE : BUILTIN_QUOTA;
 }
 
+/* Lifts a hide rule from a file that the sandbox has created, or is about to create. */
+__noinline int unhide_if_created(struct sandbox *sandbox, struct file_request *request)
+{
+	struct dentry *dentry;
+	struct inode *inode;
+
+	if (!sandbox || !request)
+		return 0;
+	/* An overlay's layers hold other inodes than the one that has been checked. */
+	if (on_overlay_credentials(sandbox)) {
+		request->query.result.restriction = RULE_NONE;
+		return 0;
+	}
+	dentry = request->query.path.dentry;
+	inode = BPF_CORE_READ(dentry, d_inode);
+	request->in_scratch =
+		inode ? created_by(sandbox, (__u64)inode) : created_inodes_has_room(sandbox);
+	if (request->in_scratch)
+		request->query.result.restriction = RULE_NONE;
+	return 0;
+}
+
 /*
  * Whether a write in an ephemeral run would change the host's files. Another mount can show the
  * same files that the run's overlays cover.
@@ -175,6 +197,8 @@ static __always_inline __u32 rule_by_path(struct sandbox *sandbox, struct file_r
 		return BUILTIN_NO_PATH;
 	if (sandbox->config.guard)
 		return query->result.restriction;
+	if (query->result.only_hidden)
+		unhide_if_created(sandbox, request);
 	if (status == CANONICAL_PATH_FOUND)
 		refusal = path_result_refusal(&query->result, query->access);
 	escapes = reaches_host(sandbox, query);

@@ -62,6 +62,7 @@ struct path_result {
 	bool always_enforced; /* the restriction applies in audit mode too */
 	bool protected_below;
 	bool scratch_top; /* the file is directly inside that directory */
+	bool only_hidden; /* the restriction does not hold if the sandbox created the file */
 };
 
 struct match {
@@ -188,7 +189,12 @@ shared_inline void cursor_apply_nodes(struct cursor *cursor, const struct node *
 	cursor->scratch_parent = cursor->scratch_here;
 	cursor->scratch_here = most_specific(a, b, PATH_SCRATCH);
 
-	for (int kind = 0; kind < PATH_KINDS; kind++) {
+	/* Unlike the others, a hide rule does not apply beneath the name that it matches. */
+	cursor->rule[PATH_HIDE] = most_specific(a, b, PATH_HIDE);
+	if (cursor->rule[PATH_HIDE] < except || most_specific(a, b, PATH_UNHIDE))
+		cursor->rule[PATH_HIDE] = RULE_NONE;
+
+	for (int kind = 0; kind < PATH_HIDE; kind++) {
 		__u32 rule = most_specific(a, b, kind);
 
 		if (rule > (kind == PATH_DENY || kind == PATH_READONLY ? except : RULE_NONE))
@@ -240,6 +246,8 @@ shared_inline bool cursor_enter(struct cursor *cursor, const struct tables *tabl
 	if (!b)
 		return false;
 	cursor_apply_nodes(cursor, a, b);
+	if (directory)
+		cursor->rule[PATH_HIDE] = RULE_NONE;
 	return true;
 }
 
@@ -287,6 +295,8 @@ shared_inline __u32 match_abstract(struct cursor *cursor, const struct tables *t
 shared_inline bool path_result_add(struct path_result *result, const struct cursor *cursor,
                                    enum access access)
 {
+	__u32 restriction;
+
 	result->subtree_hash += cursor->subtree_hash;
 	if (cursor->flags & NODE_PROTECTED_BELOW)
 		result->protected_below = true;
@@ -298,12 +308,19 @@ shared_inline bool path_result_add(struct path_result *result, const struct curs
 	if (access >= ACCESS_WRITE && cursor->rule[PATH_PROTECT]) {
 		result->restriction = cursor->rule[PATH_PROTECT];
 		result->always_enforced = true;
+		result->only_hidden = false;
 		return true;
 	}
-	if (result->restriction)
+	if (result->restriction && !result->only_hidden)
 		return false;
-	result->restriction = cursor_restriction(cursor, access);
-	return result->restriction;
+	restriction = cursor_restriction(cursor, access);
+	if (restriction || !result->restriction) {
+		result->only_hidden =
+			!restriction && access != ACCESS_STAT && cursor->rule[PATH_HIDE];
+		result->restriction = result->only_hidden ? cursor->rule[PATH_HIDE] : restriction;
+		return result->restriction;
+	}
+	return false;
 }
 
 /* Returns the rule that refuses `access` to the file, or RULE_NONE. */

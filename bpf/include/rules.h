@@ -59,8 +59,13 @@ enum path_kind {
 	PATH_READONLY,
 	PATH_DENY,
 	PATH_PROTECT, /* like readonly, but neither except nor audit mode lifts it */
+	PATH_HIDE, /* like deny, for a file that is no directory and that the sandbox did not create
+	            */
+	PATH_UNHIDE, /* lifts hide at this very name, and no other rule */
 	PATH_KINDS,
 };
+
+#define kind_restricts(kind) ((kind) >= PATH_READONLY && (kind) != PATH_UNHIDE)
 
 /*
  * Path rules compile to a deterministic automaton over the bytes of a path. A transition leads to a

@@ -213,6 +213,16 @@ static uint32_t rule_in_scratch(struct file_request *request)
 	return file || created_files_have_room() ? RULE_NONE : BUILTIN_QUOTA;
 }
 
+/* Lifts a hide rule from a file that the sandbox has created, or is about to create. */
+static void unhide_if_created(struct file_request *request)
+{
+	const struct file *file = existing_file(request);
+
+	request->in_scratch = file ? created_file_is_own(file) : created_files_have_room();
+	if (request->in_scratch)
+		request->result.restriction = RULE_NONE;
+}
+
 static bool is_too_deep(const char *path)
 {
 	size_t depth = 0;
@@ -251,8 +261,11 @@ static uint32_t rule_by_path(struct file_request *request, const struct mount_fa
 	                    request->access >= ACCESS_WRITE && request->access != ACCESS_DEVICE;
 	uint32_t refusal = BUILTIN_NO_PATH;
 
-	if (match_paths(request, &mount->aliases))
+	if (match_paths(request, &mount->aliases)) {
+		if (request->result.only_hidden)
+			unhide_if_created(request);
 		refusal = path_result_refusal(&request->result, request->access);
+	}
 	if (refusal == BUILTIN_UNLISTED && request->result.scratch &&
 	    request->access != ACCESS_CONNECT)
 		refusal = rule_in_scratch(request);

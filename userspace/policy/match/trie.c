@@ -135,7 +135,7 @@ void trie_add(struct trie *trie, const char *pattern, enum path_kind kind, uint3
 		if (kind == PATH_PROTECT)
 			trie->vertices.items[at].flags |= NODE_PROTECTED_BELOW;
 		at = add_name(trie, at, name, pattern - name);
-		if (kind >= PATH_READONLY && literal && *pattern)
+		if (kind_restricts(kind) && literal && *pattern)
 			trie->vertices.items[at].flags |= NODE_LITERAL_DIRECTORY;
 	}
 	if (kind == PATH_WRITE && !any_wild)

@@ -133,13 +133,17 @@ static int check_guard(const struct policy *policy, char **error)
 
 int policy_check_for_daemon(const struct policy *policy, char **error)
 {
-	static const int lists[] = {PATH_SCRATCH, LIST_DROP, LIST_KEEP, LIST_SET};
+	static const int lists[] = {PATH_SCRATCH, PATH_HIDE, PATH_UNHIDE,
+	                            LIST_DROP,    LIST_KEEP, LIST_SET};
 	static const char cause[] = "only `cordon run` can enforce this; the daemon takes files "
-				    "(not scratch), network and mode";
+				    "(not scratch, checked or hide), network and mode";
 	int r;
 
 	for (size_t i = 0; i < ELEMENTS(lists); i++)
 		for_each(entry, &policy->lists[lists[i]])
+			return fail_at(error, &entry->origin, cause);
+	for_each(entry, &policy->lists[PATH_READONLY])
+		if (entry->is_checked)
 			return fail_at(error, &entry->origin, cause);
 	for (int setting = SETTING_TIME; setting <= SETTING_EPHEMERAL; setting++)
 		if (policy->settings[setting].text)

@@ -51,6 +51,9 @@ static int check_entry(int list, const char *text, char **cause)
 	if (list == PATH_SCRATCH && strpbrk(text, "*?"))
 		return fail(cause, EINVAL,
 		            "scratch takes directories, not wildcards; spell out '%s'", text);
+	if ((list == PATH_HIDE || list == PATH_UNHIDE) && endswith(text, "/"))
+		return fail(cause, EINVAL,
+		            "'%s' is a directory, and only files can be hidden; use deny", text);
 	if (list < PATH_KINDS || (list == LIST_QUIET && pattern_is_path(text)))
 		return pattern_check(text, list == PATH_SOCKET, cause);
 	if (list == LIST_ALLOW && text_index(text, registry_entries) >= 0)
@@ -78,9 +81,13 @@ enum anchor anchor_of(const char *path, const char **ret_rest)
 
 void policy_append(struct policy *policy, int list, char *text, struct origin origin)
 {
+	bool is_checked = list == LIST_CHECKED;
+
 	assert(!policy->frozen);
+	list = list_that_holds(list);
 	vec_push(&policy->lists[list],
 	         {.text = text,
+	          .is_checked = is_checked,
 	          .origin = origin,
 	          .anchor = list < PATH_KINDS ? anchor_of(text, NULL) : ANCHOR_NONE,
 	          .is_registry = list == LIST_ALLOW && text_index(text, registry_entries) >= 0});
@@ -91,7 +98,7 @@ int policy_add(struct policy *policy, int list, const char *text, struct origin 
 {
 	_cleanup_free_ char *cause = NULL;
 
-	if (check_entry(list, text, &cause) < 0)
+	if (check_entry(list_that_holds(list), text, &cause) < 0)
 		return fail_at(error, &origin, "%s", cause);
 	if (++policy->size.rules > MAX_RULES)
 		return fail_at(
@@ -102,10 +109,9 @@ int policy_add(struct policy *policy, int list, const char *text, struct origin 
 	return 0;
 }
 
-void policy_add_builtin(struct policy *policy, enum path_kind kind, const char *path,
-                        const char *name)
+void policy_add_builtin(struct policy *policy, int list, const char *path, const char *name)
 {
-	policy_append(policy, kind, pattern_escape(path), (struct origin){.file = name});
+	policy_append(policy, list, pattern_escape(path), (struct origin){.file = name});
 }
 
 /* Returns the index of the word, or a negative errno. */
@@ -193,7 +199,8 @@ struct policy *policy_derive(const struct policy *base)
 	for (int list = 0; list < LISTS; list++) {
 		policy->lists[list] = (entries){};
 		for_each(entry, &base->lists[list])
-			policy_append(policy, list, xstrdup(entry->text), entry->origin);
+			policy_append(policy, list_as_written(list, entry), xstrdup(entry->text),
+			              entry->origin);
 	}
 	for (int setting = 0; setting < SETTINGS; setting++)
 		if (base->settings[setting].text)

@@ -51,6 +51,7 @@ struct entry {
 	struct origin origin;
 	enum anchor anchor; /* of a path */
 	bool is_registry;   /* it is {npm} or the like, in network.allow */
+	bool is_checked;    /* it is from files.checked */
 };
 
 typedef VEC(struct entry) entries;
@@ -64,8 +65,21 @@ enum list {
 	LIST_SET, /* NAME=VALUE */
 	LIST_QUIET,
 	LIST_ATTACH,
+	LIST_CHECKED, /* stays empty: see list_that_holds() */
 	LISTS,
 };
+
+/* To all but `run`'s checked writes, an entry of files.checked is one of files.readonly. */
+static inline int list_that_holds(int list)
+{
+	return list == LIST_CHECKED ? PATH_READONLY : list;
+}
+
+/* The reverse of list_that_holds(), for one entry. */
+static inline int list_as_written(int list, const struct entry *entry)
+{
+	return entry->is_checked ? LIST_CHECKED : list;
+}
 
 /*
  * The order matters. TIME to PIDS are the limits. attach.c refuses LISTEN to UPSTREAM in a guard,
@@ -173,8 +187,7 @@ int policy_set(struct policy *policy, enum setting setting, const char *text, st
 void policy_append(struct policy *policy, int list, char *text, struct origin origin);
 
 /* Adds a built-in rule called `name`. A wildcard in `path` stands for itself. */
-void policy_add_builtin(struct policy *policy, enum path_kind kind, const char *path,
-                        const char *name);
+void policy_add_builtin(struct policy *policy, int list, const char *path, const char *name);
 
 /* After this, changing the policy is a bug. */
 const struct policy *policy_freeze(struct policy *policy);

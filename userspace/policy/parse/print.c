@@ -20,6 +20,14 @@ static void print_line(FILE *out, const char *lead, const char *text, const stru
 	fputc('\n', out);
 }
 
+static bool has_entries(const struct policy *policy, int list)
+{
+	for_each(entry, &policy->lists[list_that_holds(list)])
+		if (entry->is_checked == (list == LIST_CHECKED))
+			return true;
+	return false;
+}
+
 static bool is_used(const struct policy *policy, const struct key *key)
 {
 	if (key->type == KEY_SETTING)
@@ -27,7 +35,7 @@ static bool is_used(const struct policy *policy, const struct key *key)
 	if (key->type == KEY_LIST && key->slot == PATH_READ)
 		return policy->limits_reading;
 	return (key->type == KEY_LIST || key->type == KEY_VARIABLES) &&
-	       policy->lists[key->slot].count;
+	       has_entries(policy, key->slot);
 }
 
 static void print_variables(const entries *set, FILE *out)
@@ -62,14 +70,15 @@ static void print_key(const struct policy *policy, const struct key *key, const 
 		           key->slot == SETTING_NAME ? &(struct origin){} : &setting->origin);
 		return;
 	}
-	fprintf(out, "%s%s\n", lead, policy->lists[key->slot].count ? "" : " []");
+	fprintf(out, "%s%s\n", lead, has_entries(policy, key->slot) ? "" : " []");
 	if (key->type == KEY_VARIABLES) {
 		print_variables(&policy->lists[key->slot], out);
 		return;
 	}
 	replace(&lead, xformat("%s  -", indent));
-	for_each(entry, &policy->lists[key->slot])
-		print_line(out, lead, entry->text, &entry->origin);
+	for_each(entry, &policy->lists[list_that_holds(key->slot)])
+		if (entry->is_checked == (key->slot == LIST_CHECKED))
+			print_line(out, lead, entry->text, &entry->origin);
 }
 
 static void print_field(const struct credential *credential, const struct key *key,

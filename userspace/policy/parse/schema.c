@@ -9,13 +9,11 @@
 #include "policy/parse/lint.h"
 
 static const struct key file_keys[] = {
-	{"read", KEY_LIST, PATH_READ},
-	{"write", KEY_LIST, PATH_WRITE},
-	{"scratch", KEY_LIST, PATH_SCRATCH},
-	{"readonly", KEY_LIST, PATH_READONLY},
-	{"deny", KEY_LIST, PATH_DENY},
-	{"except", KEY_LIST, PATH_EXCEPT},
-	{},
+	{"read", KEY_LIST, PATH_READ},       {"write", KEY_LIST, PATH_WRITE},
+	{"scratch", KEY_LIST, PATH_SCRATCH}, {"readonly", KEY_LIST, PATH_READONLY},
+	{"checked", KEY_LIST, LIST_CHECKED}, {"deny", KEY_LIST, PATH_DENY},
+	{"hide", KEY_LIST, PATH_HIDE},       {"unhide", KEY_LIST, PATH_UNHIDE},
+	{"except", KEY_LIST, PATH_EXCEPT},   {},
 };
 
 static const struct key network_keys[] = {
@@ -204,7 +202,8 @@ static int read_value(const struct reader *reader, const struct key *key, const 
 
 	if (r < 0)
 		return r;
-	note_lint(reader, key->type == KEY_LIST ? key->slot : LIST_NONE, text, node);
+	note_lint(reader, key->type == KEY_LIST ? list_that_holds(key->slot) : LIST_NONE, text,
+	          node);
 	r = store(reader, key, node, text);
 	if (r < 0)
 		mention_lookalike(text, strlen(text), reader->error);

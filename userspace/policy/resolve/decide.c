@@ -92,6 +92,9 @@ static struct decision decide_canonical_path(const struct ruleset *ruleset, cons
 		    !path_result_add_folded(&result, &ruleset->tables, *alias, directory, access))
 			return (struct decision){.allowed = false, .rule = BUILTIN_NO_PATH};
 	}
+	/* A hide rule lets the sandbox create the file. */
+	if (result.only_hidden && !info->exists && access == ACCESS_WRITE)
+		result.restriction = RULE_NONE;
 	refusal = path_result_refusal(&result, access);
 	/* A scratch rule allows only files that the sandbox creates. */
 	if (refusal == BUILTIN_UNLISTED && result.scratch && !info->exists &&

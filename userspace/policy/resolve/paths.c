@@ -82,7 +82,7 @@ static void add_for_homes(resolved_patterns *list, const struct ruleset *ruleset
 			list->items[i].entry = entry;
 		if (!wild && list->count == first + 1 && has_wildcard_for(homes, *home))
 			free(list->items[--list->count].pattern);
-		if (!wild && kind >= PATH_READONLY)
+		if (!wild && kind_restricts(kind))
 			add_within_home(list, ruleset, &scope, entry, kind);
 	}
 }
@@ -179,7 +179,7 @@ static int check_restrictions(const resolved_patterns *list, const struct scope 
                               char **error)
 {
 	for_each(resolved, list)
-		if (resolved->error && !scope->homes && resolved->kind >= PATH_READONLY)
+		if (resolved->error && !scope->homes && kind_restricts(resolved->kind))
 			return fail_at(error, &resolved->entry->origin,
 			               "cannot look for links in %s: %s", resolved->pattern,
 			               strerror(-resolved->error));
@@ -202,8 +202,8 @@ int ruleset_compile_paths(struct ruleset *ruleset, char **error)
 		while (ruleset->resolved_entries[kind] < lists[kind].count)
 			resolve_entry(list, ruleset,
 			              &lists[kind].items[ruleset->resolved_entries[kind]++], kind,
-			              kind >= PATH_READONLY ? for_restrictions
-			                                    : ruleset_trusts_link);
+			              kind_restricts(kind) ? for_restrictions
+			                                   : ruleset_trusts_link);
 	if (check_restrictions(list, ruleset->scope, error) < 0)
 		return -EINVAL;
 

@@ -77,7 +77,7 @@ static bool applies_to_whole(const struct ruleset *ruleset, const struct relocat
 
 	if (kind == PATH_WRITE)
 		return streq(entry->text, relocation->usual);
-	if (kind == PATH_EXCEPT)
+	if (kind == PATH_EXCEPT || kind == PATH_UNHIDE)
 		return false;
 	usual = xformat("%s%s", scope->home, relocation->usual + 1);
 	if (!covers_path(entry, scope, usual) || covers_path(entry, scope, relocation->path))

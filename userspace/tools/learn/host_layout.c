@@ -111,7 +111,7 @@ const char *host_layout_refusal_reason(const struct host_layout *layout, const c
 
 	if (!rule)
 		return NULL;
-	if (rule->list == PATH_DENY)
+	if (rule->list == PATH_DENY || rule->list == PATH_HIDE)
 		return "it is a credential";
 	return "what is written there later runs outside the sandbox";
 }
@@ -210,7 +210,9 @@ void host_layout_add_restrictions(const struct host_layout *layout, const char *
 			    (pattern_covers(pattern, restriction) ||
 			     pattern_overlaps(pattern, restriction)) &&
 			    !is_restricted(layout, restriction))
-				lines_add(&draft->lists[writing ? PATH_READONLY : PATH_DENY],
+				lines_add(&draft->lists[writing ? list_as_written(PATH_READONLY,
+				                                                  entry)
+				                                : PATH_DENY],
 				          entry->text, "as in the default policy");
 		}
 	}
