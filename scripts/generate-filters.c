@@ -98,7 +98,9 @@ static const char gate_calls[] =
 	"sendmsg "
 	"recvfrom recvmsg epoll_ctl poll ppoll "
 	"process_vm_readv process_vm_writev pidfd_open pidfd_getfd pidfd_send_signal kill tgkill "
-	"wait4 "
+	"wait4 waitid ptrace rt_tgsigqueueinfo clock_nanosleep "
+	"setpriority ioprio_set prlimit64 sched_setaffinity sched_setattr sched_setparam "
+	"sched_setscheduler "
 	"getrusage getpid getppid gettid getsid getpgid getuid geteuid shmget shmctl "
 	"semget semctl msgget msgctl "
 	"landlock_create_ruleset landlock_add_rule landlock_restrict_self "
@@ -211,10 +213,12 @@ static void add_sandbox_rules(void)
 	allow_all(sandbox_calls);
 	allow_shortcuts();
 	ALLOW_IF(sendto, IS(4, 0));
-	/* A namespace would give paths another meaning. See call_fds_are_stable() for CLONE_FILES.
+	/*
+	 * A namespace would give paths another meaning. See call_fds_are_stable() for CLONE_FILES.
+	 * With CLONE_PTRACE a child would get a tracer, with options, that the gate has not noted.
 	 */
-	ALLOW_IF(clone, BITS(0, NAMESPACE_FLAGS | CLONE_FILES, 0));
-	ALLOW_IF(clone, BITS(0, NAMESPACE_FLAGS | CLONE_THREAD, CLONE_THREAD));
+	ALLOW_IF(clone, BITS(0, NAMESPACE_FLAGS | CLONE_PTRACE | CLONE_FILES, 0));
+	ALLOW_IF(clone, BITS(0, NAMESPACE_FLAGS | CLONE_PTRACE | CLONE_THREAD, CLONE_THREAD));
 	ALLOW_IF(unshare, BITS(0, ~(unsigned)(CLONE_FS | CLONE_FILES | CLONE_SYSVSEM), 0));
 	/*
 	 * The kernel refuses a second listener only while the gate lives. After that, a new one
@@ -229,7 +233,6 @@ static void add_gate_rules(void)
 {
 	allow_all(gate_calls);
 	ALLOW_IF(clone, BITS(0, NAMESPACE_FLAGS | CLONE_THREAD, CLONE_THREAD));
-	ALLOW_IF(prlimit64, IS(2, 0));
 	ALLOW_IF(mmap, BITS(2, PROT_EXEC, 0));
 	ALLOW_IF(mprotect, BITS(2, PROT_EXEC, 0));
 }

@@ -77,11 +77,26 @@ def test_execution(work):
         assert sandbox.allows(lambda: subprocess.call(work / "tools/bin/late")) == 0
 
 
-def test_execution_race(work):
-    """Without the race, the gate's own check holds."""
-    sh("cp /bin/true denied", cwd=work)
-    with Sandbox(None, "--deny", "denied", cwd=work) as sandbox:
-        sandbox.refuses(lambda: subprocess.call("./denied"), ENOENT, path=work / "denied")
+def test_tracing(work):
+    """test_exec_races.py has the other callers that are refused."""
+    def read_after_exec():
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            os.read(reader, 1)
+            os.execv("/bin/sleep", ["renamed", "60"])
+        with open(f"/proc/{child}/cmdline") as arguments:
+            os.write(writer, b"x")
+            while "renamed" not in calls.read(f"/proc/{child}/cmdline"):
+                time.sleep(0.001)
+            renamed = "renamed" in arguments.read()
+        os.kill(child, signal.SIGKILL)
+        return renamed
+
+    with Sandbox(cwd=work) as sandbox:
+        assert (sandbox.allows(read_after_exec), sandbox.control(read_after_exec)) == (False, True)
+    twice = "strace -o /dev/null strace -o /dev/null touch ran"
+    assert "execve under this tracer" in run(twice, cwd=work).stderr and not (work / "ran").exists()
+    sh(f"{twice}; rm ran", cwd=work, **as_user("dev"))
 
 
 def test_long_paths(work):
@@ -234,7 +249,14 @@ def test_priorities(work):
 
 
 def test_signals(work):
+    def sender_is_shown():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        if not (child := os.fork()):
+            os._exit(signal.sigwaitinfo([signal.SIGUSR1]).si_pid == os.getppid())
+        os.kill(child, signal.SIGUSR1)
+        return os.waitpid(child, 0)[1] != 0
+
     outside = Unconfined.named("dev").call(os.getpid, True)
     with Sandbox(cwd=work) as sandbox:
         sandbox.refuses(lambda: os.kill(outside, signal.SIGCONT), EPERM, op="signal", target_pid=outside)
-        sandbox.allows(lambda: os.kill(os.getpid(), signal.SIGCONT))
+        assert sandbox.allows(sender_is_shown) == (KERNEL >= (6, 12))

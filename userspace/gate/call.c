@@ -109,6 +109,19 @@ int call_dup_fd(struct call *call, int fd)
 	return (int)or_errno(syscall(SYS_pidfd_getfd, call->pidfd, fd, 0));
 }
 
+void call_answer(const struct call *call, long result)
+{
+	struct seccomp_notif_resp response = {.id = call->id};
+
+	if (result == CALL_CONTINUE)
+		response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+	else if (result < 0)
+		response.error = (int)result;
+	else
+		response.val = result;
+	TEMP_FAILURE_RETRY(ioctl(GATE_SECCOMP_FD, SECCOMP_IOCTL_NOTIF_SEND, &response));
+}
+
 long call_return_fd(const struct call *call, int fd, int open_flags)
 {
 	/*

@@ -15,9 +15,9 @@ struct call {
 	int number;
 	uint64_t args[6];
 
-	char *status; /* the thread's status file in /proc, once it has been needed */
-	int pidfd;    /* likewise */
-	bool may_block;
+	char *status;             /* the thread's status file in /proc, once it has been needed */
+	int pidfd;                /* likewise */
+	bool may_wait, may_block; /* see workers.h */
 };
 
 /*
@@ -39,6 +39,9 @@ int call_open_fd(const struct call *call, int fd);
 
 /* Returns a duplicate of one of the caller's descriptors. */
 int call_dup_fd(struct call *call, int fd);
+
+/* Sends a handler's result. Whoever calls this from a handler then returns CALL_ANSWERED. */
+void call_answer(const struct call *call, long result);
 
 /* Answers the call with a descriptor, which it takes over. Returns CALL_ANSWERED or an errno. */
 long call_return_fd(const struct call *call, int fd, int open_flags);

@@ -6,11 +6,13 @@
 #include "gate/open.h"
 #include "gate/processes.h"
 #include "gate/report.h"
+#include "gate/tracing.h"
 #include <fcntl.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/kd.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #define SOCKET_IOCTLS 0x89
 #define NAMESPACE_IOCTLS 0xb7
@@ -41,6 +43,18 @@ static long ignore_if_refused(int error)
  * reach the gate itself. So where there are scopes, the calls that name a receiver continue.
  */
 
+/* Makes an ioctl() or fcntl() that names `owner`, a checked process, or a group if negative. */
+static long set_owner(struct call *call, int fd, pid_t owner, uint64_t argument)
+{
+	const uint64_t args[4] = {fd, (uint32_t)call->args[1], argument};
+
+	if (gate.signals_are_scoped)
+		return CALL_CONTINUE;
+	if (owner)
+		return syscall_with_pid_held(call, abs(owner), call->number, args);
+	return or_errno(syscall(call->number, args[0], args[1], args[2]));
+}
+
 /* Makes FIOASYNC, FIOSETOWN or SIOCSPGRP, each of which takes a pointer to an int. */
 static long signal_ioctl(struct call *call, unsigned command)
 {
@@ -55,7 +69,7 @@ static long signal_ioctl(struct call *call, unsigned command)
 		r = check_async(call, fd);
 	if (r < 0)
 		return ignore_if_refused(r);
-	return gate.signals_are_scoped ? CALL_CONTINUE : or_errno(ioctl(fd, command, &value));
+	return set_owner(call, fd, command == FIOASYNC ? 0 : value, (uintptr_t)&value);
 }
 
 /* Makes TIOCGPTPEER. That opens a terminal, which Landlock lets only the gate do. */
@@ -151,16 +165,16 @@ long gate_fcntl(struct call *call)
 	_cleanup_close_ int fd = -EBADF;
 	struct f_owner_ex owner;
 
-	if (command == F_SETOWN) {
-		r = check_signal_owner(call, value);
-		return r < 0 ? ignore_if_refused(r) : CALL_CONTINUE;
-	}
-	if (command != F_SETOWN_EX &&
+	if (command != F_SETOWN && command != F_SETOWN_EX &&
 	    (command != F_SETFL || !(value & O_ASYNC) || gate.signals_are_scoped))
 		return CALL_CONTINUE;
 	fd = call_dup_fd(call, (int)call->args[0]);
 	if (fd < 0)
 		return fd;
+	if (command == F_SETOWN) {
+		r = check_signal_owner(call, value);
+		return r < 0 ? ignore_if_refused(r) : set_owner(call, fd, value, value);
+	}
 	if (command == F_SETFL) {
 		r = check_async(call, fd);
 		return r < 0 ? r : or_errno(fcntl(fd, F_SETFL, value));
@@ -171,5 +185,5 @@ long gate_fcntl(struct call *call)
 	r = check_signal_owner(call, owner.type == F_OWNER_PGRP ? -owner.pid : owner.pid);
 	if (r < 0)
 		return ignore_if_refused(r);
-	return gate.signals_are_scoped ? CALL_CONTINUE : or_errno(fcntl(fd, F_SETOWN_EX, &owner));
+	return set_owner(call, fd, owner.pid, (uintptr_t)&owner);
 }

@@ -10,9 +10,12 @@
 #include "gate/attributes.h"
 #include "gate/descriptor.h"
 #include "gate/entries.h"
+#include "gate/exec.h"
 #include "gate/ipc.h"
 #include "gate/messages.h"
 #include "gate/open.h"
+#include "gate/priorities.h"
+#include "gate/process_memory.h"
 #include "gate/processes.h"
 #include "gate/report.h"
 #include "gate/socket_calls.h"
@@ -62,9 +65,9 @@ static long dispatch_file_call(struct call *call)
 	case SYS_truncate:
 		return gate_truncate(call, ARG(0), (off_t)ARG(1));
 	case SYS_execve:
-		return gate_execve(call, AT_FDCWD, ARG(0), 0);
+		return gate_execve(call, AT_FDCWD, ARG(0), ARG(1), 0);
 	case SYS_execveat:
-		return gate_execve(call, INT(0), ARG(1), INT(4));
+		return gate_execve(call, INT(0), ARG(1), ARG(2), INT(4));
 	case SYS_inotify_add_watch:
 		return gate_inotify_add_watch(call, INT(0), ARG(1), INT(2));
 	case SYS_mkdirat:
@@ -206,12 +209,14 @@ static long dispatch_process_call(struct call *call)
 	switch (call->number) {
 	case SYS_kill:
 		return gate_kill(call);
-	case SYS_tkill:
 	case SYS_rt_sigqueueinfo:
-		return gate_process_call(call, INT(0), OP_SIGNAL, NULL);
+		return gate_signal_process(call, INT(0), INT(1), ARG(2));
+	case SYS_tkill:
+		return gate_signal_thread(call, 0, INT(0), INT(1), 0);
 	case SYS_tgkill:
+		return gate_signal_thread(call, INT(0), INT(1), INT(2), 0);
 	case SYS_rt_tgsigqueueinfo:
-		return gate_process_call(call, INT(1), OP_SIGNAL, NULL);
+		return gate_signal_thread(call, INT(0), INT(1), INT(2), ARG(3));
 	case SYS_pidfd_send_signal:
 		return gate_pidfd_send_signal(call);
 	case SYS_ptrace:
@@ -220,23 +225,22 @@ static long dispatch_process_call(struct call *call)
 		return gate_pidfd_getfd(call);
 	case SYS_process_vm_readv:
 	case SYS_process_vm_writev:
-		return gate_process_call(call, INT(0), OP_PTRACE, "attach");
+		return gate_process_vm(call, call->number == SYS_process_vm_writev);
 	case SYS_kcmp:
 		r = gate_process_call(call, INT(0), OP_PTRACE, "inspect");
 		return r == CALL_CONTINUE ? gate_process_call(call, INT(1), OP_PTRACE, "inspect")
 		                          : r;
 	case SYS_setpriority:
-		return gate_priority_call(call, INT(0) == PRIO_PROCESS, INT(1), "priority");
+		return gate_priority_call(call, INT(0) == PRIO_PROCESS, "priority");
 	case SYS_ioprio_set:
-		return gate_priority_call(call, INT(0) == IOPRIO_WHO_PROCESS, INT(1),
-		                          "I/O priority");
+		return gate_priority_call(call, INT(0) == IOPRIO_WHO_PROCESS, "I/O priority");
 	case SYS_sched_setaffinity:
 	case SYS_sched_setattr:
 	case SYS_sched_setparam:
 	case SYS_sched_setscheduler:
-		return gate_process_call(call, INT(0), OP_PRIVILEGE, "scheduling");
+		return gate_scheduler_call(call);
 	case SYS_prlimit64:
-		return gate_process_call(call, INT(0), OP_PRIVILEGE, "resource limit");
+		return gate_prlimit(call);
 	case SYS_prctl:
 		/* The gate could not read the memory of a process that is not dumpable. */
 		return INT(0) == PR_SET_DUMPABLE && ARG(1) == 0 ? 0 : CALL_CONTINUE;
@@ -289,8 +293,8 @@ static long dispatch_forbidden_call(struct call *call)
 	case SYS_request_key:
 	case SYS_keyctl:
 		return forbid(call, OP_PRIVILEGE, BUILTIN_KERNEL, "keyring", -EPERM);
-	/* The filter lets these through unless they ask for a namespace, or to share descriptors.
-	 */
+	/* The filter lets these through unless they ask for a namespace, or to share descriptors or
+	 * a tracer. */
 	case SYS_clone:
 	case SYS_unshare:
 	case SYS_setns:

@@ -4,7 +4,6 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <linux/binfmts.h>
 
 #ifdef __aarch64__
 #define NATIVE_MACHINE EM_AARCH64
@@ -42,16 +41,18 @@ static int read_elf_loader(int fd, const Elf64_Ehdr *header, char ret_path[PATH_
 	return INTERPRETER_NONE;
 }
 
-int interpreter_read(const struct file *program, char ret_path[PATH_MAX])
+int interpreter_read(const struct file *program, char ret_path[PATH_MAX],
+                     char ret_header[HEADER_SIZE])
 {
 	_cleanup_close_ int fd = open(fd_path(program->fd).text, O_RDONLY | O_CLOEXEC);
 	union {
-		char text[BINPRM_BUF_SIZE + 1];
+		char text[HEADER_SIZE];
 		Elf64_Ehdr elf;
 	} start = {.text = ""};
 
-	if (fd < 0 || read(fd, start.text, BINPRM_BUF_SIZE) < 0)
+	if (fd < 0 || read(fd, start.text, HEADER_SIZE - 1) < 0)
 		return last_error();
+	memcpy(ret_header, start.text, HEADER_SIZE);
 	if (startswith(start.text, "#!"))
 		return parse_script_line(start.text + strlen("#!"), ret_path);
 	/* Another machine's program goes to an emulator, which finds its loader elsewhere. */

@@ -11,5 +11,10 @@ enum interpreter {
 	INTERPRETER_ELF,
 };
 
-/* Reads a regular file's interpreter. Returns an enum interpreter, or a negative errno. */
-int interpreter_read(const struct file *program, char ret_path[PATH_MAX]);
+/* How much of a file the kernel reads to tell its format, and a NUL. */
+#define HEADER_SIZE (256 + 1)
+
+/* Reads a regular file's interpreter and header. Returns an enum interpreter, or a negative errno.
+ */
+int interpreter_read(const struct file *program, char ret_path[PATH_MAX],
+                     char ret_header[HEADER_SIZE]);

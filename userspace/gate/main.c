@@ -6,6 +6,7 @@
 #include "base/landlock.h"
 #include "base/message.h"
 #include "base/process.h"
+#include "gate/children.h"
 #include "gate/file_rule.h"
 #include "gate/filters.h"
 #include "gate/host_mounts.h"
@@ -24,26 +25,20 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 
 #define TICK_MS 200
 #define KILL_AGAIN_MS 5
+#define REAP_AGAIN_MS 1
 
 struct gate gate = {.tables_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
 
 static pid_t command;
 
-static int tell_run(enum gate_message_type type, int value)
+static int confirm_rules(void)
 {
-	struct gate_message message = {.type = type, .value = value};
+	struct gate_message message = {.type = GATE_RULES_IN_FORCE, .value = command};
 
 	return message_send(GATE_CONTROL_FD, &message, sizeof(message), NULL, 0, MSG_DONTWAIT);
-}
-
-/* A unix socket counts as writable only while three quarters of its buffer are free. */
-static bool run_has_room(void)
-{
-	return poll(&(struct pollfd){.fd = GATE_CONTROL_FD, .events = POLLOUT}, 1, 0) > 0;
 }
 
 static int install_tables(const struct gate_setup *setup, int memfd)
@@ -150,24 +145,6 @@ static void signal_all(int signal)
 	}
 }
 
-/* Returns false once the sandbox is empty. */
-static bool reap(void)
-{
-	int status;
-	pid_t pid;
-
-	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
-		if (pid != command)
-			continue;
-		/* A stopped `run` reads nothing, and stops must leave room for the exit status. */
-		if (!WIFSTOPPED(status) || run_has_room())
-			tell_run(GATE_WAIT_STATUS, status);
-		if (!WIFSTOPPED(status))
-			command = 0;
-	}
-	return pid == 0;
-}
-
 /* Returns true if the sandbox is to be killed. */
 static bool read_signals(int signals)
 {
@@ -191,7 +168,7 @@ static int update_rules(void)
 	struct gate_setup setup;
 	int r = receive_rules(&setup, &fds);
 
-	return r < 0 ? r : tell_run(GATE_RULES_IN_FORCE, command);
+	return r < 0 ? r : confirm_rules();
 }
 
 /* Returns when the sandbox is empty, or is to be killed. */
@@ -201,8 +178,9 @@ static void supervise(int signals)
 	                           {.fd = GATE_CONTROL_FD, .events = POLLIN}};
 	uint64_t last_tick = monotonic_now();
 
-	while (reap()) {
-		poll(watched, ELEMENTS(watched), TICK_MS);
+	for (enum children children; (children = children_reap()) != CHILDREN_NONE;) {
+		poll(watched, ELEMENTS(watched),
+		     children == CHILDREN_TRACED ? REAP_AGAIN_MS : TICK_MS);
 		if (read_signals(signals) || (watched[1].revents && update_rules() < 0))
 			return;
 		if (monotonic_now() - last_tick >= TICK_MS) {
@@ -240,13 +218,14 @@ int main(int argc, char **argv)
 	 */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
+	children_set_command(command);
 	file_rule_record_streams();
 	signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (signals < 0 || set_up() < 0 || fds_detach_streams(STDERR_FILENO) < 0 ||
-	    tell_run(GATE_RULES_IN_FORCE, command) < 0)
+	    confirm_rules() < 0)
 		return EXIT_CORDON;
 	supervise(signals);
-	while (reap()) {
+	while (children_reap() != CHILDREN_NONE) {
 		signal_all(SIGKILL);
 		poll(&(struct pollfd){.fd = signals, .events = POLLIN}, 1, KILL_AGAIN_MS);
 		read_signals(signals);

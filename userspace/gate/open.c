@@ -5,10 +5,9 @@
 #include "base/file.h"
 #include "gate/entries.h"
 #include "gate/file_rule.h"
-#include "gate/interpreter.h"
 #include "gate/own_files.h"
+#include "gate/process_memory.h"
 #include "gate/process_tree.h"
-#include "gate/report.h"
 #include "gate/workers.h"
 #include <fcntl.h>
 #include <sys/inotify.h>
@@ -16,9 +15,6 @@
 
 /* How often a name may appear and disappear between the gate's looks at it. */
 #define MAX_CREATE_ATTEMPTS 64
-
-/* The kernel gives up on a longer chain of #! lines. */
-#define MAX_INTERPRETERS 6
 
 #define DEV_TTY DEVICE(5, 0)
 #define DEV_PTMX DEVICE(5, 2)
@@ -103,6 +99,8 @@ int open_existing(struct call *call, const struct file *file, int flags)
 	if (r < 0)
 		return r;
 	flags &= ~(O_CREAT | O_NOFOLLOW);
+	if (is_process_memory(&request))
+		return process_memory_open(call, &request, flags);
 	return file_type(file) == S_IFCHR ? open_device(call, file, flags)
 	                                  : reopen(call, file, flags);
 }
@@ -284,64 +282,6 @@ long gate_truncate(struct call *call, uint64_t path, off_t length)
 		return r;
 	r = check_size_limit(call, &file, length);
 	return r < 0 ? r : or_errno(truncate(fd_path(file.fd).text, length));
-}
-
-static bool is_executable(const struct file *file)
-{
-	return file_type(file) == S_IFREG && (file->status.stx_mode & 0111);
-}
-
-/* The kernel opens a program's interpreters by itself, so they are checked with the program. */
-static int check_interpreters(struct call *call, const struct file *program)
-{
-	_cleanup_(file_clear) struct file interpreter = FILE_NONE;
-
-	for (int depth = 0; depth < MAX_INTERPRETERS && is_executable(program); depth++) {
-		struct file_request request = {.file = &interpreter, .access = ACCESS_READ};
-		char path[PATH_MAX];
-		int r, kind = interpreter_read(program, path);
-
-		if (kind < 0 || kind == INTERPRETER_NONE)
-			return kind;
-		r = resolve_file(call, AT_FDCWD, path, 0, &interpreter);
-		if (r < 0)
-			return r;
-		r = file_check(call, &request, OP_EXEC);
-		if (r < 0 || kind == INTERPRETER_ELF)
-			return r;
-		program = &interpreter;
-	}
-	return 0;
-}
-
-long gate_execve(struct call *call, int dirfd, uint64_t address, int flags)
-{
-	_cleanup_(file_clear) struct file file = FILE_NONE;
-	struct file_request request = {.file = &file, .access = ACCESS_READ};
-	char path[PATH_MAX];
-	int r = call_read_string(call, address, path, sizeof(path));
-
-	if (r < 0)
-		return r;
-	r = resolve_file(call, dirfd, path, flags, &file);
-	if (r < 0)
-		return r;
-	r = file_check(call, &request, OP_EXEC);
-	if (r < 0)
-		return r;
-	r = check_interpreters(call, &file);
-	if (r < 0)
-		return r;
-	if (is_executable(&file))
-		report(call, (struct event){.op = OP_EXEC,
-		                            .verdict = VERDICT_ALLOW,
-		                            .path = request.path,
-		                            .detail = path});
-	/*
-	 * The gate cannot make this call, so the caller could still swap the path. What it can then
-	 * execute is bounded by Landlock: see backend/rootless/executable.c.
-	 */
-	return CALL_CONTINUE;
 }
 
 long gate_inotify_add_watch(struct call *call, int fd, uint64_t path, uint32_t mask)

@@ -17,5 +17,4 @@ long gate_open(struct call *call, int dirfd, uint64_t path, int flags, mode_t mo
 long gate_flock(void);
 
 long gate_truncate(struct call *call, uint64_t path, off_t length);
-long gate_execve(struct call *call, int dirfd, uint64_t path, int flags);
 long gate_inotify_add_watch(struct call *call, int fd, uint64_t path, uint32_t mask);

@@ -95,7 +95,7 @@ static bool may_overlap(const struct address *a, const struct address *b)
 }
 
 /* Whether a socket is connected to the one at `from`, and not just to a port of that number. */
-static bool is_caller(const struct table_row *row, const struct endpoint *from)
+static bool is_connected_to(const struct table_row *row, const struct endpoint *from)
 {
 	return from->port && row->remote.port == from->port &&
 	       address_is_loopback(&row->remote.address) &&
@@ -115,7 +115,7 @@ enum port_owner port_owner(int protocol, const struct endpoint *endpoint,
 			continue;
 		if (is_own_port(row->inode, protocol, &row->local))
 			owner = owner == PORT_FREE ? PORT_OWN : owner;
-		else if (from && is_caller(row, from))
+		else if (from && is_connected_to(row, from))
 			owner = PORT_CALLER;
 		else
 			return PORT_HOST;

@@ -2,11 +2,16 @@
 
 #include "gate/process_tree.h"
 
+#include "base/file.h"
 #include "base/process.h"
 #include <dirent.h>
 #include <fcntl.h>
 
 #define MAX_STEPS 4096
+
+/* Flags of a task, from the kernel's linux/sched.h. */
+#define PF_EXITING 0x4
+#define PF_SIGNALED 0x400
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -14,7 +19,7 @@ int process_info_read(pid_t pid, struct process_info *ret)
 {
 	unsigned long long fields[25] = {};
 	_cleanup_close_ int fd = -EBADF;
-	char text[1024], *rest;
+	char text[1024], *rest, state;
 	ssize_t size;
 
 	snprintf(text, sizeof(text), "/proc/%d/stat", pid);
@@ -25,6 +30,7 @@ int process_info_read(pid_t pid, struct process_info *ret)
 	if (!rest || text + size - rest < (ssize_t)sizeof(") S "))
 		return -ESRCH;
 	text[size] = 0;
+	state = rest[strlen(") ")];
 	rest += strlen(") S");
 	/* The fields are numbered as in proc_pid_stat(5). */
 	for (size_t i = 4; i < ELEMENTS(fields); i++)
@@ -37,12 +43,33 @@ int process_info_read(pid_t pid, struct process_info *ret)
 		.parent = (pid_t)fields[4],
 		.group = (pid_t)fields[5],
 		.session = (pid_t)fields[6],
+		.state = state,
+		.is_ending = fields[9] & (PF_EXITING | PF_SIGNALED),
 		.terminal = (unsigned)fields[7],
 		.threads = fields[20],
 		.started = fields[22],
 		.resident_pages = fields[24],
 	};
 	return 0;
+}
+
+int64_t process_status_number(pid_t tid, const char *key, int base)
+{
+	_cleanup_free_ char *path = xformat("/proc/%d/status", tid), *status = NULL;
+	const char *field =
+		file_read_at(AT_FDCWD, path, &status) < 0 ? NULL : field_of(status, key);
+
+	return field ? (int64_t)strtoull(field, NULL, base) : -ESRCH;
+}
+
+pid_t process_of_thread(pid_t tid)
+{
+	return (pid_t)process_status_number(tid, "Tgid:", 10) ?: -ESRCH;
+}
+
+pid_t process_tracer(pid_t tid)
+{
+	return (pid_t)process_status_number(tid, "TracerPid:", 10);
 }
 
 struct process_info process_live_thread(const struct process_info *process)

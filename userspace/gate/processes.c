@@ -1,18 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Landlock keeps the sandbox from tracing a process outside, and from Linux 6.12 from signalling
- * one. For those the gate only adds the event. Its own check cannot rule out that the target dies,
- * and its pid goes to a process outside, before the call continues.
+ * one. For those the gate only adds the event.
+ *
+ * Before that, the gate's check alone would not do: the target could die, and its pid go to a
+ * process outside, before the call continues. So the gate sends the signal itself, by a pidfd or
+ * while the pid cannot be reused.
  */
 
 #include "gate/processes.h"
 
 #include "base/process.h"
+#include "gate/exec_watch.h"
 #include "gate/process_tree.h"
 #include "gate/report.h"
+#include "gate/tracing.h"
+#include <fcntl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
-static int refuse_outside(struct call *call, pid_t target, enum op op, const char *detail)
+#define PTRACE_OLDSETOPTIONS 21
+
+bool is_caller(struct call *call, pid_t target)
+{
+	return target == call->tid || target == call_pid(call);
+}
+
+int refuse_outside(struct call *call, pid_t target, enum op op, const char *detail)
 {
 	return refuse_always(
 		call,
@@ -21,7 +35,7 @@ static int refuse_outside(struct call *call, pid_t target, enum op op, const cha
 		-EPERM);
 }
 
-static int check_target(struct call *call, pid_t target, enum op op, const char *detail)
+int check_target(struct call *call, pid_t target, enum op op, const char *detail)
 {
 	int r = target == call->tid ? 1 : process_descends_from(target, gate.pid);
 
@@ -36,11 +50,43 @@ long gate_process_call(struct call *call, pid_t target, enum op op, const char *
 	return r < 0 ? r : CALL_CONTINUE;
 }
 
-long gate_priority_call(struct call *call, bool names_process, pid_t target, const char *detail)
+long gate_signal_process(struct call *call, pid_t target, int signal, uint64_t info)
 {
-	if (!names_process)
-		return refuse_outside(call, 0, OP_PRIVILEGE, detail);
-	return gate_process_call(call, target, OP_PRIVILEGE, detail);
+	_cleanup_close_ int pidfd = -EBADF;
+	siginfo_t copy;
+	pid_t pid;
+	int r;
+
+	if (gate.signals_are_scoped || target <= 0 || is_caller(call, target))
+		return gate_process_call(call, target, OP_SIGNAL, NULL);
+	pid = process_of_thread(target);
+	pidfd = pid < 0 ? pid : process_open(pid);
+	if (pidfd < 0)
+		return -ESRCH;
+	r = check_target(call, pid, OP_SIGNAL, NULL);
+	if (r < 0)
+		return r;
+	r = info ? call_read(call, info, &copy, sizeof(copy)) : 0;
+	if (r < 0)
+		return r;
+	copy.si_signo = signal;
+	return or_errno(syscall(SYS_pidfd_send_signal, pidfd, signal, info ? &copy : NULL, 0));
+}
+
+long gate_signal_thread(struct call *call, pid_t pid, pid_t tid, int signal, uint64_t info)
+{
+	siginfo_t copy;
+	const uint64_t args[4] = {pid ?: process_of_thread(tid), tid, signal, (uintptr_t)&copy};
+	long r = gate_process_call(call, tid, OP_SIGNAL, NULL);
+
+	/* The kernel itself checks that the thread belongs to the process that is named. */
+	if (r != CALL_CONTINUE || gate.signals_are_scoped || tid <= 0 || is_caller(call, tid) ||
+	    (pid && pid == call_pid(call)))
+		return r;
+	r = info ? call_read(call, info, &copy, sizeof(copy)) : 0;
+	if (r < 0)
+		return r;
+	return syscall_with_pid_held(call, tid, info ? SYS_rt_tgsigqueueinfo : SYS_tgkill, args);
 }
 
 /* Signals the sandbox's members of a process group, or with -1 all but the caller's process. */
@@ -73,7 +119,7 @@ long gate_kill(struct call *call)
 	int signal = (int)call->args[1];
 
 	if (target > 0)
-		return gate_process_call(call, target, OP_SIGNAL, NULL);
+		return gate_signal_process(call, target, signal, 0);
 	if (gate.signals_are_scoped)
 		return CALL_CONTINUE;
 	if (signal < 0 || signal > SIGRTMAX || target == INT_MIN)
@@ -111,19 +157,42 @@ long gate_pidfd_send_signal(struct call *call)
 	return stable ? CALL_CONTINUE : process_signal(pidfd, (int)call->args[1]);
 }
 
+/* An execve() can leave a denied file open, until the gate has killed that process. */
 long gate_pidfd_getfd(struct call *call)
 {
 	_cleanup_close_ int pidfd = hold_pidfd(call, OP_PTRACE, "attach");
+	_cleanup_(process_unlock) struct process_lock lock = {};
+	pid_t pid = pidfd < 0 ? pidfd : process_of_thread(process_id(pidfd));
+	int fd;
 
-	return pidfd < 0 ? pidfd : CALL_CONTINUE;
+	if (pid < 0)
+		return pid;
+	process_lock(call, pid, &lock);
+	fd = (int)or_errno(syscall(SYS_pidfd_getfd, pidfd, call->args[1], call->args[2]));
+	return fd < 0 ? fd : call_return_fd(call, fd, O_RDWR | O_CLOEXEC);
+}
+
+static long attach(struct call *call, pid_t target)
+{
+	_cleanup_(process_unlock) struct process_lock lock = {};
+	long r = gate_process_call(call, target, OP_PTRACE, "attach");
+	pid_t pid = process_of_thread(target);
+
+	/* While the gate itself traces the target, the call would fail. */
+	if (r == CALL_CONTINUE && pid > 0)
+		process_lock(call, pid, &lock);
+	return r;
 }
 
 long gate_ptrace(struct call *call)
 {
 	long request = (long)call->args[0];
 
+	if (request == PTRACE_SEIZE || request == PTRACE_SETOPTIONS ||
+	    request == PTRACE_OLDSETOPTIONS)
+		exec_watch_note_options(call);
 	if (request == PTRACE_ATTACH || request == PTRACE_SEIZE)
-		return gate_process_call(call, (pid_t)call->args[1], OP_PTRACE, "attach");
+		return attach(call, (pid_t)call->args[1]);
 	if (request == PTRACE_TRACEME && (pid_t)call_status_number(call, "PPid:", 10) == gate.pid)
 		return refuse_outside(call, gate.pid, OP_PTRACE, "traceme");
 	return CALL_CONTINUE;

@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -16,6 +17,7 @@
 
 #define MAX_WORKERS 1024
 #define MAX_IDLE_WORKERS 4
+#define MAX_SPARE_WORKERS 4
 #define STACK_SIZE (512 << 10)
 #define INTERRUPT_SIGNAL SIGURG
 #define INTERRUPT_NS 50000000
@@ -23,6 +25,10 @@
 static atomic_int workers, idle_workers;
 static atomic_uint calls_received;
 static int wanted_idle_workers;
+
+/* Workers that are not wanted for now. Waking one is quicker than starting a thread. */
+static atomic_int spare_workers;
+static sem_t spare_is_wanted;
 
 static _Thread_local timer_t interrupt_timer;
 
@@ -32,19 +38,6 @@ static void set_interrupts(long nanoseconds)
 	                           .it_interval.tv_nsec = nanoseconds};
 
 	timer_settime(interrupt_timer, 0, &times, NULL);
-}
-
-static void answer(const struct call *call, long result)
-{
-	struct seccomp_notif_resp response = {.id = call->id};
-
-	if (result == CALL_CONTINUE)
-		response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-	else if (result < 0)
-		response.error = (int)result;
-	else
-		response.val = result;
-	TEMP_FAILURE_RETRY(ioctl(GATE_SECCOMP_FD, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
 static void serve(const struct seccomp_notif *notification)
@@ -61,7 +54,7 @@ static void serve(const struct seccomp_notif *notification)
 	result = dispatch(&call);
 	workers_end_blocking(&call);
 	if (result != CALL_ANSWERED)
-		answer(&call, result);
+		call_answer(&call, result);
 }
 
 /* Returns false once the sandbox has no process left. */
@@ -78,6 +71,31 @@ static bool receive(struct seccomp_notif *ret)
 	}
 }
 
+/* Returns false if there are enough spare workers, and this one is to end. */
+static bool wait_as_spare(void)
+{
+	if (spare_workers >= MAX_SPARE_WORKERS)
+		return false;
+	spare_workers++;
+	idle_workers--;
+	while (sem_wait(&spare_is_wanted) < 0)
+		;
+	return true;
+}
+
+static bool wake_spare(void)
+{
+	int spares = spare_workers;
+
+	while (spares && !atomic_compare_exchange_weak(&spare_workers, &spares, spares - 1))
+		;
+	if (!spares)
+		return false;
+	idle_workers++;
+	sem_post(&spare_is_wanted);
+	return true;
+}
+
 /* A worker counts as idle from before it starts. */
 static void *work(void *unused)
 {
@@ -91,7 +109,7 @@ static void *work(void *unused)
 			idle_workers--;
 			calls_received++;
 			serve(&notification);
-			if (++idle_workers > wanted_idle_workers)
+			if (++idle_workers > wanted_idle_workers && !wait_as_spare())
 				break;
 		}
 		timer_delete(interrupt_timer);
@@ -108,6 +126,8 @@ static int add_worker(void)
 	sigset_t blocked;
 	int r;
 
+	if (wake_spare())
+		return 0;
 	if (workers >= MAX_WORKERS)
 		return -EAGAIN;
 	sigfillset(&blocked);
@@ -136,6 +156,7 @@ int workers_start(void)
 	cpu_set_t cpus;
 	int r = 0;
 
+	sem_init(&spare_is_wanted, 0, 0);
 	sigaction(INTERRUPT_SIGNAL, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
 	ioctl(GATE_SECCOMP_FD, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
 	/* The kernel wakes every idle worker for each call, so few are kept. */
@@ -147,13 +168,18 @@ int workers_start(void)
 	return r;
 }
 
+void workers_prepare_to_wait(struct call *call)
+{
+	if (!TAKE_AS(call->may_wait, true) && !idle_workers)
+		add_worker();
+}
+
 void workers_prepare_to_block(struct call *call)
 {
 	if (call->may_block)
 		return;
 	call->may_block = true;
-	if (!idle_workers)
-		add_worker();
+	workers_prepare_to_wait(call);
 	set_interrupts(INTERRUPT_NS);
 }
 

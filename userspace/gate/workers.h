@@ -7,6 +7,9 @@
 /* Starts the first threads. Returns 0 or a negative errno. */
 int workers_start(void);
 
+/* A handler calls this before it waits for the sandbox. Another thread then serves that. */
+void workers_prepare_to_wait(struct call *call);
+
 /*
  * A handler calls this before it makes a call that may wait for long, such as connect(). Another
  * thread then serves the sandbox, and this one is interrupted regularly: see call_must_retry().

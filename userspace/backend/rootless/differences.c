@@ -14,8 +14,8 @@ static const char *const on_every_host[] = {
 	"No namespace or mount can be made, and Landlock is absent, so an agent's own sandbox "
 	"cannot run inside. Nor can another cordon",
 
-	"32-bit programs do not run. io_uring, openat2, clone3, fanotify, userfaultfd and POSIX"
-	" message queues give ENOSYS. No core file is written",
+	"32-bit programs do not run. io_uring, openat2, clone3, fanotify, userfaultfd and POSIX "
+	"message queues give ENOSYS. No core file is written",
 
 	"A signal whose handler lacks SA_RESTART, as those of dash and Python do, can make a "
 	"checked call, such as open or mkdir, fail with EINTR",
@@ -24,15 +24,15 @@ static const char *const on_every_host[] = {
 	"directory that is not writable and has a rule beneath it, gives EACCES. So does a "
 	"program that its user may not read",
 
-	"A sandbox that wins a race can execute a denied program, and so read it, if it lies in"
-	" a writable directory, if only a **/ rule or a bind mount denies it, or if it lies "
-	"near a grant that is missing or has wildcards. Files that are not executable are safe",
+	"execve gives EPERM in a traced process that has several threads, or that would not stop "
+	"for its tracer. gdb and strace work otherwise, but cannot themselves be traced. An open "
+	"/proc/PID/cmdline does not follow later changes",
 
 	"A file whose whole path is 4,096 bytes or longer is refused",
 
 	"A file is checked at the paths of the host's bind mounts, but not at those of an "
-	"overlay's layers. If the host or another sandbox renames a bind, its old paths count "
-	"for 0.1 seconds more",
+	"overlay's layers. If the host or another sandbox renames a bind, its old paths count for"
+	" 0.1 seconds more",
 
 	"Names that start with .cordon-move- are the gate's: a watcher may see one, and a "
 	"directory or link cannot have one. Exchanging two files can give EINVAL where a rule "
@@ -47,38 +47,36 @@ static const char *const on_every_host[] = {
 
 	"The peer of a unix socket sees the gate's pid",
 
-	"SO_ZEROCOPY gives ENOPROTOOPT, and TCP_FASTOPEN_CONNECT has no effect. A unix datagram"
-	" server cannot answer an unlisted client. No link-local address can be bound, and the "
-	"daemon's socket cannot be listed. A connection to the sandbox's own port that is still"
-	" waiting can reach a host server that takes the port over",
+	"SO_ZEROCOPY gives ENOPROTOOPT, and TCP_FASTOPEN_CONNECT has no effect. A unix datagram "
+	"server cannot answer an unlisted client. No link-local address can be bound, and the "
+	"daemon's socket cannot be listed. A connection to the sandbox's own port that is still "
+	"waiting can reach a host server that takes the port over",
 
-	"UDP is checked at connect, and a connected socket keeps its peer's port. A server "
-	"inside can answer only listed peers, and those on loopback that have connected",
+	"UDP is checked at connect, and a connected socket keeps its peer's port. A server inside"
+	" can answer only listed peers, and those on loopback that have connected",
 
-	"With listen: loopback, other hosts find the port closed, and no event is logged. A UDP"
-	" socket with a port of the kernel's choice hears any host, and one with a fixed port "
-	"gets answers from another host only once it is connected",
+	"With listen: loopback, other hosts find the port closed, and no event is logged. A UDP "
+	"socket with a port of the kernel's choice hears any host, and one with a fixed port gets"
+	" answers from another host only once it is connected",
 
-	"Memory and processes are counted five times a second. Past a limit the largest or "
-	"newest process is killed. Files in a tmpfs do not count, and cpu is an error",
+	"Memory and processes are counted five times a second. Past a limit the largest or newest"
+	" process is killed. Files in a tmpfs do not count, and cpu is an error",
 
 	"Audit mode does not lift the rules on other processes, keyrings, the terminal or perf",
 
 	"Events go to --audit and the summary, and not to the journal. They have no cgroup",
 
-	"If run and the gate are killed at once, the command dies. What it has started lives "
-	"on, and each checked call fails",
+	"If run and the gate are killed at once, the command dies. What it has started lives on, "
+	"and each checked call fails",
 
-	"The gate checks the target of setpriority, prlimit and the scheduler's calls by its "
-	"pid, which could be reused at that very moment. The priority of a group or a user "
-	"cannot be set",
+	"The priority of a group or a user cannot be set",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
 /* clang-format on */
 
 static const char without_signal_scope[] =
-	"Before Linux 6.12 the gate alone keeps signals inside, by pid. A pid that is "
-	"reused at that very moment could get one";
+	"Before Linux 6.12 the gate sends each signal for another process, so the receiver sees "
+	"the gate's pid as the sender's";
 
 void rootless_print_differences(FILE *out)
 {

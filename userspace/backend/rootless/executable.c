@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The gate checks each execve(), but cannot make the call itself, so a sandbox can swap the path
- * after the check. These rules bound what it gains by that.
+ * The gate checks each execve() before and after it, and kills a process that has got a denied
+ * program by a race. These rules stand behind that, and keep the kernel from loading most of them.
  *
  * A Landlock rule allows a whole tree. So where a rule of the policy restricts something beneath a
  * directory, its other entries are allowed one by one, as they are now. That cannot be done where
  * the sandbox writes, as it must be able to run what it builds, nor for a rule that matches at any
- * depth. There a denied program is kept from running by the gate's check alone.
+ * depth.
  */
 
 #include "backend/rootless/executable.h"
