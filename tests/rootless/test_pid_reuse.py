@@ -58,7 +58,8 @@ def test_the_gate_makes_the_calls_as_the_kernel_would(work, target):
         os.sched_setparam(pid, os.sched_param(0))
         resource.prlimit(pid, resource.RLIMIT_MSGQUEUE, (5, 6))
         seen = [os.getpriority(os.PRIO_PROCESS, pid), os.sched_getaffinity(pid), os.sched_getscheduler(pid),
-                resource.prlimit(pid, resource.RLIMIT_MSGQUEUE, (1, 2)), resource.prlimit(pid, resource.RLIMIT_MSGQUEUE)]
+                resource.prlimit(pid, resource.RLIMIT_MSGQUEUE, (1, 2)),
+                resource.prlimit(pid, resource.RLIMIT_MSGQUEUE)]
         if target != "thread":
             assert calls.libc.syscall(200, pid, signal.SIGKILL) == 0  # tkill
             assert os.waitpid(pid, 0)[1] == signal.SIGKILL

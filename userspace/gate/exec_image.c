@@ -112,7 +112,7 @@ static bool is_mapping_of(const struct file *file, const struct statx *mapped, c
 		return file->fd >= 0;
 	if (strchr(path, '\\') && file->status.stx_ino != mapped->stx_ino)
 		return false;
-	return readlink(fd_path(file->fd).text, own_path, sizeof(own_path) - 1) > 0 &&
+	return readlinkat(AT_FDCWD, fd_path(file->fd).text, own_path, sizeof(own_path) - 1) > 0 &&
 	       streq(own_path, path);
 }
 
