@@ -10,4 +10,8 @@ network:
     - raw.githubusercontent.com
     - objects.githubusercontent.com
     - release-assets.githubusercontent.com
-    - github-cloud.githubusercontent.com # Git LFS
+    # Git LFS: its API for ssh remotes, downloads, and the one bucket that takes its uploads.
+    - lfs.github.com
+    - github-cloud.githubusercontent.com
+    - media.githubusercontent.com
+    - github-cloud.s3.amazonaws.com

@@ -1,8 +1,13 @@
-# The large programs that only the slow tests run. Remove build/guest/work or agents to get newer ones.
+# The large programs that only the slow tests run. Remove their directory in build/guest to get newer ones.
 
 AGENTS := @openai/codex@0.177.3 @anthropic-ai/claude-code@2.1.358 @google/gemini-cli@0.72.0
 
-test-slow: $(BUILD)/guest/work $(BUILD)/guest/agents
+NODE_TOOLS := pnpm@12.31.0 pnpm-10@npm:pnpm@10 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0 \
+	@modelcontextprotocol/server-filesystem@2026.8.31
+# Debian lacks some of these, and its Java needs an /etc that guests do not have.
+CONDA_TOOLS := uv gradle git-lfs openjdk=21 maven ccache
+
+test-slow: $(addprefix $(BUILD)/guest/,work agents node-tools tools)
 
 $(BUILD)/guest/work: | ready
 	$(PYTHON) -B tests/vm/work.py
@@ -10,3 +15,11 @@ $(BUILD)/guest/work: | ready
 $(BUILD)/guest/agents: | ready
 	npm install --silent --ignore-scripts --prefix $@.part $(AGENTS)
 	mv $@.part $@
+
+$(BUILD)/guest/node-tools: | ready
+	npm install --silent --ignore-scripts --prefix $@.part $(NODE_TOOLS)
+	mv $@.part $@
+
+$(BUILD)/guest/tools: | ready
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge $(CONDA_TOOLS) || \
+		{ rm -rf $@; false; }

@@ -75,3 +75,14 @@ def go():
     return publish("go", {f"example.test/tiny/@v/{name}": content for name, content in {
         "list": "v1.0.0\n", "v1.0.0.info": '{"Version": "v1.0.0"}', "v1.0.0.mod": module,
         "v1.0.0.zip": archive}.items()})
+
+
+def maven():
+    """A library, and a parent that sets a property. Maven needs no plugin to fetch a parent."""
+    pom = "<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><version>1</version>{}</project>"
+    files = {"test/tiny/1/tiny-1.pom": pom.format("<artifactId>tiny</artifactId>").encode(),
+             "test/tiny/1/tiny-1.jar": zipped({"answer": "42"}),
+             "test/parent/1/parent-1.pom": pom.format("<artifactId>parent</artifactId><packaging>pom</packaging>"
+                                                      "<properties><answer>42</answer></properties>").encode()}
+    sums = {f"{name}.sha1": hashlib.sha1(data).hexdigest() for name, data in files.items()}
+    return publish("maven", files | sums)

@@ -2,14 +2,21 @@
 
 #include "host/package_managers.h"
 
+#include "base/text.h"
 #include "policy/model/destination.h"
 #include <jansson.h>
 
 #define MAX_SOURCE_HOPS 8
 
-/* pip and cargo print nothing for a setting that is at its default. */
+/* The registries that the tools use unless they are set to others. */
 #define PYPI "pypi.org"
 #define CRATES "index.crates.io"
+#define YARN "registry.yarnpkg.com"
+#define MAVEN_CENTRAL "repo.maven.apache.org"
+#define GRADLE_PLUGINS "plugins.gradle.org"
+#define GRADLE_RELEASES "services.gradle.org"
+
+#define SETTINGS_PUNCTUATION " \t\r\n\"'<>=,()[]{}"
 
 /* These indexes link to archives on a host of their own. */
 static const struct {
@@ -17,6 +24,8 @@ static const struct {
 } archive_hosts[] = {
 	{PYPI, "files.pythonhosted.org"},
 	{CRATES, "static.crates.io"},
+	{GRADLE_PLUGINS, "plugins-artifacts.gradle.org"},
+	{MAVEN_CENTRAL, "repo1.maven.org"},
 };
 
 static bool is_one_word(const char *text)
@@ -149,6 +158,90 @@ static int parse_go_config(const char *output, FILE *answer)
 	return 0;
 }
 
+/* Returns the length of the word at `text`: a key, or a whole URL. */
+static size_t word_length(const char *text)
+{
+	size_t length = strcspn(text, SETTINGS_PUNCTUATION);
+
+	return memmem(text, length, "://", strlen("://")) ? strcspn(text, " \t\r\n\"'<>,)")
+	                                                  : length;
+}
+
+/*
+ * Writes each URL that follows one of these keys. That is all there is to know of TOML, YAML, XML
+ * and Groovy here: a URL that is missed is refused, and the summary then names it.
+ */
+static void put_urls_after(FILE *answer, const char *text, const char *const *keys)
+{
+	bool wanted = false;
+
+	while (*(text += strspn(text, SETTINGS_PUNCTUATION))) {
+		_cleanup_free_ char *word = xstrndup(text, word_length(text));
+
+		text += strlen(word);
+		if (startswith(word, "!--"))
+			text = strstr(text - strlen(word), "-->") ?: "";
+		else if (startswith(word, "/*"))
+			text = strstr(text - strlen(word), "*/") ?: "";
+		else if (word[0] == '#' || startswith(word, "//"))
+			text += strcspn(text, "\n");
+		else if (!strstr(word, "://"))
+			wanted = text_index(word, keys) >= 0 || endswith(word, ":registry");
+		/* Maven's own settings block plain HTTP with a mirror at this address. */
+		else if (wanted && !strstr(word, "://0.0.0.0"))
+			put_url(answer, "url", word);
+	}
+}
+
+static int parse_uv_settings(const char *text, FILE *answer)
+{
+	static const char *const keys[] = {"url", "index-url", "extra-index-url", "find-links",
+	                                   NULL};
+
+	put_urls_after(answer, text, keys);
+	if (!strstr(text, "\nindex-url") && !strstr(text, "\ndefault = true") &&
+	    !strstr(text, "\n# UV_DEFAULT_INDEX\n") && !strstr(text, "\n# UV_INDEX_URL\n"))
+		put_url(answer, "url", "https://" PYPI "/simple");
+	return 0;
+}
+
+static int parse_yarn_settings(const char *text, FILE *answer)
+{
+	static const char *const keys[] = {"url", "registry", "npmRegistryServer:", NULL};
+
+	put_urls_after(answer, text, keys);
+	if (!strstr(text, "\nregistry ") && !strstr(text, "\nnpmRegistryServer:") &&
+	    !strstr(text, "\n# YARN_"))
+		put_url(answer, "url", "https://" YARN);
+	return 0;
+}
+
+static int parse_maven_settings(const char *text, FILE *answer)
+{
+	static const char *const keys[] = {"url", NULL};
+	_cleanup_free_ char *active = xstrdup(text);
+
+	for (char *start, *end; (start = strstr(active, "<!--")) && (end = strstr(start, "-->"));)
+		memset(start, ' ', end - start);
+	put_urls_after(answer, text, keys);
+	if (!strstr(active, "<mirrorOf>*") && !strstr(active, "<mirrorOf>central") &&
+	    !strstr(active, "<mirrorOf>external:*"))
+		put_url(answer, "url", "https://" MAVEN_CENTRAL);
+	return 0;
+}
+
+/* A Gradle project names its own repositories, so the usual public ones are always there. */
+static int parse_gradle_settings(const char *text, FILE *answer)
+{
+	static const char *const keys[] = {"url", "uri", "setUrl", "maven", NULL};
+
+	put_urls_after(answer, text, keys);
+	put_url(answer, "url", "https://" MAVEN_CENTRAL);
+	put_url(answer, "url", "https://" GRADLE_PLUGINS);
+	put_url(answer, "url", "https://" GRADLE_RELEASES);
+	return 0;
+}
+
 const struct registry registries[] = {
 	{.entry = "{npm}",
          .name = "npm",
@@ -188,6 +281,27 @@ const struct registry registries[] = {
          .files = {"~/.config/go/env"},
          .variables = {"GOPROXY", "GOSUMDB", "GOENV", "GOROOT", "XDG_CONFIG_HOME"},
          .read = parse_go_config},
+	{.entry = "{uv}",
+         .name = "uv",
+         .files = {"~/.config/uv/uv.toml", "/etc/uv/uv.toml"},
+         .variables = {"UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL",
+                       "UV_CONFIG_FILE", "XDG_CONFIG_HOME"},
+         .read = parse_uv_settings},
+	{.entry = "{yarn}",
+         .name = "yarn",
+         .files = {"~/.yarnrc", "~/.yarnrc.yml"},
+         .variables = {"YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"},
+         .read = parse_yarn_settings},
+	{.entry = "{maven}",
+         .name = "maven",
+         .files = {"~/.m2/settings.xml", "/etc/maven/settings.xml"},
+         .variables = {"MVNW_REPOURL"},
+         .read = parse_maven_settings},
+	{.entry = "{gradle}",
+         .name = "gradle",
+         .files = {"~/.gradle/init.gradle", "~/.gradle/init.gradle.kts", "~/.gradle/init.d"},
+         .variables = {"GRADLE_USER_HOME"},
+         .read = parse_gradle_settings},
 	{},
 };
 

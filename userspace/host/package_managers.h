@@ -9,7 +9,11 @@
 
 #include "base/util.h"
 
-/* One package manager. Each list ends with NULL. */
+/*
+ * One package manager. Each list ends with NULL. One with no `programs` has no quick way to print
+ * its settings. Its `read` gets the text of its files, and then for each URL in one of its
+ * variables the lines "# NAME" and "url URL". All lines follow a newline.
+ */
 struct registry {
 	const char *entry, *name;
 	const char *programs[3];        /* names to look for in PATH */

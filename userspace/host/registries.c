@@ -14,7 +14,10 @@
 #include "host/trusted_path.h"
 #include "policy/resolve/path_match.h"
 #include <fcntl.h>
+#include <glob.h>
 #include <sys/stat.h>
+
+#define MAX_SETTINGS_FILE (1 << 20)
 
 struct query {
 	const struct plan *plan;
@@ -24,6 +27,7 @@ struct query {
 	char *cache_key;        /* the file's first line */
 	char *answer;
 	strings programs, environment;
+	strings settings; /* the paths of its configuration, which have been checked */
 	const char *program;
 	bool cached;
 };
@@ -35,6 +39,7 @@ static void query_clear(struct query *query)
 	free(query->cache_key);
 	strings_clear(&query->programs);
 	free(query->answer);
+	strings_clear(&query->settings);
 	strings_clear(&query->environment);
 }
 
@@ -61,6 +66,8 @@ static int check_config_file(struct query *query, const char *path, bool recursi
 	if (recursive ? any_sandbox_can_change_tree(query->rules, path)
 	              : any_sandbox_can_change(query->rules, path))
 		return fail(cause, EPERM, "the sandbox could write %s", path);
+	if (recursive || (stat(path, &status) == 0 && S_ISREG(status.st_mode)))
+		vec_push(&query->settings, xstrdup(path));
 	if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
 		replace(&query->cache_key,
 		        xformat("%s %s %ld.%ld", query->cache_key, path,
@@ -176,6 +183,55 @@ static int execute(void *context)
 	return last_error();
 }
 
+static void print_file(const char *path)
+{
+	_cleanup_free_ char *text = NULL;
+	struct stat status;
+
+	if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+	    file_read(path, MAX_SETTINGS_FILE, &text, NULL) >= 0)
+		dprintf(STDOUT_FILENO, "\n%s\n", text);
+}
+
+/* Runs as the user. Prints the settings of a package manager that has no program for that. */
+static int print_settings(void *context)
+{
+	const struct query *query = context;
+
+	for_each(path, &query->settings) {
+		_cleanup_free_ char *escaped = pattern_escape(*path);
+		_cleanup_free_ char *scripts = xformat("%s/*.gradle*", escaped);
+		glob_t found = {};
+
+		print_file(*path);
+		glob(scripts, 0, NULL, &found);
+		for (size_t i = 0; i < found.gl_pathc; i++)
+			if (!any_sandbox_can_change(query->rules, found.gl_pathv[i]))
+				print_file(found.gl_pathv[i]);
+		globfree(&found);
+	}
+	for (const char *const *name = query->registry->variables; *name; name++) {
+		_cleanup_free_ char *copy = xstrdup(getenv(*name) ?: "");
+		char *rest = copy;
+
+		/* uv takes a list of [NAME=]URL. */
+		for (const char *word; (word = strsep(&rest, " ="));)
+			if (strstr(word, "://"))
+				dprintf(STDOUT_FILENO, "\n# %s\nurl %s\n", *name, word);
+	}
+	return 0;
+}
+
+static int read_settings(struct query *query, char **cause)
+{
+	_cleanup_free_ char *text = NULL;
+	int r = run_detached(&query->plan->user, print_settings, query, &text);
+
+	if (r < 0)
+		return fail(cause, r, "cannot read its settings: %m");
+	return registry_read(query->registry, text, &query->answer);
+}
+
 /* Sets query->answer, from the cache or by running the package manager. */
 static int query_run(struct query *query, char **cause)
 {
@@ -184,6 +240,8 @@ static int query_run(struct query *query, char **cause)
 
 	if (r < 0)
 		return r;
+	if (!query->registry->programs[0])
+		return read_settings(query, cause);
 	query->cached = run_detached(user, cache_read, query, &query->answer) >= 0;
 	if (query->cached)
 		return 0;

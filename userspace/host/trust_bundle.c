@@ -8,6 +8,7 @@
 #include "host/credentials.h"
 
 #include "base/file.h"
+#include "host/java_trust_store.h"
 #include "host/proxy_process.h"
 #include "host/read_as_user.h"
 #include "host/trusted_path.h"
@@ -15,6 +16,7 @@
 #include <sys/stat.h>
 
 #define BUNDLE_NAME ".cordon-ca.pem"
+#define JAVA_STORE_NAME ".cordon-ca.jks"
 #define MAX_BUNDLE (16 << 20)
 
 static const struct trust_variable {
@@ -119,6 +121,31 @@ static const char *value_in(char *const *environment, const char *name)
 	return NULL;
 }
 
+/* Gives Java what the finished bundle holds. Of two options that name a store, the later counts. */
+static int prepare_java(int bundle, const char *tmpdir, char *const *environment, strings *out)
+{
+	_cleanup_free_ char *path = xformat("%s/" JAVA_STORE_NAME, tmpdir), *pem = NULL;
+	const char *given = value_in(environment, "JAVA_TOOL_OPTIONS");
+	_cleanup_fclose_ FILE *store = NULL;
+	int r, fd;
+
+	if (lseek(bundle, 0, SEEK_SET) < 0)
+		return log_error(errno, "cannot rewind " BUNDLE_NAME ": %m");
+	r = fd_read(bundle, (ELEMENTS(variables) + 2) * MAX_BUNDLE, &pem, NULL);
+	if (r < 0)
+		return log_error(r, "cannot read " BUNDLE_NAME ": %m");
+	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+	if (fd < 0)
+		return log_error(errno, "cannot create %s: %m", path);
+	store = must(fdopen(fd, "w"));
+	java_trust_store_write(pem, store);
+	if (fflush(store) != 0 || ferror(store) || fchmod(fd, 0444) < 0)
+		return log_error(errno, "cannot write %s: %m", path);
+	vec_push(out, xformat("JAVA_TOOL_OPTIONS=%s%s-Djavax.net.ssl.trustStore=%s", given ?: "",
+	                      given ? " " : "", path));
+	return 0;
+}
+
 int trust_prepare(struct plan *plan, const char *tmpdir, char *const *environment,
                   struct secrets *secrets, strings *out)
 {
@@ -135,7 +162,7 @@ int trust_prepare(struct plan *plan, const char *tmpdir, char *const *environmen
 	r = find_roots(plan, &setup, &seen, secrets);
 	if (r < 0)
 		return r;
-	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+	fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
 	if (fd < 0)
 		return log_error(errno, "cannot create %s: %m", path);
 	bundle = must(fdopen(fd, "w"));
@@ -152,5 +179,5 @@ int trust_prepare(struct plan *plan, const char *tmpdir, char *const *environmen
 	/* The user has to read the bundle, whatever root's umask is. */
 	if (fflush(bundle) != 0 || ferror(bundle) || fchmod(fd, 0444) < 0)
 		return log_error(errno, "cannot write %s: %m", path);
-	return 0;
+	return prepare_java(fd, tmpdir, environment, out);
 }

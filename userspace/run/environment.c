@@ -4,12 +4,11 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "host/run_detached.h"
 #include "policy/parse/load.h"
 #include "policy/resolve/caller_proxy.h"
+#include "policy/resolve/decide.h"
 #include "policy/resolve/exposure.h"
-#include <fcntl.h>
-#include <sys/stat.h>
+#include "run/project_cache.h"
 
 #define MAX_GIT_SETTINGS 1000
 
@@ -32,61 +31,29 @@ static bool locks_git_config(const struct policy *policy)
 }
 
 /*
- * cargo keeps its settings among its caches. In the home it finds them by climbing from the
- * project; elsewhere a link has to carry them along. An earlier sandbox wrote this directory, so
- * follow nothing.
+ * Maven has no variable for its cache, only an option among others. Its script splits those at
+ * white space and expands wildcards, so an odd path is reached by way of a link.
  */
-static int link_cargo_settings(const struct scope *scope, int cache)
+static void move_maven_cache(const char *cache, const char *tmpdir, strings *environment)
 {
-	_cleanup_free_ char *own = path_absolute(scope->home, getenv("CARGO_HOME") ?: ".cargo");
-	_cleanup_free_ char *settings = path_absolute(own, "config.toml"),
-			    *above = path_parent(own);
-	_cleanup_close_ int directory = -EBADF;
+	_cleanup_free_ char *link = xformat("%s/.cordon-cache", tmpdir), *options = NULL;
+	const char *given = get(environment, "MAVEN_OPTS");
 
-	if ((endswith(own, "/.cargo") && path_within(scope->root, above)) ||
-	    access(settings, R_OK) < 0)
-		return 0;
-	mkdirat(cache, "cargo", 0700);
-	directory = openat(cache, "cargo", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	return directory < 0 || symlinkat(settings, directory, "config.toml") < 0 ? last_error()
-	                                                                          : 0;
-}
-
-static int make_cache(void *context)
-{
-	const struct scope *scope = context;
-	/* A system user's home may not exist, and is not cordon's to make. */
-	int r = access(scope->home, F_OK) < 0 ? last_error() : directories_make(scope->cache);
-	_cleanup_close_ int cache =
-		open(scope->cache, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-	if (r < 0 || cache < 0)
-		return r ?: last_error();
-	/* Mostly it is there already. If not, cargo has its defaults. */
-	(void)link_cargo_settings(scope, cache);
-	return 0;
-}
-
-static int prepare_cache(const struct plan *plan)
-{
-	void *scope = (void *)&plan->scope;
-
-	return plan->user.uid == geteuid() ? make_cache(scope)
-	                                   : run_detached(&plan->user, make_cache, scope, NULL);
+	if (strpbrk(cache, " \t\n*?[\\\"'$`") && symlink(cache, link) == 0)
+		cache = link;
+	options = xformat("%s%s-Dmaven.repo.local=%s/maven/repository", given ?: "",
+	                  given ? " " : "", cache);
+	variable_set(environment, "MAVEN_OPTS", options);
 }
 
 /* In env.set, a value may start with {cache} or {tmpdir}. */
 static void expand_directories(const struct plan *plan, const char *tmpdir, strings *environment)
 {
-	const char *cache = plan->scope.cache;
-
-	/* An ephemeral run uses a cache that is there, and leaves none behind. */
-	if (cache && plan->policy->ephemeral && access(cache, F_OK) < 0)
-		cache = NULL;
 	/* With nowhere to keep them, caches last for one run. */
-	if (!cache || !policy_find_anchor(plan->policy, PATH_WRITE, ANCHOR_CACHE) ||
-	    prepare_cache(plan) < 0)
-		cache = tmpdir;
+	const char *cache = project_cache_prepare(plan) ?: tmpdir;
+
+	if (streq(get(environment, "MAVEN_USER_HOME") ?: "", "{cache}/maven"))
+		move_maven_cache(cache, tmpdir, environment);
 	for_each(entry, &plan->policy->lists[LIST_SET]) {
 		const char *value = strchr(entry->text, '=') + 1;
 		const char *in_cache = path_within(value, "{cache}"),
@@ -196,6 +163,23 @@ static bool is_routine_drop(const struct policy *policy, const struct entry *dro
 	       !streq(drop->origin.file, "credentials.yaml");
 }
 
+static bool is_socket_variable(const char *name)
+{
+	static const char *const names[] = {"SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS",
+	                                    "DOCKER_HOST", "TMUX", NULL};
+
+	return text_index(name, names) >= 0;
+}
+
+/* Whether a value is the address of a unix socket that the policy allows, in any usual spelling. */
+static bool names_allowed_socket(const struct ruleset *ruleset, const char *value)
+{
+	const char *start = startswith(value, "unix://") ?: startswith(value, "unix:path=") ?: value;
+	_cleanup_free_ char *path = xstrndup(start, strcspn(start, ",;"));
+
+	return path[0] == '/' && decide_socket(ruleset, path).allowed;
+}
+
 /* `out` is `inherited` after the policy's env rules. */
 static void review_variables(const struct plan *plan, const strings *inherited,
                              struct summary *summary, strings *out)
@@ -211,7 +195,10 @@ static void review_variables(const struct plan *plan, const strings *inherited,
 		if (!value || !*value || is_replaced(policy, name) ||
 		    policy_match_variable(policy, LIST_KEEP, name))
 			continue;
-		if (!drop && caller_proxy_parse(*variable, &proxy))
+		if (is_routine_drop(policy, drop) && is_socket_variable(name) &&
+		    names_allowed_socket(&plan->ruleset, value))
+			variable_set(out, name, value);
+		else if (!drop && caller_proxy_parse(*variable, &proxy))
 			filter_proxy_variable(plan, name, value, &proxy, summary, out);
 		else if ((drop || text_has_url_password(value)) && !is_routine_drop(policy, drop))
 			vec_push(&summary->dropped, TAKE_PTR(name));

@@ -92,3 +92,48 @@ TEST(go_proxies_and_sums)
 	            "t.test ");
 	ASSERT_TEXT(hosts_of("{go}", "{\"GOPROXY\": \"direct\", \"GOSUMDB\": \"off\"}"), "");
 }
+
+TEST(uv_takes_indexes_but_no_proxy_or_place_to_publish)
+{
+	ASSERT_TEXT(hosts_of("{uv}",
+	                     "\nhttps-proxy = \"http://proxy.test:3128\"\n"
+	                     "extra-index-url = [\n 'https://a.test/', # https://old.test/\n"
+	                     " 'https://me:s3cret@b.test/']\n"
+	                     "[[index]]\nurl=\"https://c.test/?a=b\"\ndefault = true\n"
+	                     "publish-url = \"https://upload.test/\"\n"),
+	            "a.test b.test c.test ");
+	ASSERT_TEXT(hosts_of("{uv}", "\n# UV_DEFAULT_INDEX\nurl https://a.test/\n"), "a.test ");
+	ASSERT_HAS(hosts_of("{uv}", ""), " files.");
+}
+
+TEST(yarn_of_either_generation)
+{
+	ASSERT_TEXT(hosts_of("{yarn}",
+	                     "\nregistry \"https://a.test\"\n\"@x:registry\" \"https://b.test\"\n"
+	                     "proxy \"http://proxy.test\"\n"),
+	            "a.test b.test ");
+	ASSERT_TEXT(hosts_of("{yarn}",
+	                     "\nnpmRegistryServer: https://a.test\nhttpProxy: http://proxy.test\n"),
+	            "a.test ");
+}
+
+TEST(maven_without_comments_schemas_or_the_blocking_mirror)
+{
+	static const char settings[] =
+		"<settings xmlns=\"http://schema.test/\"><!--<url>https://old.test/</url>"
+		"<mirrorOf>*</mirrorOf>--><mirrorOf>external:http:*</mirrorOf>"
+		"<url>http://0.0.0.0/</url><url>\n https://a.test:8443/m2\n</url></settings>";
+
+	ASSERT_HAS(hosts_of("{maven}", settings), "a.test:8443 repo.");
+	CU_ASSERT(startswith(hosts_of("{maven}", settings), "a.test") != NULL);
+	ASSERT_TEXT(hosts_of("{maven}", "<mirrorOf>*</mirrorOf><url>https://a.test/</url>"),
+	            "a.test ");
+}
+
+TEST(gradle_without_comments)
+{
+	CU_ASSERT(startswith(hosts_of("{gradle}",
+	                              "/* url http://licence.test/ */ // url 'https://old.test'\n"
+	                              "maven { url 'https://a.test/' }\nmaven(\"https://b.test\")"),
+	                     "a.test b.test repo.") != NULL);
+}

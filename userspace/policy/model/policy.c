@@ -18,7 +18,8 @@ const char *const anchor_names[ANCHORS] = {
 };
 
 /* host/package_managers.c has a row for each of these. */
-static const char *const registry_entries[] = {"{npm}", "{pypi}", "{cargo}", "{go}", NULL};
+static const char *const registry_entries[] = {"{npm}",  "{pypi}",  "{cargo}",  "{go}", "{uv}",
+                                               "{yarn}", "{maven}", "{gradle}", NULL};
 static const char *const mode_names[] = {"enforce", "audit", NULL};
 static const char *const listen_names[] = {"none", "loopback", "any", NULL};
 

@@ -30,6 +30,8 @@
 struct origin {
 	const char *file;
 	unsigned line, column;
+	unsigned rank; /* of a path rule's file: 0 if shipped, and higher than that of all it
+	                  includes */
 };
 
 /* The name that a path starts with, which stands for a directory that differs from run to run. */
@@ -55,6 +57,12 @@ struct entry {
 };
 
 typedef VEC(struct entry) entries;
+
+/* Of two path rules that are equally specific, the one with the higher rank wins. */
+static inline unsigned entry_rank(const struct entry *entry)
+{
+	return startswith(entry->origin.file, "--") ? ~0U : entry->origin.rank;
+}
 
 /* The lists of paths come first, numbered by enum path_kind. */
 enum list {

@@ -116,6 +116,17 @@ static void name_after_file(struct policy *policy, const char *label)
 		        xstrndup(base, dot && dot > base ? (size_t)(dot - base) : strlen(base)));
 }
 
+/* Lets a file's exceptions win a tie with the restrictions of the files that it includes. */
+static void rank_path_rules(const struct source *source)
+{
+	bool is_shipped = source->identity && !source->on_disk;
+
+	for (int kind = 0; !is_shipped && kind < PATH_KINDS; kind++)
+		for_each(entry, &source->policy->lists[kind])
+			if (entry->origin.file == source->label)
+				entry->origin.rank = MAX_INCLUDE_DEPTH + 1 - source->depth;
+}
+
 static include_fn include;
 
 /* Merges one file. Lint errors wait for the top file, as an attached policy is exempt from them. */
@@ -123,7 +134,10 @@ static int merge(struct source *source, const char *text, size_t size, char **er
 {
 	int r = schema_read(source->policy, source->label, text, size, include, source, error);
 
-	return r < 0 || source->depth ? r : policy_fail_on_lint_error(source->policy, error);
+	if (r < 0)
+		return r;
+	rank_path_rules(source);
+	return source->depth ? 0 : policy_fail_on_lint_error(source->policy, error);
 }
 
 /* Reads a policy and merges it, unless that has been done already. */

@@ -107,13 +107,16 @@ static bool is_option(const struct entry *entry)
 	return startswith(entry->origin.file, "--");
 }
 
-/* Sorts by specificity. In a tie, an option outranks a file, and then a restriction wins. */
+/*
+ * Sorts by specificity. In a tie, an option outranks a file, a file outranks what it includes, and
+ * then a restriction wins.
+ */
 static int compare_precedence(const void *first, const void *second)
 {
 	const struct resolved_pattern *a = first, *b = second;
 
 	return COMPARE(a->specificity, b->specificity)
-		       ?: COMPARE(is_option(a->entry), is_option(b->entry))
+		       ?: COMPARE(entry_rank(a->entry), entry_rank(b->entry))
 				  ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->entry, b->entry);
 }
 

@@ -64,8 +64,7 @@ static bool lifts(const struct entry *exception, const struct entry *restriction
 		return depth_of(lifting) > depth_of(lifted);
 	if (pattern_specificity(lifting) != pattern_specificity(lifted))
 		return pattern_specificity(lifting) > pattern_specificity(lifted);
-	return startswith(exception->origin.file, "--") &&
-	       !startswith(restriction->origin.file, "--");
+	return entry_rank(exception) > entry_rank(restriction);
 }
 
 /* Whether the entry applies to the usual path as a whole, and so to the relocated one. */

@@ -60,7 +60,7 @@ struct shipped_candidate {
 	const struct ruleset *ruleset; /* the policy compiled alone, or NULL */
 };
 
-#define SHIPPED_CANDIDATES 8
+#define SHIPPED_CANDIDATES 12
 extern const struct shipped_candidate shipped_candidates[SHIPPED_CANDIDATES];
 
 /*

@@ -22,6 +22,12 @@ const struct shipped_candidate shipped_candidates[SHIPPED_CANDIDATES] = {
          .manifests = {"pyproject.toml", "requirements.txt", "setup.py"}},
 	{.name = "cargo", .programs = {"cargo"}, .manifests = {"Cargo.toml"}},
 	{.name = "go", .programs = {"go"}, .manifests = {"go.mod"}},
+	{.name = "uv", .programs = {"uv", "uvx"}, .manifests = {"uv.lock"}},
+	{.name = "yarn", .programs = {"yarn"}, .manifests = {"yarn.lock"}},
+	{.name = "maven", .programs = {"mvn", "mvnw"}, .manifests = {"pom.xml"}},
+	{.name = "gradle",
+         .programs = {"gradle", "gradlew"},
+         .manifests = {"build.gradle", "build.gradle.kts"}},
 	{.name = "github"},
 };
 
