@@ -1,4 +1,4 @@
-# `make` builds cordon and its three other parts in build/. `make help` lists the other targets.
+# `make` builds cordon and its other parts in build/. `make help` lists the other targets.
 
 BUILD := build
 CLANG ?= clang
@@ -56,7 +56,10 @@ GATE_ONLY := $(filter-out %/inode_set.c %/process_tree.c,$(wildcard userspace/ga
 GATE_SOURCES := $(wildcard userspace/gate/*.c userspace/base/*.c) userspace/policy/resolve/folding.c $(FILTERS)
 GATE_OBJECTS := $(GATE_SOURCES:%.c=$(BUILD)/objects/%.o)
 
-CORDON_SOURCES := $(filter-out $(PROXY_ONLY) $(MODULE_SOURCES) $(GATE_ONLY),$(SOURCES))
+SPAWNER_ONLY := $(wildcard userspace/spawner/*.c)
+SPAWNER_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(SPAWNER_ONLY) $(wildcard userspace/base/*.c))
+
+CORDON_SOURCES := $(filter-out $(SPAWNER_ONLY) $(PROXY_ONLY) $(MODULE_SOURCES) $(GATE_ONLY),$(SOURCES))
 PROXY_SOURCES := $(sort $(PROXY_ONLY) $(PROXY_SHARED) $(wildcard userspace/base/*.c) \
 	$(filter-out userspace/policy/parse/% %/registry.c,$(wildcard userspace/policy/*/*.c)))
 OBJECTS := $(CORDON_SOURCES:%.c=$(BUILD)/objects/%.o)
@@ -74,7 +77,8 @@ packages:
 
 # cordon is of no use without its other parts. With -rdynamic, cordon-bpf.so can call into it.
 $(BUILD)/cordon: LIBRARIES = $(CORDON_LIBRARIES)
-$(BUILD)/cordon: $(OBJECTS) $(VERSION_OBJECT) | $(BUILD)/cordon-proxy $(BUILD)/cordon-gate $(BUILD)/cordon-bpf.so
+$(BUILD)/cordon: $(OBJECTS) $(VERSION_OBJECT) | $(BUILD)/cordon-proxy $(BUILD)/cordon-gate $(BUILD)/cordon-bpf.so \
+		$(BUILD)/cordon-spawner
 	$(CC) $(CFLAGS) -pie -rdynamic $(HARDEN_LINK) -Wl,--as-needed $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 # With -Bsymbolic, no library that has a function of the same name can replace one of the module's.
@@ -92,6 +96,10 @@ $(BUILD)/cordon-proxy: $(PROXY_OBJECTS)
 
 $(BUILD)/cordon-gate: $(GATE_OBJECTS)
 	$(CC) $(CFLAGS) -pie $(HARDEN_LINK) -Wl,--as-needed,--gc-sections $(LDFLAGS) -o $@ $^
+
+# The spawner runs inside each sandbox, whose policy need not let it read any library.
+$(BUILD)/cordon-spawner: $(SPAWNER_OBJECTS)
+	$(CC) $(CFLAGS) -static-pie $(HARDEN_LINK) -Wl,--gc-sections $(LDFLAGS) -o $@ $^
 
 $(BUILD)/generate-filters: scripts/generate-filters.c | packages
 	@mkdir -p $(@D)

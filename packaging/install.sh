@@ -20,6 +20,7 @@ if [ "$PREFIX" = /usr ] && [ -e /etc/debian_version ]; then zsh_functions=vendor
 files() {
 	echo 755 "$BUILD/cordon" "$PREFIX/bin/cordon"
 	echo 755 "$BUILD/cordon-gate" "$PREFIX/libexec/cordon/cordon-gate"
+	echo 755 "$BUILD/cordon-spawner" "$PREFIX/libexec/cordon/cordon-spawner"
 	# A process that cannot read its executable is not dumpable, from the exec on.
 	echo 711 "$BUILD/cordon-proxy" "$PREFIX/libexec/cordon/cordon-proxy"
 	echo 644 "$BUILD/cordon-bpf.so" "$PREFIX/libexec/cordon/cordon-bpf.so"

@@ -84,7 +84,7 @@ $(BUILD)/sanitized/%.o: %.c
 
 $(BUILD)/sanitized/userspace/backend/bpf/load.o: $(SKELETON)
 
-$(SANITIZED): $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out userspace/cli/% $(GATE_ONLY),$(SOURCES)))
+$(SANITIZED): $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out userspace/cli/% $(GATE_ONLY) $(SPAWNER_ONLY),$(SOURCES)))
 	rm -f $@
 	$(AR) qcs $@ $^
 

@@ -9,15 +9,17 @@ _cordon_shipped() {
 # Sets the caller's lists of commands, of those that run a program, and of the options
 # that take a value.
 _cordon_words() {
-	commands=( run check explain learn tighten import status log stop grant why daemon reload doctor unload )
+	commands=( run start exec check explain learn tighten import status log stop grant why daemon reload doctor unload )
 	runs_program=' run learn '
-	takes_value=' --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --output -o --sandbox --verdict --since --until --policies '
+	takes_value=' --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --verdict --since --until --policies '
 }
 
 # Offers the options of command $1.
 _cordon_options() {
 	case $1 in
-	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --export --audit --user --quiet --help ;;
+	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --export --audit --user --quiet --name --cwd --env --result --help ;;
+	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --export --audit --user --quiet --name --cwd --env --while-pid --json --help ;;
+	exec) _cordon_offer --cwd --env --result --time --quiet --help ;;
 	check) _cordon_offer --help ;;
 	explain) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --user --help ;;
 	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --export --audit --user --quiet --output --help ;;
@@ -55,6 +57,12 @@ _cordon_value() {
 	--export) _cordon_find -f ;;
 	--audit) _cordon_find -f ;;
 	--user) _cordon_find -u ;;
+	--name) : ;;
+	--cwd) _cordon_find -d ;;
+	--env) : ;;
+	--result) _cordon_find -f ;;
+	--while-pid) : ;;
+	--time) _cordon_offer none ;;
 	--output | -o) _cordon_find -f ;;
 	--sandbox) _cordon_ids 'SANDBOX|ATTACHED' ;;
 	--verdict) _cordon_offer deny would-deny allow ;;
@@ -69,6 +77,8 @@ _cordon_argument() {
 	case $1:$2 in
 	run:0) _cordon_find -c ;;
 	run:*) _cordon_find -f ;;
+	exec:0) _cordon_ids SANDBOX ;;
+	exec:*) _cordon_find -c ;;
 	check:*) _cordon_policies ;;
 	explain:0) _cordon_offer read write connect ;;
 	explain:1) _cordon_find -f ;;

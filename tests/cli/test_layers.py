@@ -24,7 +24,8 @@ LAYERS = {
     "gate": "policy audit",
     "backend/rootless": "policy proxy host audit backend gate",
     "backend/select": "policy host audit backend backend/bpf backend/rootless",
-    "run": "policy proxy host audit backend backend/select",
+    "spawner": "",
+    "run": "policy proxy host audit backend backend/select spawner",
     "daemon": "policy proxy host audit backend/bpf",
     "cli": "policy host audit tools backend/bpf backend/rootless run",
 }

@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("harness", "daemons", "random_cases")
 
 import harness  # noqa: E402
 import internet  # noqa: E402
+import lasting  # noqa: E402
 import sites  # noqa: E402
 from backend import BACKEND, IN_NAMESPACES  # noqa: E402
 from forge import Forge  # noqa: E402
@@ -130,6 +131,22 @@ def caller(request):
         return None
     request.getfixturevalue("unprivileged_runs")
     return "dev"
+
+
+@pytest.fixture
+def owner(caller):
+    """Gives commands for lasting sandboxes as each `caller`, and stops those afterwards."""
+    owner = lasting.Owner(caller)
+    yield owner
+    owner.close()
+
+
+@pytest.fixture
+def dev(unprivileged_runs):
+    """The same, for the ordinary user alone."""
+    owner = lasting.Owner("dev")
+    yield owner
+    owner.close()
 
 
 @pytest.fixture(autouse=True)

@@ -12,13 +12,27 @@ static bool is_sandbox_cgroup(const char *path)
 	return id && strlen(id) == ID_SIZE - 1;
 }
 
+/* A rootless sandbox and its gate have no_new_privs, and seccomp filters of their own. */
+static bool has_more_filters(int pidfd, int self)
+{
+	_cleanup_free_ char *theirs = NULL, *ours = NULL;
+
+	if (process_read(pidfd, "status", &theirs) < 0)
+		return true;
+	if (!number_of(theirs, "NoNewPrivs:"))
+		return false;
+	return process_read(self, "status", &ours) < 0 ||
+	       number_of(theirs, "Seccomp_filters:") > number_of(ours, "Seccomp_filters:");
+}
+
 bool backend_sender_is_outside(const struct ancillary_data *message)
 {
 	_cleanup_close_ int self = process_open(getpid());
 	_cleanup_free_ char *theirs = NULL, *ours = NULL;
 	int r;
 
-	if (!message->count || process_id(message->fds[0]) != message->sender.pid)
+	if (!message->count || process_id(message->fds[0]) != message->sender.pid ||
+	    has_more_filters(message->fds[0], self))
 		return false;
 	/* A host without cgroup v2 has no BPF sandbox. */
 	r = process_cgroup(self, &ours);

@@ -110,8 +110,7 @@ struct backend {
 	void (*destroy)(struct backend_sandbox *sandbox);
 };
 
-/* Whether a message came with its sender's pidfd, and that is in no other BPF sandbox than we are.
- */
+/* Whether a message came with its sender's pidfd, and that is in no other sandbox than we are. */
 bool backend_sender_is_outside(const struct ancillary_data *message);
 
 /* Destroys and frees it. */

@@ -17,6 +17,11 @@
 #define EXIT_CORDON 125
 #define EXIT_CANNOT_RUN 126
 
+/* These are as in timeout(1) and in a shell, which adds a signal's number to the last. */
+#define EXIT_TIME_LIMIT 124
+#define EXIT_NOT_FOUND 127
+#define EXIT_SIGNALLED 128
+
 #define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
 #define _printf_(format_index, first) __attribute__((format(printf, format_index, first)))
 

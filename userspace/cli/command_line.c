@@ -62,6 +62,7 @@ int command_line_parse(struct command_line *line, const struct command_spec *com
 {
 	_cleanup_free_ struct option *long_options = NULL;
 	_cleanup_free_ char *short_options = NULL;
+	char *sandbox = NULL;
 
 	line->command = command;
 	make_getopt_tables(command, &short_options, &long_options);
@@ -70,6 +71,12 @@ int command_line_parse(struct command_line *line, const struct command_spec *com
 		    code = getopt_long(argc, argv, short_options, long_options, NULL);
 		const struct option_spec *spec;
 
+		/* `exec` takes options on both sides of its sandbox. */
+		if (code < 0 && !sandbox && optind == word && optind < argc &&
+		    command->arguments[1].kind == VALUE_COMMAND) {
+			sandbox = argv[optind++];
+			continue;
+		}
 		if (code < 0)
 			break;
 		/* With options_anywhere, getopt_long() may have skipped arguments to reach the
@@ -87,6 +94,8 @@ int command_line_parse(struct command_line *line, const struct command_spec *com
 		if (spec->id == OPTION_HELP)
 			return 0;
 	}
+	if (sandbox)
+		argv[--optind] = sandbox;
 	line->arguments = argv + optind;
 	line->argument_count = argc - optind;
 	if (!has_valid_counts(line)) {
@@ -116,7 +125,7 @@ int command_line_reject(const struct command_line *line)
 
 int command_usage_status(const struct command_spec *command)
 {
-	return command_runs_program(command) ? EXIT_CORDON : EXIT_USAGE;
+	return command_runs_program(command) || command->fails_as_run ? EXIT_CORDON : EXIT_USAGE;
 }
 
 bool option_is_given(const struct command_line *line, enum option_id id)

@@ -17,8 +17,11 @@ enum {
 	FOR_RELOAD = 1 << 7,
 	FOR_UNLOAD = 1 << 8,
 	FOR_DOCTOR = 1 << 9,
+	FOR_START = 1 << 16,
+	FOR_EXEC = 1 << 17,
 
-	FOR_RUNS = FOR_RUN | FOR_LEARN,
+	FOR_SANDBOXES = FOR_RUN | FOR_START,
+	FOR_RUNS = FOR_SANDBOXES | FOR_LEARN,
 	FOR_POLICIES = FOR_RUNS | FOR_EXPLAIN,
 };
 
@@ -72,6 +75,21 @@ const struct option_spec option_table[] = {
 	 .help = "run as USER, for root only; under sudo the default is whoever invoked it"},
 	{.name = "quiet", .letter = 'q', .id = OPTION_QUIET, .commands = FOR_RUNS,
 	 .help = "print no summary, and no warning about readable secrets"},
+	{.name = "name", .id = OPTION_NAME, .commands = FOR_SANDBOXES, .value = VALUE(TEXT, "NAME"),
+	 .help = "give the sandbox a name, which serves wherever its id does"},
+	{.name = "cwd", .id = OPTION_CWD, .commands = FOR_SANDBOXES | FOR_EXEC,
+	 .value = VALUE(DIRECTORY, "DIR"), .help = "work in DIR"},
+	{.name = "env", .id = OPTION_ENV, .commands = FOR_SANDBOXES | FOR_EXEC,
+	 .value = VALUE(TEXT, "NAME[=VALUE]"), .help = "set a variable, or pass the caller's on"},
+	{.name = "result", .id = OPTION_RESULT, .commands = FOR_RUN | FOR_EXEC, .value = VALUE(PATH, "FILE"),
+	 .help = "write the status, the refusals and the usage to FILE, as one JSON object"},
+	{.name = "while-pid", .id = OPTION_WHILE_PID, .commands = FOR_START, .value = VALUE(TEXT, "PID"),
+	 .help = "end the sandbox when this process ends"},
+	{.name = "json", .id = OPTION_JSON, .commands = FOR_START, .help = "print one JSON object"},
+	{.name = "time", .id = OPTION_TIME, .commands = FOR_EXEC,
+	 .value = CHOICE("DURATION", "none"), .help = "limit the command's time, as in 90s"},
+	{.name = "quiet", .letter = 'q', .id = OPTION_QUIET, .commands = FOR_EXEC,
+	 .help = "do not say what was refused"},
 	{.name = "output", .letter = 'o', .id = OPTION_OUTPUT, .commands = FOR_LEARN,
 	 .value = VALUE(PATH, "FILE"), .help = "write the policy to FILE; - is the standard output"},
 
@@ -114,6 +132,27 @@ const struct command_spec command_table[] = {
 		"Exits with the command's status, with 124 at the time limit, or with 125 if cordon "
 		"failed and started nothing.",
 	 .example = "cordon run --allow github.com -- make test"},
+
+	{.name = "start", .run = command_start, .option_bit = FOR_START, .fails_as_run = true,
+	 .synopsis = "[OPTIONS]",
+	 .usage_error = "start takes no command; run one with `cordon exec ID -- COMMAND`",
+	 .summary = "make a sandbox that lasts, and print its id",
+	 .description = "Makes a sandbox with no command in it, prints its id, and returns. `cordon exec` "
+		"runs commands there. It lasts until `cordon stop` or its time limit. Exits with 125 if "
+		"it could not be made.",
+	 .example = "cordon start --name build --ephemeral"},
+
+	{.name = "exec", .run = command_exec, .option_bit = FOR_EXEC, .fails_as_run = true,
+	 .synopsis = "ID [OPTIONS] -- COMMAND...",
+	 .arguments = {VALUE(SANDBOX, "ID"), VALUE(COMMAND, "COMMAND")}, .min_arguments = 2,
+	 .last_argument_repeats = true,
+	 .usage_error = "name a sandbox and a command; try `cordon exec ID -- COMMAND`",
+	 .summary = "run a command in an existing sandbox",
+	 .description = "Runs a command in a sandbox of yours that `cordon start` or `cordon run` has made, "
+		"with that sandbox's directory and environment. Its files and background processes stay. "
+		"If `exec` is killed, its command ends with all that it has started, and nothing else does. "
+		"Exits as `cordon run` does.",
+	 .example = "cordon exec build --time 10m -- make test"},
 
 	{.name = "check", .run = command_check,
 	 .synopsis = "POLICY...",

@@ -52,6 +52,12 @@ enum option_id {
 	OPTION_UNTIL,
 	OPTION_POLICIES,
 	OPTION_FORCE,
+	OPTION_NAME,
+	OPTION_CWD,
+	OPTION_ENV,
+	OPTION_RESULT,
+	OPTION_TIME,
+	OPTION_WHILE_PID,
 };
 
 struct option_spec {
@@ -76,6 +82,8 @@ struct command_spec {
 	struct value_spec arguments[MAX_ARGUMENT_SPECS];
 	int min_arguments;
 	bool last_argument_repeats;
+	bool fails_as_run; /* it exits with 125 on wrong usage, though its first argument is no
+	                      program */
 	const char *usage_error; /* the message for a wrong number of arguments, or NULL */
 
 	/* In these texts a newline ends a paragraph, and `backticks` mark literal words. */

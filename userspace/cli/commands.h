@@ -6,6 +6,8 @@
 
 /* Each runs its command, with the number of arguments already checked, and returns the status. */
 int command_run(const struct command_line *line);
+int command_start(const struct command_line *line);
+int command_exec(const struct command_line *line);
 int command_check(const struct command_line *line);
 int command_explain(const struct command_line *line);
 int command_learn(const struct command_line *line);

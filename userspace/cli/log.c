@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "cli/input.h"
 #include "policy/model/limits.h"
+#include "run/control_client.h"
+#include "run/name.h"
 
 /* --follow starts with this many past events. */
 #define FOLLOW_BACKLOG 10
@@ -40,11 +42,30 @@ static int parse_verdict(const char *text, struct journal_filter *filter)
 	return log_error(EINVAL, "unknown verdict '%s'; use deny, would-deny or allow", text);
 }
 
+/* Events carry a sandbox's id. Any text that is no running sandbox's name is taken as it is. */
+static const char *resolve_name(const char *text)
+{
+	static char id[ID_SIZE];
+	_cleanup_free_ char *messages = NULL;
+	_cleanup_close_ int supervisor = -EBADF;
+	json_auto_t *entry = NULL;
+
+	if (sandbox_text_is_id(text) || getenv("CORDON_SANDBOX"))
+		return text;
+	log_capture(&messages);
+	supervisor = control_find(text, &entry);
+	log_capture(NULL);
+	if (supervisor < 0)
+		return text;
+	snprintf(id, sizeof(id), "%s", log_field_text(entry, "id"));
+	return id;
+}
+
 static int apply_filter(struct log_view *view, const struct given_option *option)
 {
 	switch (option->spec->id) {
 	case OPTION_SANDBOX:
-		view->filter.sandbox = *option->value ? option->value : NULL;
+		view->filter.sandbox = *option->value ? resolve_name(option->value) : NULL;
 		return 0;
 	case OPTION_SINCE:
 		return parse_time(option->value, &view->filter.since);

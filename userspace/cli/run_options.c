@@ -2,7 +2,54 @@
 
 #include "cli/run_options.h"
 
+#include "base/file.h"
 #include "policy/parse/lint.h"
+
+#define VARIABLE_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+
+int option_check_variable(const char *text)
+{
+	size_t length = strspn(text, VARIABLE_BYTES);
+
+	if (!length || (text[length] && text[length] != '='))
+		return log_error(EINVAL, "--env: '%.*s' is no name for a variable",
+		                 (int)strcspn(text, "="), text);
+	return 0;
+}
+
+/* --env is env.set with a value, and env.keep without one. */
+static int add_variable(struct policy *policy, const char *text)
+{
+	int r = option_check_variable(text);
+
+	if (r < 0)
+		return r;
+	policy_append(policy, strchr(text, '=') ? LIST_SET : LIST_KEEP, xstrdup(text),
+	              (struct origin){.file = "--env"});
+	return 0;
+}
+
+/* Options that name a file do so from the caller's directory, whatever --cwd says. */
+static const char *file_option(const struct command_line *line, enum option_id id)
+{
+	static strings paths; /* these live as long as the command line */
+	const char *path = option_value(line, id);
+	_cleanup_free_ char *here = NULL;
+
+	if (!path || !option_is_given(line, OPTION_CWD))
+		return path;
+	here = getcwd(NULL, 0);
+	return vec_push(&paths, path_absolute(here ?: "/", path));
+}
+
+static int enter_directory(const char *path)
+{
+	_cleanup_free_ char *real = NULL;
+
+	if (chdir(path) < 0 || !(real = getcwd(NULL, 0)) || setenv("PWD", real, 1) < 0)
+		return log_error(errno, "--cwd: cannot enter %s: %m", path);
+	return 0;
+}
 
 /* Applies an option that stands for a policy key. The option's name is the entry's origin. */
 static int apply_option(struct policy *policy, const struct given_option *option, char **error)
@@ -55,15 +102,27 @@ int options_make_plan(const struct command_line *line, struct plan *plan)
 	}
 	for_each(warning, &plan->written.warnings)
 		log_plain(*warning);
+	for_each(option, &line->options) {
+		r = option->spec->id == OPTION_ENV ? add_variable(&plan->written, option->value)
+		                                   : 0;
+		if (r < 0)
+			return r;
+	}
+	r = option_is_given(line, OPTION_CWD) ? enter_directory(option_value(line, OPTION_CWD)) : 0;
+	if (r < 0)
+		return r;
 	return plan_locate(plan, option_value(line, OPTION_USER));
 }
 
 struct run_options options_for_run(const struct command_line *line)
 {
 	return (struct run_options){
-		.arguments = line->arguments,
-		.audit_file = option_value(line, OPTION_AUDIT),
-		.export_file = option_value(line, OPTION_EXPORT),
+		.arguments = line->argument_count ? line->arguments : NULL,
+		.name = option_value(line, OPTION_NAME),
+		.audit_file = file_option(line, OPTION_AUDIT),
+		.export_file = file_option(line, OPTION_EXPORT),
+		.result_file = file_option(line, OPTION_RESULT),
+		.owner = -EBADF,
 		.quiet = option_is_given(line, OPTION_QUIET),
 	};
 }

@@ -8,5 +8,9 @@
 /* Loads the policies, adds the other options to them, and locates the plan. Logs its failures. */
 int options_make_plan(const struct command_line *line, struct plan *plan);
 
-/* Returns the command to run, with the options that are no part of the policy. */
+/* Logs why a text is no value for --env. */
+int option_check_variable(const char *text);
+
+/* Returns the command to run, with the options that are no part of the policy. Call it first, as
+ * options_make_plan() may change the directory. */
 struct run_options options_for_run(const struct command_line *line);

@@ -7,6 +7,7 @@
 #include "backend/rootless/marker.h"
 #include "base/text.h"
 #include "run/control_client.h"
+#include "run/name.h"
 #include <pwd.h>
 
 static const char *const kinds[] = {"sandboxes", "attached"};
@@ -14,6 +15,21 @@ static const char *const kinds[] = {"sandboxes", "attached"};
 static long long integer_field(json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
+}
+
+static const char *text_or(json_t *entry, const char *key, const char *otherwise)
+{
+	return json_string_value(json_object_get(entry, key)) ?: otherwise;
+}
+
+static char *describe_sandbox(json_t *entry)
+{
+	const char *command = json_is_true(json_object_get(entry, "kept"))
+	                              ? "(ended; its changes are kept)"
+	                              : text_or(entry, "command", "-");
+
+	return xformat("%-12s %-24s %s", text_or(entry, "name", "-"),
+	               text_or(entry, "directory", "-"), command);
 }
 
 static void print_row(json_t *entry)
@@ -29,10 +45,11 @@ static void print_row(json_t *entry)
 	                                 integer_field(events, "would-deny"),
 	                         integer_field(events, "allow"), integer_field(entry, "lost"))
 		       : xformat("%8s %8s %6s", "-", "-", "-");
-	_cleanup_free_ char *line =
-		xformat("%-10s %-8s %-14s %-8s %s  %s", log_field_text(entry, "id"), who,
-	                log_field_text(entry, "policy"), log_field_text(entry, "mode"), counts,
-	                log_field_text(entry, uid ? "cgroup" : "cgroups"));
+	_cleanup_free_ char *place =
+		uid ? describe_sandbox(entry) : xstrdup(log_field_text(entry, "cgroups"));
+	_cleanup_free_ char *line = xformat(
+		"%-10s %-8s %-14s %-8s %s  %s", log_field_text(entry, "id"), who,
+		log_field_text(entry, "policy"), log_field_text(entry, "mode"), counts, place);
 
 	replace(&line, text_printable(line));
 	puts(line);
@@ -40,7 +57,9 @@ static void print_row(json_t *entry)
 
 static void print_tables(json_t *status)
 {
-	static const char *const headings[][2] = {{"SANDBOX", "USER"}, {"ATTACHED", "DEFAULT"}};
+	static const char *const headings[][3] = {
+		{"SANDBOX", "USER", "NAME         DIRECTORY                COMMAND"},
+		{"ATTACHED", "DEFAULT", "CGROUP"}};
 	json_t *entry;
 	size_t i;
 
@@ -58,9 +77,9 @@ static void print_tables(json_t *status)
 	for (size_t kind = 0; kind < ELEMENTS(kinds); kind++) {
 		json_array_foreach(json_object_get(status, kinds[kind]), i, entry) {
 			if (!i)
-				printf("\n%-10s %-8s %-14s %-8s %8s %8s %6s  CGROUP\n",
+				printf("\n%-10s %-8s %-14s %-8s %8s %8s %6s  %s\n",
 				       headings[kind][0], headings[kind][1], "POLICY", "MODE",
-				       "REFUSED", "ALLOWED", "LOST");
+				       "REFUSED", "ALLOWED", "LOST", headings[kind][2]);
 			print_row(entry);
 		}
 	}
@@ -128,16 +147,37 @@ static void print_metrics(json_t *status)
 	              "Events that found the kernel's buffer full.", "lost");
 }
 
-/* From inside a sandbox, asking the others would only be refused. */
-static void add_rootless_sandboxes(json_t *sandboxes)
+static json_t *find_entry(json_t *sandboxes, const char *id)
 {
-	_cleanup_(strings_clear) strings ids = {};
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach(sandboxes, i, entry)
+		if (streq(log_field_text(entry, "id"), id))
+			return entry;
+	return NULL;
+}
+
+/* Only a sandbox's own `run` knows its name and its command, and nothing else knows a rootless one.
+ */
+static void ask_sandboxes(json_t *sandboxes)
+{
+	_cleanup_(strings_clear) strings ids = {}, rootless = {};
 	const char *own = getenv("CORDON_SANDBOX");
 
-	rootless_sandboxes_list(&ids);
-	for_each(id, &ids)
-		if (!own || streq(own, *id))
-			json_array_append_new(sandboxes, control_describe(*id));
+	sandbox_ids_list(&ids);
+	rootless_sandboxes_list(&rootless);
+	for_each(id, &ids) {
+		/* From inside a sandbox, asking the others would only be refused. */
+		json_auto_t *described = !own || streq(own, *id) ? control_describe(*id) : NULL;
+		json_t *entry = find_entry(sandboxes, *id);
+
+		if (entry)
+			json_object_update_missing(entry, described);
+		else if (strings_have(&rootless, *id) ||
+		         json_is_true(json_object_get(described, "kept")))
+			json_array_append(sandboxes, described);
+	}
 }
 
 int command_status(const struct command_line *line)
@@ -149,7 +189,7 @@ int command_status(const struct command_line *line)
 		status = must(json_pack("{sb s[] s[]}", "daemon", false, "sandboxes", "attached"));
 	else if (r < 0)
 		return EXIT_FAILURE;
-	add_rootless_sandboxes(json_object_get(status, "sandboxes"));
+	ask_sandboxes(json_object_get(status, "sandboxes"));
 	if (option_is_given(line, OPTION_PROMETHEUS))
 		print_metrics(status);
 	else if (!option_is_given(line, OPTION_JSON))

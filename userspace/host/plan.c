@@ -133,7 +133,8 @@ char *plan_entry_path(const struct plan *plan, const struct entry *entry)
 /* Adds the rules that hold whatever a policy says. */
 static void protect_cordon(struct policy *policy, const protected_files *others)
 {
-	static const char *const parts[] = {"cordon-proxy", "cordon-gate", "cordon-bpf.so"};
+	static const char *const parts[] = {"cordon-proxy", "cordon-gate", "cordon-spawner",
+	                                    "cordon-bpf.so"};
 	_cleanup_free_ char *program = realpath("/proc/self/exe", NULL);
 
 	policy_add_builtin(policy, PATH_PROTECT, "/sys", "builtin:kernel-files");
@@ -174,6 +175,8 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 	if (additions->learn)
 		policy->mode = MODE_LEARN;
 	add_tmpdir(policy, additions->tmpdir);
+	if (additions->spawner)
+		policy_add_builtin(policy, PATH_READ, additions->spawner, "builtin:cordon");
 	if (additions->control_socket)
 		policy_append(policy, PATH_SOCKET, xstrdup(additions->control_socket),
 		              (struct origin){.file = "builtin:why"});

@@ -39,6 +39,7 @@ void protected_files_clear(protected_files *files);
 struct plan_additions {
 	const char *tmpdir;         /* the sandbox's private temporary directory */
 	const char *control_socket; /* the abstract socket at which `cordon why` is answered */
+	const char *spawner;        /* the program that starts the commands of `cordon exec` */
 	const protected_files *protect;
 	bool learn;         /* let through, and log, what only no entry allows */
 	uint32_t rule_base; /* as in struct ruleset_source */

@@ -5,8 +5,6 @@
 #include "host/user.h"
 #include <signal.h>
 
-#define EXIT_SIGNALLED 128
-
 /* Runs in the child. Returns 0 or a negative errno, unless it executes a program. */
 typedef int user_child_fn(void *context);
 

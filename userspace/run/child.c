@@ -10,8 +10,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define EXIT_NOT_FOUND 127
-
 static bool send_value(int channel, int value)
 {
 	return send(channel, &value, sizeof(value), MSG_NOSIGNAL) == sizeof(value);
@@ -27,13 +25,14 @@ static bool receive_value(int channel, int *ret)
 	return size == sizeof(*ret);
 }
 
-static int prepare(const struct command *command, int channel)
+static int prepare(const struct command *command, int channel, int *ret_spawner)
 {
 	const struct user *user = &command->plan->user;
 	int r = command->overlays ? overlays_mount(command->overlays, channel) : 0;
 
 	if (r < 0)
 		return r;
+	*ret_spawner = spawner_open(command->spawner);
 	/* This ends by setting no_new_privs again. To the BPF programs that ends the set-up. */
 	r = user_become(user);
 	return r < 0 ? log_error(r, "cannot become %s: %m", user->name) : 0;
@@ -42,12 +41,13 @@ static int prepare(const struct command *command, int channel)
 static int child_main(const struct command *command, int channel, pid_t parent)
 {
 	const struct backend_sandbox *sandbox = command->sandbox;
-	const int keep[] = {channel, sandbox->child_fds[0], sandbox->child_fds[1]};
-	int r = fds_close_others(keep, ELEMENTS(keep)), word;
+	const int keep[] = {channel, sandbox->child_fds[0], sandbox->child_fds[1],
+	                    command->spawner->child_socket};
+	int r = fds_close_others(keep, ELEMENTS(keep)), word, spawner;
 	pid_t self = getpid();
 
 	if (r < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !send_value(channel, 0) ||
-	    !receive_value(channel, &word) || prepare(command, channel) < 0)
+	    !receive_value(channel, &word) || prepare(command, channel, &spawner) < 0)
 		return EXIT_CORDON;
 	if (sandbox->backend->enter && sandbox->backend->enter(sandbox, command->plan) < 0)
 		return EXIT_CORDON;
@@ -62,9 +62,16 @@ static int child_main(const struct command *command, int channel, pid_t parent)
 	            : 0;
 	if (r < 0 || getppid() != parent || !receive_value(channel, &word))
 		return EXIT_CORDON;
+	if (command->is_spawner) {
+		r = spawner_become(command->spawner, spawner, command->environment);
+		log_message(r, "cannot start %s: %m", command->spawner->path);
+		send_value(channel, r);
+		return EXIT_CORDON;
+	}
 	if (!command->arguments)
 		return EXIT_SUCCESS;
 
+	spawner_start_beside(command->spawner, spawner, command->environment);
 	if (command->ignores_children)
 		signal(SIGCHLD, SIG_IGN);
 	sigprocmask(SIG_SETMASK, &command->signal_mask, NULL);
@@ -103,10 +110,15 @@ int child_prepare(const struct child *child, const struct command *command, int 
 	return 0;
 }
 
-int child_exec(struct child *child)
+int child_exec(struct child *child, const struct command *command)
 {
+	int r;
+
 	if (!send_value(child->channel, 0))
 		return log_error(errno, "cannot start the command: %m");
+	/* A successful exec closes the channel. */
+	if (command->is_spawner && receive_value(child->channel, &r))
+		return r;
 	closep(&child->channel);
 	return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "backend/backend.h"
 #include "run/ephemeral/overlay.h"
+#include "run/spawner.h"
 #include <signal.h>
 
 struct command {
@@ -16,6 +17,8 @@ struct command {
 	const struct plan *plan;
 	const struct backend_sandbox *sandbox;
 	struct overlays *overlays; /* NULL unless the run is ephemeral */
+	const struct spawner *spawner;
+	bool is_spawner; /* the child becomes that, and no command */
 	sigset_t signal_mask;
 	bool ignores_children; /* the caller had SIGCHLD ignored */
 };
@@ -36,7 +39,7 @@ int child_fork(const struct command *command, struct child *ret);
 int child_prepare(const struct child *child, const struct command *command, int *ret_result);
 
 /* Has the child execute the command. */
-int child_exec(struct child *child);
+int child_exec(struct child *child, const struct command *command);
 
 /* Kills the child unless it has been told to execute the command. */
 void child_clear(struct child *child);

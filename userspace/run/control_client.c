@@ -2,9 +2,12 @@
 
 #include "run/control_client.h"
 
+#include "backend/backend.h"
+#include "base/file.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "run/name.h"
 
 #define REPLY_SECONDS 60
 
@@ -13,23 +16,27 @@ socklen_t control_address(const char *id, struct sockaddr_un *ret)
 	size_t length;
 
 	*ret = (struct sockaddr_un){.sun_family = AF_UNIX};
-	snprintf(ret->sun_path, sizeof(ret->sun_path), CONTROL_SOCKET_PREFIX "%.64s", id);
+	if (sandbox_text_is_id(id))
+		snprintf(ret->sun_path, sizeof(ret->sun_path), CONTROL_SOCKET_PREFIX "%.64s", id);
+	else
+		snprintf(ret->sun_path, sizeof(ret->sun_path), CONTROL_SOCKET_PREFIX "name/%u/%.*s",
+		         sandbox_name_owner(), MAX_SANDBOX_NAME + 1, id);
 	length = strlen(ret->sun_path);
 	ret->sun_path[0] = 0;
 	return offsetof(struct sockaddr_un, sun_path) + length;
 }
 
-static int receive_reply(int fd, struct control_reply *ret)
+static int receive_reply(int fd, struct control_reply *ret, struct ancillary_data *ret_fds)
 {
 	ssize_t size;
 
 	/* If `run` hung up on an unread request, its refusal waits behind an ECONNRESET. */
 	*ret = (struct control_reply){};
 	do
-		size = recv(fd, ret, sizeof(*ret) - 1, 0);
-	while (size < 0 && errno == ECONNRESET);
+		size = message_receive(fd, ret, sizeof(*ret) - 1, ret_fds, 0);
+	while (size == -ECONNRESET);
 	if (size < 0)
-		return last_error();
+		return (int)size;
 	return size ? 0 : -EPIPE;
 }
 
@@ -50,7 +57,7 @@ static int check_reply(struct control_reply *reply)
 
 /* Sets *ret_owner as soon as the socket is connected. Does not log. */
 static int exchange(const char *id, const char *text, int seconds, struct control_reply *ret,
-                    struct ucred *ret_owner)
+                    struct ucred *ret_owner, struct ancillary_data *ret_fds)
 {
 	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0),
 			    self = process_open(getpid());
@@ -61,34 +68,96 @@ static int exchange(const char *id, const char *text, int seconds, struct contro
 
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
 	if (connect(fd, (struct sockaddr *)&address, size) < 0)
 		return last_error();
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret_owner, &(socklen_t){sizeof(*ret_owner)});
 	r = message_send(fd, text, strlen(text), &self, 1, 0);
-	return r >= 0 || r == -EPIPE ? receive_reply(fd, ret) : r;
+	return r >= 0 || r == -EPIPE ? receive_reply(fd, ret, ret_fds) : r;
 }
 
-int control_call(const char *id, json_t *request, struct control_reply *ret)
+static int call(const char *id, json_t *request, struct control_reply *ret, struct ucred *ret_owner,
+                struct ancillary_data *ret_fds)
 {
 	_cleanup_free_ char *text = must(json_dumps(request, 0));
 	int r;
 
 	if (strlen(text) > MAX_CONTROL_REQUEST)
 		return log_error(E2BIG, "the request is larger than 64 KiB, which is the limit");
-	r = exchange(id, text, REPLY_SECONDS, ret, &(struct ucred){});
+	r = exchange(id, text, REPLY_SECONDS, ret, ret_owner, ret_fds);
 	if (r == -ECONNREFUSED)
 		return log_error(r, "there is no sandbox '%s'; `cordon status` lists yours", id);
+	if (r == -EPIPE)
+		return log_error(r, "sandbox %s has ended", id);
 	if (r == -EAGAIN)
 		return log_error(r, "sandbox %s does not answer; its `cordon run` may be suspended",
 		                 id);
 	return r < 0 ? log_error(r, "cannot reach sandbox %s: %m", id) : check_reply(ret);
 }
 
-json_t *control_describe(const char *id)
+int control_call(const char *id, json_t *request, struct control_reply *ret)
 {
+	_cleanup_(ancillary_data_clear) struct ancillary_data fds = {};
+
+	return call(id, request, ret, &(struct ucred){}, &fds);
+}
+
+/* Returns the reply's descriptor at `index`. */
+static int call_trusted(const char *id, json_t *request, size_t index, json_t **ret)
+{
+	_cleanup_(ancillary_data_clear) struct ancillary_data fds = {};
 	struct ucred owner = {.uid = -1};
 	struct control_reply reply;
-	int r = exchange(id, "{\"status\": true}", 1, &reply, &owner);
+	int r = call(id, request, &reply, &owner, &fds);
+
+	if (r < 0)
+		return r;
+	if (owner.uid && owner.uid != geteuid() && owner.uid != sandbox_name_owner() &&
+	    (geteuid() || !sandbox_text_is_id(id)))
+		return log_error(EPERM, "another user holds the address of sandbox %s", id);
+	if (fds.count <= index || fds.sender.pid != owner.pid || !backend_sender_is_outside(&fds))
+		return log_error(EPERM,
+		                 "what answers for sandbox %s is in a sandbox itself, or is an "
+		                 "earlier release of cordon",
+		                 id);
+	*ret = json_loads(reply.text, 0, NULL);
+	return TAKE_FD(fds.fds[index]);
+}
+
+int control_open_channel(const char *id, json_t *request, json_t **ret)
+{
+	return call_trusted(id, request, 1, ret);
+}
+
+int control_fetch(const char *id, json_t *request, json_t **ret)
+{
+	json_auto_t *unused = NULL;
+	_cleanup_close_ int file = call_trusted(id, request, 1, &unused);
+	_cleanup_free_ char *text = NULL;
+	int r;
+
+	if (file < 0)
+		return file;
+	r = fd_read(file, SIZE_MAX / 2, &text, NULL);
+	if (r < 0)
+		return log_error(r, "cannot read the answer of sandbox %s: %m", id);
+	*ret = json_loads(text, 0, NULL);
+	return 0;
+}
+
+int control_find(const char *id, json_t **ret)
+{
+	json_auto_t *request = must(json_pack("{sb}", "status", true));
+
+	return call_trusted(id, request, 0, ret);
+}
+
+json_t *control_describe(const char *id)
+{
+	_cleanup_(ancillary_data_clear) struct ancillary_data fds = {};
+	struct ucred owner = {.uid = -1};
+	struct control_reply reply;
+	int r = exchange(id, "{\"status\": true}", 1, &reply, &owner, &fds);
 	json_t *entry;
 
 	/* Any user can bind such a name, and say anything there. */

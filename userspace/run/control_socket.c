@@ -2,24 +2,47 @@
 
 #include "run/control_socket.h"
 
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
 #include "run/control_client.h"
 
 #define REQUEST_MS 1000
+#define MAX_COMMAND_SHOWN 200
+
+/* Returns the socket. */
+static int listen_at(const char *id_or_name)
+{
+	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address;
+	socklen_t size = control_address(id_or_name, &address);
+	int on = 1;
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) < 0 ||
+	    bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
+		return last_error();
+	return TAKE_FD(fd);
+}
 
 int control_open(struct control_socket *control)
 {
-	const char *id = control->sandbox->id;
-	struct sockaddr_un address;
-	socklen_t size = control_address(id, &address);
-	int on = 1;
+	const char *id = control->sandbox->id, *name = control->log->options->name;
 
-	control->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (control->fd < 0 ||
-	    setsockopt(control->fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) < 0 ||
-	    bind(control->fd, (struct sockaddr *)&address, size) < 0 ||
-	    listen(control->fd, SOMAXCONN) < 0)
-		return log_error(errno, "cannot listen at " CONTROL_SOCKET_PREFIX "%s: %m", id);
-	return 0;
+	control->fd = listen_at(id);
+	if (control->fd < 0)
+		return log_error(control->fd, "cannot listen at " CONTROL_SOCKET_PREFIX "%s: %m",
+		                 id);
+	if (!name)
+		return 0;
+	control->name_fd = listen_at(name);
+	if (control->name_fd == -EADDRINUSE)
+		return log_error(EADDRINUSE,
+		                 "the name '%s' is in use; choose another, or end that sandbox "
+		                 "with `cordon stop %s`",
+		                 name, name);
+	return control->name_fd < 0
+	               ? log_error(control->name_fd, "cannot take the name '%s': %m", name)
+	               : 0;
 }
 
 /* Adds a JSON array's texts to a list, and appends them to *words as options. */
@@ -94,12 +117,75 @@ static int stop(struct backend_sandbox *sandbox, const struct ancillary_data *an
 	return sandbox->backend->kill(sandbox);
 }
 
+static bool is_credential_variable(const struct policy *policy, const char *name)
+{
+	for_each(credential, &policy->credentials)
+		for_each(variable, &credential->fields[FIELD_FROM_ENV])
+			if (streq(variable->text, name))
+				return true;
+	return false;
+}
+
+/* `variables` are the names of those that the caller wants to set. */
+static int enter(struct control_socket *control, json_t *variables, char **text, int *ret_fd)
+{
+	json_auto_t *answer = NULL;
+	json_t *name;
+	size_t i;
+	int fd;
+
+	json_array_foreach(variables, i, name)
+		if (is_credential_variable(control->plan->policy, json_string_value(name) ?: ""))
+			return log_error(EPERM,
+			                 "%s holds a credential, which must not enter the sandbox",
+			                 json_string_value(name));
+	fd = spawner_connect(control->spawner);
+	if (fd < 0)
+		return fd;
+	answer = must(json_pack("{ss sI sI}", "id", control->sandbox->id, "uid",
+	                        (json_int_t)control->plan->user.uid, "refusals",
+	                        (json_int_t)refusal_list_mark(&control->log->refusals)));
+	replace(text, must(json_dumps(answer, JSON_COMPACT)));
+	*ret_fd = fd;
+	return 0;
+}
+
+static int list_refusals(struct control_socket *control, json_t *number, int *ret_fd)
+{
+	json_auto_t *refusals =
+		refusal_list_since(&control->log->refusals, json_integer_value(number),
+	                           &control->log->summary, control->sandbox->id);
+	_cleanup_free_ char *text = must(json_dumps(refusals, JSON_COMPACT));
+	int fd = memfd_with(text, strlen(text));
+
+	if (fd < 0)
+		return log_error(fd, "cannot list the refusals: %m");
+	*ret_fd = fd;
+	return 0;
+}
+
+/* Returns the start of the command as a shell would take it, or NULL if there is none. */
+static char *command_text(char *const *arguments)
+{
+	char *text = NULL;
+
+	for (; arguments && *arguments && strlen(text ?: "") <= MAX_COMMAND_SHOWN; arguments++) {
+		_cleanup_free_ char *word = text_shell_word(*arguments);
+
+		replace(&text, xformat("%s%s%s", text ?: "", text ? " " : "", word));
+	}
+	if (text && strlen(text) > MAX_COMMAND_SHOWN)
+		replace(&text, xformat("%.*s...", MAX_COMMAND_SHOWN, text));
+	return text;
+}
+
 /* The sandbox's entry in `cordon status --json`. */
 static char *describe(const struct control_socket *control)
 {
 	static const char *const modes[MODES] = {"enforce", "audit", "learn"};
 	const struct event_log *log = control->log;
 	_cleanup_free_ char *started = event_time(&(struct timespec){.tv_sec = log->started});
+	_cleanup_free_ char *command = command_text(log->options->arguments);
 	json_auto_t *entry = must(json_pack(
 		"{ss ss sI ss s{sI sI sI} sI}", "id", control->sandbox->id, "mode",
 		modes[control->plan->policy->mode], "uid", (json_int_t)control->plan->user.uid,
@@ -109,11 +195,20 @@ static char *describe(const struct control_socket *control)
 
 	json_set_bytes(entry, "policy", policy_name(control->plan->policy));
 	json_set_bytes(entry, "backend", control->sandbox->backend->name);
+	json_set_bytes(entry, "name", log->options->name);
+	json_set_bytes(entry, "command", command);
+	json_set_bytes(entry, "directory", control->plan->scope.directory);
+	json_object_set_new(entry, "ephemeral", json_boolean(control->plan->policy->ephemeral));
+	json_object_set_new(entry, "lasting", json_boolean(log->options->lasting));
+	if (json_dumpb(entry, NULL, 0, JSON_COMPACT) >= sizeof(((struct control_reply *)0)->text)) {
+		json_object_del(entry, "directory");
+		json_object_del(entry, "directory_hex");
+	}
 	return must(json_dumps(entry, JSON_COMPACT));
 }
 
 static int answer(struct control_socket *control, int client, struct ancillary_data *ancillary,
-                  char **text)
+                  char **text, int *ret_fd)
 {
 	_cleanup_free_ char *bytes = xcalloc(MAX_CONTROL_REQUEST, 1);
 	socklen_t size = sizeof(ancillary->sender);
@@ -139,6 +234,13 @@ static int answer(struct control_socket *control, int client, struct ancillary_d
 	/* The refusal that the client is asking about may still be on its way. */
 	for (int i = 0; i < 16 && control->sandbox->backend->dispatch(control->sandbox); i++)
 		;
+	if ((json_object_get(request, "exec") || json_object_get(request, "refusals")) &&
+	    !control->sandbox->backend->is_outside(control->sandbox, ancillary))
+		return log_error(EPERM, "a sandbox is entered only from outside");
+	if (json_object_get(request, "exec"))
+		return enter(control, json_object_get(request, "exec"), text, ret_fd);
+	if (json_object_get(request, "refusals"))
+		return list_refusals(control, json_object_get(request, "refusals"), ret_fd);
 	if (json_object_get(request, "stop"))
 		return stop(control->sandbox, ancillary);
 	if (json_object_get(request, "status"))
@@ -150,9 +252,10 @@ static int answer(struct control_socket *control, int client, struct ancillary_d
 	return 0;
 }
 
-void control_serve(struct control_socket *control)
+void control_serve(struct control_socket *control, int listener)
 {
-	int client = accept4(control->fd, NULL, NULL, SOCK_CLOEXEC);
+	int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+	_cleanup_close_ int self = -EBADF, payload = -EBADF;
 	struct ancillary_data ancillary = {};
 	struct control_reply reply = {};
 	_cleanup_free_ char *text = NULL;
@@ -160,11 +263,18 @@ void control_serve(struct control_socket *control)
 	if (client < 0)
 		return;
 	log_capture(&text);
-	reply.error = answer(control, client, &ancillary, &text);
+	reply.error = answer(control, client, &ancillary, &text, &payload);
 	log_capture(NULL);
 	snprintf(reply.text, sizeof(reply.text), "%s", text ?: "");
+	/* The pidfd lets the client check who has answered. The sandbox is given none. */
+	if (!reply.error && control->sandbox->backend->is_outside(control->sandbox, &ancillary))
+		self = process_open(getpid());
 	message_send(client, &reply, offsetof(struct control_reply, text) + strlen(reply.text) + 1,
-	             NULL, 0, MSG_DONTWAIT);
+	             (int[]){self, payload},
+	             self < 0      ? 0
+	             : payload < 0 ? 1
+	                           : 2,
+	             MSG_DONTWAIT);
 	close_untrusted(ancillary.fds, ancillary.count);
 	close_untrusted(&client, 1);
 }
@@ -173,5 +283,6 @@ void control_close(struct control_socket *control)
 {
 	/* Clients that have not been accepted may have sent descriptors. */
 	close_untrusted(&control->fd, 1);
-	control->fd = -EBADF;
+	close_untrusted(&control->name_fd, 1);
+	control->fd = control->name_fd = -EBADF;
 }

@@ -5,9 +5,12 @@
 
 #include "backend/backend.h"
 #include "run/event_log.h"
+#include "run/spawner.h"
 
 struct control_socket {
 	int fd;
+	int name_fd; /* negative if the sandbox has no name */
+	const struct spawner *spawner;
 	struct plan *plan;
 	struct backend_sandbox *sandbox;
 	struct event_log *log;
@@ -20,7 +23,7 @@ struct control_socket {
 /* Starts to listen. All other members have been set. Logs its failures. */
 int control_open(struct control_socket *control);
 
-/* Accepts one client, and answers it. */
-void control_serve(struct control_socket *control);
+/* Accepts one client at either socket, and answers it. */
+void control_serve(struct control_socket *control, int listener);
 
 void control_close(struct control_socket *control);

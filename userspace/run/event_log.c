@@ -11,11 +11,19 @@ static void on_event(const struct event *event, void *context)
 	struct event_log *log = context;
 	_cleanup_free_ char *rule = ruleset_rule_name(log->ruleset, event->rule);
 
+	/* The spawner's start is none of the command's doing. */
+	if (event->op == OP_EXEC && event->verdict == VERDICT_ALLOW && event->path &&
+	    log->spawner && streq(event->path, log->spawner)) {
+		log->spawner = NULL;
+		return;
+	}
 	log->verdicts[event->verdict]++;
 	log->lost += event->op == OP_LOST ? event->count : 0;
 	log->limit_was_hit |= event->op == OP_LIMIT && event->rule == BUILTIN_LIMIT;
 	audit_writer_add(&log->writer, event, rule ?: rule_names_find(&log->earlier, event->rule));
 	summary_add(&log->summary, event);
+	if (summary_is_reportable(&log->summary, event))
+		refusal_list_add(&log->refusals, event);
 	if (log->options->on_event)
 		log->options->on_event(event, log->options->context);
 }
@@ -60,6 +68,7 @@ int event_log_open(struct event_log *log, const struct plan *plan, const char *i
 
 uint32_t event_log_keep_rule_names(struct event_log *log)
 {
+	refusal_list_describe(&log->refusals, log->ruleset);
 	rule_names_clear(&log->earlier);
 	rule_names_make(log->ruleset, "", &log->earlier);
 	return rule_names_next_base(&log->earlier);
@@ -83,5 +92,6 @@ void event_log_clear(struct event_log *log)
 	decoder_clear(&log->decoder);
 	rule_names_clear(&log->earlier);
 	summary_clear(&log->summary);
+	refusal_list_clear(&log->refusals);
 	closep(&log->audit_file.fd);
 }

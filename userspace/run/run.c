@@ -11,6 +11,8 @@
  *  6. The child tries something forbidden, and the back end checks that it was refused and logged.
  *  7. The watchdog starts, and the child executes the command.
  *
+ * The child of a lasting sandbox executes the spawner in place of a command.
+ *
  * supervise() then runs until the command ends, and finish() empties the sandbox.
  */
 
@@ -24,6 +26,7 @@
 #include "run/child.h"
 #include "run/control_client.h"
 #include "run/environment.h"
+#include "run/name.h"
 #include "run/scratch.h"
 #include "run/supervisor.h"
 #include <sys/signalfd.h>
@@ -42,6 +45,9 @@ struct run {
 	struct proxy_options proxy_options;
 	struct proxy proxy;
 	struct overlays overlays;
+	struct spawner spawner;
+	struct result_file result_file;
+	struct usage usage;
 	struct command command;
 	struct child child;
 	struct watchdog watchdog;
@@ -54,6 +60,8 @@ static void run_clear(struct run *run)
 	/* The watchdog goes first, or it might export again from layers that are half gone. */
 	watchdog_stop(&run->watchdog);
 	child_clear(&run->child);
+	spawner_clear(&run->spawner);
+	result_file_clear(&run->result_file);
 	proxy_clear(&run->proxy);
 	secrets_free(run->secrets);
 	overlays_clear(&run->overlays, &run->plan->user);
@@ -79,7 +87,10 @@ static int check_options(const struct plan *plan, const struct run_options *opti
 	if (options->export_file && !plan->policy->ephemeral)
 		return log_error(EINVAL,
 		                 "--export writes what an ephemeral run changed; add --ephemeral");
-	return 0;
+	if (options->lasting && options->audit_file && path_is_descriptor(options->audit_file))
+		return log_error(EINVAL, "a lasting sandbox keeps none of the caller's streams; "
+		                         "name a file for --audit");
+	return options->name ? sandbox_name_check(options->name) : 0;
 }
 
 static int compile_rules(struct run *run)
@@ -97,10 +108,18 @@ static int compile_rules(struct run *run)
 		protected_files_add(&sandbox->protect, audit_path, "builtin:audit-file");
 	protected_files_add(&sandbox->protect, options->policy_file, "builtin:policy-file");
 	run->tmpdir = tmpdir_path(sandbox->id);
+	r = spawner_find(&run->spawner);
+	if (r < 0)
+		return r;
+	run->log.spawner = run->spawner.path;
 	r = plan_compile(run->plan, &(struct plan_additions){.tmpdir = run->tmpdir,
 	                                                     .control_socket = control_socket,
+	                                                     .spawner = run->spawner.path,
 	                                                     .protect = &sandbox->protect,
 	                                                     .learn = options->learn});
+	if (r < 0)
+		return r;
+	r = result_file_open(&run->result_file, options->result_file, &run->plan->ruleset);
 	if (r < 0)
 		return r;
 	return event_log_open(&run->log, run->plan, sandbox->id, audit_path);
@@ -131,6 +150,9 @@ static int prepare_command(struct run *run)
 	if (r < 0)
 		return r;
 	run->command.environment = run->environment.items;
+	r = spawner_prepare(&run->spawner, plan, run->options->lasting);
+	if (r < 0)
+		return r;
 	if (!plan->policy->ephemeral)
 		return 0;
 	run->command.overlays = &run->overlays;
@@ -150,6 +172,7 @@ static int confine_child(struct run *run)
 		return r;
 	run->log.decoder.synthetic_names = run->proxy.synthetic_names;
 	r = child_fork(&run->command, &run->child);
+	closep(&run->spawner.child_socket);
 	if (r < 0)
 		return r;
 	return run->sandbox->backend->start(run->sandbox, run->plan, &listeners, run->child.pidfd);
@@ -181,6 +204,7 @@ static void finish(struct run *run, int status)
 	if (!run->watchdog.out_of_room && overlays_are_too_large(&run->overlays))
 		backend_report_limit(sandbox, "size");
 	usage.milliseconds = monotonic_now() - run->started;
+	run->usage = usage;
 	if (run->log.limit_was_hit)
 		run->log.summary.usage = usage;
 	if (run->options->export_file)
@@ -207,16 +231,19 @@ static void finish_in_watchdog(void *context)
 static int start_watchdog(struct run *run)
 {
 	run->started = monotonic_now();
-	return watchdog_start(&run->watchdog,
-	                      &(struct watchdog_params){
-				      .sandbox = run->sandbox,
-				      .overlays = &run->overlays,
-				      .milliseconds = run->plan->policy->limits.milliseconds,
-				      .command = run->sandbox->command,
-				      .unwanted_fds = {run->child.channel, run->control.fd},
-				      .clean_up = finish_in_watchdog,
-				      .context = run,
-			      });
+	return watchdog_start(
+		&run->watchdog,
+		&(struct watchdog_params){
+			.sandbox = run->sandbox,
+			.overlays = &run->overlays,
+			.milliseconds = run->plan->policy->limits.milliseconds,
+			.command = run->sandbox->command,
+			.unwanted_fds = {run->child.channel, run->control.fd, run->control.name_fd,
+	                                 run->spawner.socket,
+	                                 run->options->lasting ? run->options->ready : -EBADF},
+			.clean_up = finish_in_watchdog,
+			.context = run,
+		});
 }
 
 static int create_sandbox(struct run *run)
@@ -242,6 +269,30 @@ static void warn_of_open_secrets(const struct plan *plan)
 			           relocation->variable, relocation->usual);
 }
 
+/* If the caller has gone, nobody would know of the sandbox. */
+static int announce_ready(const struct run *run)
+{
+	_cleanup_close_ int ready = run->options->ready;
+	int r = fds_detach_streams(STDERR_FILENO);
+
+	if (r < 0)
+		return log_error(r, "cannot open /dev/null: %m");
+	return message_send(ready, run->sandbox->id, ID_SIZE, NULL, 0, 0);
+}
+
+static void write_result(struct run *run, int status)
+{
+	json_auto_t *refusals = NULL, *result = NULL;
+
+	if (!run->result_file.path)
+		return;
+	refusals = refusal_list_since(&run->log.refusals, 0, &run->log.summary, run->sandbox->id);
+	result = result_make(status, refusals, &run->usage);
+	json_set_bytes(result, "sandbox", run->sandbox->id);
+	json_object_set_new(result, "timed_out", json_boolean(run->watchdog.out_of_time));
+	result_file_write(&run->result_file, result);
+}
+
 static int execute(struct run *run)
 {
 	char *const *arguments = run->options->arguments;
@@ -249,7 +300,7 @@ static int execute(struct run *run)
 
 	if (run->options->ret_backend)
 		*run->options->ret_backend = run->sandbox->backend->name;
-	if (arguments && !run->options->quiet)
+	if ((arguments || run->options->lasting) && !run->options->quiet)
 		warn_of_open_secrets(plan);
 	run->sandbox->backend->emit(run->sandbox,
 	                            (struct event){
@@ -263,7 +314,8 @@ static int execute(struct run *run)
 	                                              .cgroup = run->sandbox->cgroup},
 				    });
 	audit_writer_flush(&run->log.writer);
-	if (child_exec(&run->child) < 0)
+	if (child_exec(&run->child, &run->command) < 0 ||
+	    (run->options->lasting && announce_ready(run) < 0))
 		return EXIT_CORDON;
 	return supervise(&(struct supervisor){
 		.child = run->child.pid,
@@ -272,6 +324,8 @@ static int execute(struct run *run)
 		.watchdog = &run->watchdog,
 		.control = &run->control,
 		.log = &run->log,
+		.spawner = &run->spawner,
+		.options = run->options,
 	});
 }
 
@@ -285,13 +339,19 @@ int run_sandbox(struct plan *plan, const struct run_options *options)
 		.plan = plan,
 		.options = options,
 		.control = {.fd = -EBADF,
+	                    .name_fd = -EBADF,
+	                    .spawner = &run.spawner,
 	                    .plan = plan,
 	                    .log = &run.log,
 	                    .proxy = &run.proxy,
 	                    .proxy_options = &run.proxy_options},
 		.proxy_options = {.ruleset = &plan->ruleset, .user = &plan->user},
 		.proxy = PROXY_NONE,
-		.command = {.arguments = options->arguments, .plan = plan},
+		.spawner = SPAWNER_NONE,
+		.command = {.arguments = options->arguments,
+	                    .plan = plan,
+	                    .spawner = &run.spawner,
+	                    .is_spawner = options->lasting},
 		.child = {.pidfd = -EBADF, .channel = -EBADF},
 		.watchdog.socket = -EBADF,
 		.signals = -EBADF,
@@ -308,5 +368,6 @@ int run_sandbox(struct plan *plan, const struct run_options *options)
 	status = execute(&run);
 	finish(&run, status);
 	event_log_print(&run.log, status);
+	write_result(&run, status);
 	return status;
 }

@@ -3,11 +3,8 @@
 #include "run/supervisor.h"
 
 #include "base/process.h"
-#include "host/run_as_user.h"
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-
-#define EXIT_TIME_LIMIT 124
 
 /* Stops this process with the signal that stopped the command, so that the shell sees the same. */
 static void stop_like(int number)
@@ -35,9 +32,16 @@ static void forward_signals(const struct supervisor *supervisor)
 {
 	struct signalfd_siginfo signal;
 
-	while (read(supervisor->signals, &signal, sizeof(signal)) == sizeof(signal))
-		if (is_for_command(&signal))
-			process_signal(supervisor->sandbox->command, (int)signal.ssi_signo);
+	while (read(supervisor->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		int number = (int)signal.ssi_signo;
+
+		if (!is_for_command(&signal))
+			continue;
+		if (!supervisor->options->lasting)
+			process_signal(supervisor->sandbox->command, number);
+		else if (number == SIGTERM || number == SIGINT)
+			supervisor->sandbox->backend->kill(supervisor->sandbox);
+	}
 }
 
 /* Returns the command's status, or -EAGAIN while it lives. */
@@ -51,7 +55,10 @@ static int check_command(const struct supervisor *supervisor)
 		return -EAGAIN;
 	if (!WIFSTOPPED(status))
 		return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
-	stop_like(WSTOPSIG(status));
+	if (supervisor->options->lasting)
+		process_signal(sandbox->command, SIGCONT);
+	else
+		stop_like(WSTOPSIG(status));
 	return -EAGAIN;
 }
 
@@ -59,6 +66,8 @@ enum {
 	WATCH_SIGNALS,
 	WATCH_PROXY,
 	WATCH_CONTROL,
+	WATCH_NAME,
+	WATCH_OWNER,
 	WATCH_WATCHDOG,
 	WATCH_BACKEND,
 	WATCHES = WATCH_BACKEND + BACKEND_FDS,
@@ -70,6 +79,7 @@ static void await_grace_period(const struct supervisor *supervisor)
 	struct backend_sandbox *sandbox = supervisor->sandbox;
 	struct pollfd watchdog = {.fd = supervisor->watchdog->socket};
 
+	spawner_stop(supervisor->spawner);
 	while (sandbox->backend->is_populated(sandbox) && poll(&watchdog, 1, 20) <= 0)
 		sandbox->backend->dispatch(sandbox);
 }
@@ -77,6 +87,8 @@ static void await_grace_period(const struct supervisor *supervisor)
 static void on_watchdog(const struct supervisor *supervisor, struct pollfd *watched)
 {
 	watchdog_read(supervisor->watchdog, supervisor->sandbox);
+	if (supervisor->watchdog->out_of_time)
+		spawner_stop(supervisor->spawner);
 	if (!(watched->revents & POLLHUP))
 		return;
 	watched->fd = -EBADF;
@@ -92,6 +104,10 @@ int supervise(const struct supervisor *supervisor)
 	struct pollfd watched[WATCHES] = {
 		[WATCH_SIGNALS] = {.fd = supervisor->signals, .events = POLLIN},
 		[WATCH_CONTROL] = {.fd = supervisor->control->fd, .events = POLLIN},
+		[WATCH_NAME] = {.fd = supervisor->control->name_fd, .events = POLLIN},
+		[WATCH_OWNER] = {.fd = supervisor->options->lasting ? supervisor->options->owner
+	                                                            : -EBADF,
+	                         .events = POLLIN},
 		[WATCH_WATCHDOG] = {.fd = supervisor->watchdog->socket, .events = POLLIN},
 	};
 	bool proxy_died = false, more_events = false;
@@ -112,7 +128,11 @@ int supervise(const struct supervisor *supervisor)
 		if (watched[WATCH_WATCHDOG].revents)
 			on_watchdog(supervisor, &watched[WATCH_WATCHDOG]);
 		if (watched[WATCH_CONTROL].revents)
-			control_serve(supervisor->control);
+			control_serve(supervisor->control, supervisor->control->fd);
+		if (watched[WATCH_NAME].revents)
+			control_serve(supervisor->control, supervisor->control->name_fd);
+		if (watched[WATCH_OWNER].revents)
+			sandbox->backend->kill(sandbox);
 		audit_writer_flush(&supervisor->log->writer);
 		if (watched[WATCH_SIGNALS].revents)
 			forward_signals(supervisor);

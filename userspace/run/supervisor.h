@@ -12,6 +12,8 @@ struct supervisor {
 	struct watchdog *watchdog;
 	struct control_socket *control;
 	struct event_log *log;
+	const struct spawner *spawner;
+	const struct run_options *options;
 };
 
 /* Serves signals, events and requests until the command has ended. Returns the status for `run`. */
