@@ -45,7 +45,7 @@ static void exec_clear(struct exec *exec)
 	terminal_clear(&exec->terminal);
 	input_relay_close(&exec->input);
 	for (int i = 0; i < OUTPUTS; i++) {
-		relay_clear(&exec->outputs[i]);
+		relay_close(&exec->outputs[i]);
 		closep(&exec->pipes[i]);
 	}
 	closep(&exec->channel);
@@ -450,7 +450,7 @@ json_t *exec_in_sandbox(const struct exec_options *options)
 	json_t *result;
 	int r;
 
-	terminal_open(&exec.terminal, !options->without_terminal, &request);
+	terminal_find(&exec.terminal, !options->without_terminal, &request);
 	exec.channel = enter(options, &entered);
 	if (exec.channel < 0)
 		return result_make(EXIT_CORDON, NULL, &exec.usage);

@@ -64,7 +64,7 @@ size_t relay_step(struct relay *relay)
 	return size;
 }
 
-void relay_clear(struct relay *relay)
+void relay_close(struct relay *relay)
 {
 	free(TAKE_PTR(relay->bytes));
 }

@@ -37,7 +37,7 @@ static inline bool relay_is_empty(const struct relay *relay)
 	return relay->start == relay->end;
 }
 
-void relay_clear(struct relay *relay);
+void relay_close(struct relay *relay);
 
 /*
  * An input_relay feeds the command from a pipe or a socket. It only peeks at that, and takes from

@@ -17,7 +17,7 @@ static bool is_in_foreground(const struct terminal *terminal)
 	return group < 0 || group == getpgrp();
 }
 
-void terminal_open(struct terminal *terminal, bool wanted, struct spawn_request *request)
+void terminal_find(struct terminal *terminal, bool wanted, struct spawn_request *request)
 {
 	*terminal = (struct terminal){.input = -EBADF,
 	                              .output = -EBADF,
@@ -131,8 +131,8 @@ size_t terminal_step_screen(struct terminal *terminal)
 void terminal_clear(struct terminal *terminal)
 {
 	terminal_release(terminal);
-	relay_clear(&terminal->keys);
-	relay_clear(&terminal->screen);
+	relay_close(&terminal->keys);
+	relay_close(&terminal->screen);
 	closep(&terminal->master);
 	closep(&terminal->controlling);
 }

@@ -21,7 +21,7 @@ struct terminal {
 };
 
 /* Finds the caller's terminal, if `wanted`, and fills in what a request says about it. */
-void terminal_open(struct terminal *terminal, bool wanted, struct spawn_request *request);
+void terminal_find(struct terminal *terminal, bool wanted, struct spawn_request *request);
 
 /* Takes over a descriptor that the sandbox has sent. Returns -ENOTTY unless it is a master. */
 int terminal_attach(struct terminal *terminal, int master);
