@@ -323,7 +323,7 @@ def test_a_terminal_with_job_control(shell):
     shell.resize(30, 100)
     shell.type("until [ \"$(stty size)\" = '30 100' ]; do :; done; sh -c 'echo $((6*7)); exec sleep 1000'\n", "42\r\n")
     shell.type("\x1a", "Stopped", "inner> ")
-    shell.type("kill -9 %1; wait; exit 5\n", "outer> ")
+    shell.type("kill -9 %1; exec sh -c 'exit 5'\n", "outer> ")
     shell.type("echo status $? $([ $(stty -g) = $before ] && echo restored)\n", "status 5 restored\r\n")
 
 
