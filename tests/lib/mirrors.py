@@ -48,7 +48,8 @@ def npm():
                        "package/.vscode/tasks.json": "{}", "package/.env": "A=1"})
     version = {**manifest, "dist": {"tarball": f"{url('npm')}/tiny.tgz", "shasum": hashlib.sha1(archive).hexdigest()}}
     return publish("npm", {"tiny.tgz": archive, "tiny": json.dumps(
-        {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}})})
+        {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version},
+         "time": {"1.0.0": "2020-01-01T00:00:00.000Z"}})})
 
 
 def pypi():

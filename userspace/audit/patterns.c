@@ -139,6 +139,8 @@ char *pattern_for_varying_name(const char *pattern)
 	size_t tail = random_tail(name);
 	_cleanup_free_ char *result = NULL;
 
+	if (strlen(name) >= DIGITS_OF_PID && !name[strspn(name, DIGITS)])
+		return star_after(pattern, name - pattern);
 	if (startswith(name, "tmp") || startswith(name, ".tmp"))
 		return star_after(pattern, strstr(name, "tmp") + strlen("tmp") - pattern);
 	/* sed -i names its file sedXXXXXX. */

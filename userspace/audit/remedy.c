@@ -100,7 +100,8 @@ static char *pattern_for_new_name(const char *path, const struct ruleset *rulese
 	if (for_target)
 		return for_target;
 	varying = pattern_for_varying_name(pattern);
-	if (!varying)
+	if (!varying ||
+	    (endswith(varying, "/*") && (restricted || is_too_wide(parent, ruleset->scope))))
 		return TAKE_PTR(pattern);
 	/* Such a file is mostly renamed, and the event does not say to what. */
 	return restricted || is_too_wide(parent, ruleset->scope) ? TAKE_PTR(varying)

@@ -9,6 +9,7 @@
 #define MAX_SOURCE_HOPS 8
 
 /* The registries that the tools use unless they are set to others. */
+#define NPM "registry.npmjs.org"
 #define PYPI "pypi.org"
 #define CRATES "index.crates.io"
 #define YARN "registry.yarnpkg.com"
@@ -76,7 +77,10 @@ static int parse_npm_config(const char *output, FILE *answer)
 	for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at)) {
 		const char *key = json_object_iter_key(at);
 
-		if (streq(key, "registry") || (key[0] == '@' && endswith(key, ":registry")))
+		/* yarn reads the answer too, and would prefer this line to its own settings. */
+		if (streq(key, "registry") && streq(text_at(config, key), "https://" NPM "/"))
+			put_url(answer, "#registry", text_at(config, key));
+		else if (streq(key, "registry") || (key[0] == '@' && endswith(key, ":registry")))
 			put_url(answer, key, text_at(config, key));
 	}
 	/* A company's mirror often has a company's certificate. */
