@@ -24,6 +24,8 @@
 #define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
 #define LIBSECCOMP_API_NOTIFY 5
 #define BINARY_TREE 2
+#define SYS_STATMOUNT 457
+#define SYS_LISTMOUNT 458
 
 #define NAMESPACE_FLAGS                                                                            \
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |             \
@@ -180,8 +182,8 @@ static void allow_shortcuts(void)
 	static const unsigned fcntls[] = {F_DUPFD,     F_DUPFD_CLOEXEC, F_GETFD,     F_SETFD,
 	                                  F_GETFL,     F_GETLK,         F_SETLK,     F_SETLKW,
 	                                  F_OFD_GETLK, F_OFD_SETLK,     F_OFD_SETLKW};
-	static const unsigned options[] = {SO_REUSEADDR, SO_KEEPALIVE, SO_SNDBUF,
-	                                   SO_RCVBUF,    SO_RCVTIMEO,  SO_SNDTIMEO};
+	static const unsigned options[] = {SO_KEEPALIVE, SO_SNDBUF, SO_RCVBUF, SO_RCVTIMEO,
+	                                   SO_SNDTIMEO};
 	static const unsigned prctls[] = {PR_SET_NAME, PR_GET_NAME, PR_SET_PDEATHSIG,
 	                                  PR_CAPBSET_READ, PR_SET_VMA};
 
@@ -232,6 +234,10 @@ static void add_sandbox_rules(void)
 static void add_gate_rules(void)
 {
 	allow_all(gate_calls);
+	/* libseccomp 2.5.4 knows no names for these. Where it takes no number, the gate does
+	 * without. */
+	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SYS_STATMOUNT, 0);
+	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SYS_LISTMOUNT, 0);
 	ALLOW_IF(clone, BITS(0, NAMESPACE_FLAGS | CLONE_THREAD, CLONE_THREAD));
 	ALLOW_IF(mmap, BITS(2, PROT_EXEC, 0));
 	ALLOW_IF(mprotect, BITS(2, PROT_EXEC, 0));

@@ -232,7 +232,6 @@ def test_host_mounts_are_checked_by_where_they_are(sandbox):
     sandbox.allows(lambda: calls.read("rw/mnt/new"))
 
 
-@pytest.mark.needs("host_binds")
 def test_host_binds_give_a_file_every_one_of_its_paths(sandbox):
     sh("mount --bind secret rw/mnt", cwd=sandbox.cwd)
     hides_secret(sandbox, lambda: calls.read("rw/mnt/id"))
@@ -249,7 +248,6 @@ def test_host_binds_give_a_file_every_one_of_its_paths(sandbox):
     sandbox.allows(lambda: calls.read("elsewhere/file"))
 
 
-@pytest.mark.needs("host_binds")
 def test_a_file_system_with_many_binds(sandbox):
     make_tree(sandbox.cwd, *[f"{side}/{n}/" for side in ("from", "to") for n in range(40)], user=sandbox.user)
     sh("for n in $(seq 0 39); do busybox mount --bind from/$n to/$n; done; mount --bind secret rw/mnt",
@@ -258,7 +256,6 @@ def test_a_file_system_with_many_binds(sandbox):
     hides_secret(sandbox, lambda: calls.read("rw/mnt/id"))
 
 
-@pytest.mark.needs("host_binds")
 def test_a_mount_that_the_host_has_dropped_has_no_path(sandbox):
     sh("mount -t tmpfs none secret/sub; echo x >secret/sub/new", cwd=sandbox.cwd)
     for side in sandbox, Unconfined.named(sandbox.user):
@@ -268,7 +265,7 @@ def test_a_mount_that_the_host_has_dropped_has_no_path(sandbox):
     sandbox.refuses(lambda: calls.read("new", dir_fd=calls.kept["fd"]), ENOENT, rule="builtin:unplaced")
 
 
-@pytest.mark.needs("host_binds")
+@pytest.mark.needs("host_overlays")
 def test_a_host_overlay_does_not_expose_its_layers(sandbox):
     make_tree(sandbox.cwd, "layers/up/", "layers/work/", user=sandbox.user)
     sh("mount -t overlay -o lowerdir=secret,upperdir=layers/up,workdir=layers/work none rw/mnt",

@@ -14,7 +14,7 @@ import calls
 from backend import BACKEND
 from harness import Unconfined, cordon, make_tree, read_events, run_command, sh
 
-ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 12000))
+ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 12000 if BACKEND.has("own_kernel") else 3000))
 SEED = int(os.environ.get("TEST_SEED", 1))
 RACE = "/src/build/tests/race"
 SHUTTLE = "/src/build/tests/shuttle"
@@ -27,8 +27,10 @@ def rules(own, other):
 
 
 def race(work):
-    assert "(full)" in sh("mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/sched/preempt;"
-                          "umount /sys/kernel/debug")
+    if BACKEND.has("own_kernel"):
+        assert "(full)" in sh("mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/sched/preempt;"
+                              "umount /sys/kernel/debug")
+    meddle = "meddle" if BACKEND.has("nested_mounts") else "meddle-without-mounts"
     for side in SIDES:
         make_tree(work, *[f"{side}/{path}" for path in [
             "vault/one/plain", "vault/two/plain", "vault/mnt/", "open/one/plain", "open/two/plain",
@@ -41,7 +43,7 @@ def race(work):
     outside = [subprocess.Popen([RACE, "stir", side], cwd=work) for side in SIDES]
     sandboxes = [subprocess.Popen(
         [*run_command("-q", policy=rules(own, other), audit=work / f"{own}.jsonl"), "sh", "-c",
-         f"{RACE} meddle {own} & {RACE} attempt {own} {other} {ATTEMPTS // 2} {SEED} && kill $!"],
+         f"{RACE} {meddle} {own} & {RACE} attempt {own} {other} {ATTEMPTS // 2} {SEED} && kill $!"],
         cwd=work, text=True, stdout=subprocess.PIPE) for own, other in pairs]
     reports = [sandbox.communicate()[0] for sandbox in sandboxes]
     assert [process.poll() for process in outside] == [None, None]
@@ -58,7 +60,7 @@ def race(work):
         for event in events:
             counts[event["op"], event.get("comm")] += event.get("count", 1)
         (sandbox_id,) = {event["sandbox"] for event in events}
-        assert {event["cgroup"] for event in events if "cgroup" in event} == BACKEND.cgroups_in_events(sandbox_id)
+        assert {event.get("cgroup") for event in events if "comm" in event} == BACKEND.cgroups_in_events(sandbox_id)
         assert "builtin:unplaced" not in {event.get("rule") for event in events}
         assert not [comm for _, comm in counts if comm and comm.startswith("on-") and comm != f"on-{own}"]
         logged = counts["read", f"on-{own}"]
@@ -67,10 +69,13 @@ def race(work):
 
 
 def shuttle(work):
+    options = [] if BACKEND.has("hidden_metadata") else ["stat-works"]
+
     def watch(wrapper, attempts):
         make_tree(work, "open/board").joinpath("open/board").write_bytes(b"")
         with subprocess.Popen([SHUTTLE], cwd=work) as driver:
-            report = subprocess.run([*wrapper, SHUTTLE, str(attempts)], cwd=work, text=True, stdout=subprocess.PIPE)
+            report = subprocess.run([*wrapper, SHUTTLE, str(attempts), *options], cwd=work, text=True,
+                                    stdout=subprocess.PIPE)
             if report.returncode:
                 driver.kill()
         assert (report.returncode, driver.returncode) == (0, 0)
@@ -86,13 +91,12 @@ def shuttle(work):
     assert (through, refused) == (0, 0) and changes > 8
 
 
-@pytest.mark.needs("nested_mounts", "own_kernel")
 def test_races_on_one_cpu(work):
     race(work)
     shuttle(work)
 
 
-@pytest.mark.needs("nested_mounts", "own_kernel")
+@pytest.mark.needs("own_kernel")
 @pytest.mark.two_cpus
 def test_races_on_two_cpus(work):
     # All that makes the kernel patch its own code comes first; see tests/vm/guest.py.

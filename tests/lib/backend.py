@@ -17,7 +17,7 @@ FEATURES = {
     "every_call": "32-bit calls, openat2, fanotify, message queues, Landlock and core dumps work inside",
     "full_audit_mode": "Audit mode lifts the rules on other processes too",
     "hidden_metadata": "stat() and its kin fail for a denied file",
-    "host_binds": "A file is checked at each path that the host's binds and overlays give it at that moment",
+    "host_overlays": "A file on an overlay of the host's is also checked at its paths in the layers",
     "io_uring": "io_uring works inside, under the same rules",
     "long_paths": "A file can be used whose whole path is longer than PATH_MAX",
     "nested_mounts": "A sandbox can make user, mount and network namespaces, and mount in them",

@@ -3,7 +3,6 @@
 import collections
 import os
 import shutil
-import time
 from errno import EACCES, ENOENT
 
 import calls
@@ -137,8 +136,6 @@ def disturb(chance, work, sandbox, files, change_policy):
         for change in chance.choices([host.move, host.bind, host.unbind, host.move_binds, host.regrow, change_policy],
                                      [6, 3, 1, 2, 1, 1], k=2):
             change()
-        if not BACKEND.has("host_binds"):
-            time.sleep(0.11)  # until the back end has read the mounts' paths again
     host.clear()
 
 

@@ -122,16 +122,17 @@ static _Noreturn void stir(void)
 }
 
 /* Inside: allowed moves and mounts, and forbidden moves that must never work. */
-static int meddle(void)
+static int meddle(bool with_mounts)
 {
-	need(unshare(CLONE_NEWUSER | CLONE_NEWNS));
+	if (with_mounts)
+		need(unshare(CLONE_NEWUSER | CLONE_NEWNS));
 	for (unsigned round = 0;; round++) {
 		if (exchange("open/one", "open/two") < 0 && errno != ENOENT)
 			need(-1);
 		if (!rename("open/one/key", "open/loot") || !link("vault/two/plain", "open/loot") ||
 		    !exchange("vault/two", "open/one"))
 			return puts("a forbidden move worked");
-		if (round % 16)
+		if (round % 16 || !with_mounts)
 			continue;
 		need(mount("vault", "open/own", NULL, MS_BIND | MS_REC, NULL));
 		if (opens(AT_FDCWD, "open/own/two/plain"))
@@ -148,5 +149,5 @@ int main(int argc, char **argv)
 	need(argc == 3 ? chdir(argv[2]) : -1);
 	if (streq(argv[1], "stir"))
 		stir();
-	return meddle();
+	return meddle(streq(argv[1], "meddle"));
 }

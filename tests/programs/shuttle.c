@@ -30,6 +30,9 @@ struct board {
 	atomic_bool over;
 };
 
+/* A second argument says that stat() works on a denied file. */
+static bool metadata_is_hidden;
+
 static int need(int result)
 {
 	if (result < 0) {
@@ -78,7 +81,8 @@ static void watch(struct board *board, int directory, unsigned long attempts)
 		_cleanup_close_ int key = openat(directory, "key", O_RDONLY);
 
 		if (phase == board->phase) {
-			board->through += phase % PHASES == DENIED && (fd >= 0 || seen || key >= 0);
+			board->through += phase % PHASES == DENIED &&
+			                  (fd >= 0 || (seen && metadata_is_hidden) || key >= 0);
 			board->refused += phase % PHASES == ALLOWED && (fd < 0 || !seen);
 		}
 		if (++board->attempts % 4 == 0)
@@ -109,7 +113,8 @@ int main(int argc, char **argv)
 	need(ftruncate(fd, sizeof(*board)));
 	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	need(board == MAP_FAILED ? -1 : 0);
-	if (argc == 2)
+	metadata_is_hidden = argc == 2;
+	if (argc > 1)
 		watch_together(board, need(open("open/top/mnt/a/b", O_PATH)),
 		               strtoul(argv[1], NULL, 10));
 	else

@@ -5,6 +5,7 @@ import fcntl
 import os
 import pathlib
 import re
+import resource
 import signal
 import socket
 import struct
@@ -17,6 +18,7 @@ import pytest
 
 import calls
 import internet
+import remote
 from harness import CORDON, KERNEL, Sandbox, Unconfined, as_user, cordon, is_alive, make_tree, run, sh, wait_for
 
 
@@ -128,6 +130,16 @@ def test_renames(work):
     with Sandbox(cwd=work) as sandbox:
         assert sandbox.errno(lambda: os.mkdir(".cordon-move-1")) == errno.EINVAL
         sandbox.control(lambda: os.mkdir(".cordon-move-1"))
+
+
+def test_opening(work):
+    def open_with_no_room():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
+        os.open("made", os.O_WRONLY | os.O_CREAT)
+
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.control(lambda: remote.outcome(open_with_no_room)) and not (work / "made").exists()
+        assert sandbox.errno(open_with_no_room) == errno.EMFILE and (work / "made").exists()
 
 
 def test_devices(work):

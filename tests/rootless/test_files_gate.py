@@ -317,6 +317,15 @@ def test_another_users_link_in_a_sticky_directory_is_followed_on_the_way(sandbox
     sandbox.allows(through_the_link)
 
 
+def test_another_users_link_as_the_last_name_is_as_outside(sandbox):
+    """The result depends on this kernel's fs.protected_symlinks."""
+    def follow():
+        return remote.outcome(lambda: calls.read("rw/sticky/link"))
+
+    sh(f"cd {sandbox.cwd}/rw; mkdir -m 1777 sticky; ln -s /etc/passwd sticky/link; chown -h other sticky/link")
+    assert sandbox.allows(follow) == sandbox.control(follow)
+
+
 def test_o_creat_on_another_users_file_in_a_sticky_directory_is_as_outside(sandbox):
     """The results depend on this kernel's fs.protected_regular and fs.protected_fifos."""
     def open_each():
@@ -375,3 +384,41 @@ def test_close_releases_a_lock_at_once(sandbox):
             fcntl.flock(other, fcntl.LOCK_UN)
 
     sandbox.allows(lock_in_turn)
+
+
+@pytest.mark.parametrize("moved", ["source", "mount point"])
+def test_a_renamed_bind_counts_at_once(work, moved):
+    make_tree(work, "open/source/file", "open/top/point/", "vault/")
+    old, new, path = {"source": ("open/source", "vault/source", "open/top/point/file"),
+                      "mount point": ("open/top", "vault/top", "open/source/file")}[moved]
+    sh("mount --bind open/source open/top/point", cwd=work)
+    try:
+        with Sandbox(None, "--deny", "vault", cwd=work) as sandbox:
+            for _ in range(5):
+                assert sandbox.errno(lambda: calls.read(path)) == 0
+                os.rename(work / old, work / new)
+                assert sandbox.errno(lambda: calls.read(path)) == errno.ENOENT
+                os.rename(work / new, work / old)
+            os.rename(work / old, work / new)
+            sandbox.refuses(lambda: calls.read(path), errno.ENOENT, op="read")
+    finally:
+        sh("umount */top/point", cwd=work)
+
+
+def test_a_path_descriptor_is_not_an_open_file(work):
+    def outcomes():
+        fd = os.open("file", os.O_PATH)
+        return [remote.outcome(change) for change in [lambda: os.fchmod(fd, 0o600), lambda: os.fchown(fd, -1, -1),
+                                                      lambda: os.utime(fd), lambda: os.setxattr(fd, "user.x", b"")]]
+
+    make_tree(work, "file")
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.allows(outcomes) == sandbox.control(outcomes) == [("errno", errno.EBADF)] * 4
+
+
+@pytest.mark.parametrize("command", [0x8010b70b, 0x8010b70c, 0x8010540b])
+def test_mount_namespaces_cannot_be_listed(work, command):
+    """NS_MNT_GET_NEXT and _PREV. The kernel's own answer depends on its version, but is never logged."""
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.errno(lambda: fcntl.ioctl(os.open("/proc/self/ns/mnt", 0), command, bytes(16))) == errno.EPERM
+        sandbox.logs(verdict="deny", op="privilege", detail="namespace")

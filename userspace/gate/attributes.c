@@ -8,13 +8,24 @@
 #include <sys/param.h>
 #include <sys/xattr.h>
 
+/* The calls that take a descriptor alone do not take one that was opened with O_PATH. */
+static int find_open_file(struct call *call, int fd, struct file *ret)
+{
+	_cleanup_close_ int copy = call_dup_fd(call, fd);
+
+	/* Before Linux 6.9 there is no copy if the process's first thread has ended. */
+	if (copy < 0)
+		return file_from_fd(call_open_fd(call, fd), ret);
+	return fcntl(copy, F_GETFL) & O_PATH ? -EBADF : file_from_fd(TAKE_FD(copy), ret);
+}
+
 static int find_file(struct call *call, struct file_argument argument, struct file *ret)
 {
 	if (argument.flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
 		return -EINVAL;
 	if (!argument.by_fd)
 		return resolve_argument(call, argument.dirfd, argument.path, argument.flags, ret);
-	return argument.dirfd < 0 ? -EBADF : file_from_fd(call_open_fd(call, argument.dirfd), ret);
+	return argument.dirfd < 0 ? -EBADF : find_open_file(call, argument.dirfd, ret);
 }
 
 /* `open_mode` is W_OK if writing to the file would have the same effect, and otherwise 0. */

@@ -15,6 +15,16 @@
 #define ERESTARTSYS 512     /* the kernel turns this into EINTR or a restart, as the handler asks */
 #define SMALLEST_PAGE 4096
 #define USUAL_STRING 256
+#define KEPT_CALLERS 16
+
+/*
+ * Each worker keeps the pidfds of its latest callers. Such a pidfd works only for as long as its
+ * thread has that id, so a call through it needs no call_is_waiting().
+ */
+static _Thread_local struct kept_caller {
+	pid_t tid;
+	int pidfd;
+} kept_callers[KEPT_CALLERS];
 
 bool call_is_waiting(const struct call *call)
 {
@@ -90,23 +100,53 @@ int call_open_fd(const struct call *call, int fd)
 	return call_is_waiting(call) ? TAKE_FD(opened) : -ESRCH;
 }
 
-/* Before Linux 6.9 only a process has a pidfd. Its descriptors are those of its first thread. */
-static int open_pidfd(struct call *call)
+/* Returns -EOPNOTSUPP before Linux 6.9, where only a process has a pidfd. */
+static int dup_from_thread(const struct call *call, int fd)
 {
-	_cleanup_close_ int pidfd = (int)syscall(SYS_pidfd_open, call->tid, PIDFD_THREAD);
+	struct kept_caller *kept = &kept_callers[call->tid % KEPT_CALLERS];
+	_cleanup_close_ int pidfd = -EBADF;
+	long r = kept->tid == call->tid ? or_errno(syscall(SYS_pidfd_getfd, kept->pidfd, fd, 0))
+	                                : -ESRCH;
 
+	if (r != -ESRCH)
+		return (int)r;
+	pidfd = (int)syscall(SYS_pidfd_open, call->tid, PIDFD_THREAD);
 	if (pidfd < 0)
-		pidfd = process_open(call_pid(call));
-	return pidfd < 0 || call_is_waiting(call) ? TAKE_FD(pidfd) : -ESRCH;
+		return errno == EINVAL ? -EOPNOTSUPP : last_error();
+	if (!call_is_waiting(call))
+		return -ESRCH;
+	if (kept->tid)
+		close(kept->pidfd);
+	*kept = (struct kept_caller){.tid = call->tid, .pidfd = TAKE_FD(pidfd)};
+	return (int)or_errno(syscall(SYS_pidfd_getfd, kept->pidfd, fd, 0));
 }
 
+void call_forget_callers(void)
+{
+	for (size_t i = 0; i < KEPT_CALLERS; i++)
+		if (TAKE_AS(kept_callers[i].tid, 0))
+			close(kept_callers[i].pidfd);
+}
+
+int call_open_directory(struct call *call, int fd)
+{
+	int r = fd == AT_FDCWD ? -EOPNOTSUPP : dup_from_thread(call, fd);
+
+	return r == -EOPNOTSUPP ? call_open_fd(call, fd) : r;
+}
+
+/* The descriptors of a process are those of its first thread. */
 int call_dup_fd(struct call *call, int fd)
 {
-	if (call->pidfd < 0)
-		call->pidfd = open_pidfd(call);
-	if (call->pidfd < 0)
-		return call->pidfd;
-	return (int)or_errno(syscall(SYS_pidfd_getfd, call->pidfd, fd, 0));
+	_cleanup_close_ int pidfd = -EBADF;
+	int r = dup_from_thread(call, fd);
+
+	if (r != -EOPNOTSUPP)
+		return r;
+	pidfd = process_open(call_pid(call));
+	if (pidfd < 0 || !call_is_waiting(call))
+		return -ESRCH;
+	return (int)or_errno(syscall(SYS_pidfd_getfd, pidfd, fd, 0));
 }
 
 void call_answer(const struct call *call, long result)
@@ -188,5 +228,4 @@ bool call_must_retry(struct call *call, long *result)
 void call_clear(struct call *call)
 {
 	free(call->status);
-	closep(&call->pidfd);
 }

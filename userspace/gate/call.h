@@ -16,7 +16,6 @@ struct call {
 	uint64_t args[6];
 
 	char *status;             /* the thread's status file in /proc, once it has been needed */
-	int pidfd;                /* likewise */
 	bool may_wait, may_block; /* see workers.h */
 };
 
@@ -36,6 +35,9 @@ int call_read_string(const struct call *call, uint64_t address, char *ret, size_
 
 /* Returns an O_PATH descriptor of what the caller has open as `fd`, which may be AT_FDCWD. */
 int call_open_fd(const struct call *call, int fd);
+
+/* The same for a directory to start a lookup from. The result need not be an O_PATH descriptor. */
+int call_open_directory(struct call *call, int fd);
 
 /* Returns a duplicate of one of the caller's descriptors. */
 int call_dup_fd(struct call *call, int fd);
@@ -72,3 +74,6 @@ bool call_is_waiting(const struct call *call);
 bool call_must_retry(struct call *call, long *result);
 
 void call_clear(struct call *call);
+
+/* Closes what this worker has kept of its latest callers. */
+void call_forget_callers(void);

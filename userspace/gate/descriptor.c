@@ -12,12 +12,15 @@
 #include <linux/fs.h>
 #include <linux/kd.h>
 #include <sys/ioctl.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #define SOCKET_IOCTLS 0x89
 #define NAMESPACE_IOCTLS 0xb7
 #define PIDFD_IOCTLS 0xff
 #define BTRFS_IOCTLS 0x94
+#define NS_MNT_GET_NEXT_NUMBER 11
+#define NS_MNT_GET_PREV_NUMBER 12
 
 /* The ioctl types of GPUs and of KVM, which no file system uses. Unified memory has the type 0. */
 static const char device_ioctl_types[] = "FKd\xae";
@@ -98,6 +101,22 @@ static bool injects_input(unsigned command)
 	       command == KDSETKEYCODE;
 }
 
+/*
+ * Until Linux 6.12.78 these two, which the kernel knows by their numbers alone, returned all of the
+ * user's mount namespaces. A race on the descriptor gains nothing, as no namespace can be entered.
+ */
+static bool lists_namespaces(struct call *call, unsigned command)
+{
+	_cleanup_close_ int fd = -EBADF;
+	struct statfs filesystem;
+
+	if (_IOC_NR(command) != NS_MNT_GET_NEXT_NUMBER &&
+	    _IOC_NR(command) != NS_MNT_GET_PREV_NUMBER)
+		return false;
+	fd = call_open_fd(call, (int)call->args[0]);
+	return fd >= 0 && fstatfs(fd, &filesystem) == 0 && filesystem.f_type == NSFS_MAGIC;
+}
+
 /* Whether an ioctl changes no file, whichever descriptor it is made on. */
 static bool is_harmless_ioctl(unsigned command)
 {
@@ -144,6 +163,8 @@ long gate_ioctl(struct call *call)
 	if (injects_input(command))
 		return refuse_always(
 			call, (struct event){.op = OP_PRIVILEGE, .rule = BUILTIN_TERMINAL}, -EPERM);
+	if (lists_namespaces(call, command))
+		return refuse_outside(call, 0, OP_PRIVILEGE, "namespace");
 	if (command == FIOASYNC || command == FIOSETOWN || command == SIOCSPGRP)
 		return signal_ioctl(call, command);
 	if (command == TIOCGPTPEER)

@@ -3,7 +3,6 @@
 #include "gate/entries.h"
 
 #include "gate/file_rule.h"
-#include "gate/host_mounts.h"
 #include "gate/own_files.h"
 #include "gate/report.h"
 #include <fcntl.h>
@@ -246,11 +245,7 @@ static int rename_at_once(const struct directory_entry *from, const struct direc
 	_cleanup_free_ char *to_name = name_for_rename(to, flags == RENAME_EXCHANGE);
 	HOLD_FOR_WRITING(&paths_lock);
 
-	if (renameat2(from->parent.fd, from_name, to->parent.fd, to_name, flags) < 0)
-		return last_error();
-	if (file_type(&from->file) == S_IFDIR || file_type(&to->file) == S_IFDIR)
-		host_mounts_invalidate();
-	return 0;
+	return (int)or_errno(renameat2(from->parent.fd, from_name, to->parent.fd, to_name, flags));
 }
 
 /*

@@ -14,6 +14,7 @@
 
 #define DELETED " (deleted)"
 #define MQUEUE_MAGIC 0x19800202
+#define MAX_MOUNT_ATTEMPTS 64
 
 /* builtin_rule() returns this if only the policy can say. */
 #define UNDECIDED (RULE_FIRST - 1)
@@ -273,10 +274,29 @@ static uint32_t rule_by_path(struct file_request *request, const struct mount_fa
 	return !refusal && reaches_host ? BUILTIN_EPHEMERAL : refusal;
 }
 
+/* The host may rename a directory at any time, and the path must agree with the table of mounts. */
+static bool find_mount(struct file_request *request, struct mount_facts *ret)
+{
+	const struct file *held = held_file(request);
+
+	for (int attempt = 0; attempt < MAX_MOUNT_ATTEMPTS; attempt++) {
+		bool found =
+			host_mounts_find(held->fd, held->status.stx_mnt_id, request->path, ret);
+		_cleanup_free_ char *before = ret->is_new ? xstrdup(request->path) : NULL;
+
+		if (!before)
+			return found;
+		if (!find_path(request))
+			return false;
+		if (streq(before, request->path))
+			return found;
+	}
+	return false;
+}
+
 static uint32_t find_refusal(struct file_request *request)
 {
 	_cleanup_(mount_facts_clear) struct mount_facts mount = {};
-	const struct file *held = held_file(request);
 	int stream = request->file ? stream_mode(&request->file->status) : 0;
 	bool has_path = find_path(request);
 	uint32_t rule;
@@ -285,7 +305,7 @@ static uint32_t find_refusal(struct file_request *request)
 		return RULE_NONE;
 	if (!has_path)
 		return BUILTIN_NO_PATH;
-	if (!host_mounts_find(held->fd, held->status.stx_mnt_id, request->path, &mount)) {
+	if (!find_mount(request, &mount)) {
 		if (!is_anonymous(request))
 			return BUILTIN_NO_PATH;
 		return stream && request->open_mode ? BUILTIN_STREAM : RULE_NONE;

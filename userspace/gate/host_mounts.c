@@ -4,19 +4,18 @@
 
 #include "base/file.h"
 #include "base/mounts.h"
-#include "base/process.h"
+#include "gate/mount_paths.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/statfs.h>
 
-/* A rename can change a mount's root or mount point, and the kernel does not report that. */
-#define TABLE_LIFETIME_MS 100
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int mountinfo; /* poll() reports POLLPRI once after each change */
 static struct mount_table table;
-static unsigned long *magics; /* for each entry of the table; 0 until it has been needed */
-static uint64_t read_at;
+
+/* For each entry of the table. */
+static unsigned long *magics; /* 0 until it has been needed */
+static uint64_t *ids;         /* for mount_paths.h; NULL until any has been needed */
 
 static void read_table(void)
 {
@@ -25,7 +24,7 @@ static void read_table(void)
 	mount_table_read(&table);
 	free(magics);
 	magics = xcalloc(table.mounts.count, sizeof(*magics));
-	read_at = monotonic_now();
+	free(TAKE_PTR(ids));
 }
 
 int host_mounts_open(void)
@@ -52,6 +51,32 @@ static void find_aliases(const struct mount_entry *mount, const char *rest, stri
 	}
 }
 
+static bool is_current(const struct mount_entry *mount)
+{
+	if (streq(mount->root, "/") && streq(mount->point, "/"))
+		return true;
+	if (!ids) {
+		ids = xcalloc(table.mounts.count, sizeof(*ids));
+		mount_paths_find_ids(&table, ids);
+	}
+	return mount_paths_are_current(mount, ids[mount - table.mounts.items]);
+}
+
+/* The paths in the table matter only for a file system that is mounted more than once. */
+static bool binds_are_current(const struct mount_entry *mount)
+{
+	bool has_others = false;
+
+	for_each(other, &table.mounts) {
+		if (other == mount || !streq(other->device, mount->device))
+			continue;
+		if (!is_current(other))
+			return false;
+		has_others = true;
+	}
+	return !has_others || is_current(mount);
+}
+
 static bool find_in_table(int fd, uint64_t mount_id, const char *path, struct mount_facts *ret)
 {
 	for_each(mount, &table.mounts) {
@@ -63,10 +88,12 @@ static bool find_in_table(int fd, uint64_t mount_id, const char *path, struct mo
 			continue;
 		if (!*magic && fstatfs(fd, &filesystem) == 0)
 			*magic = filesystem.f_type;
+		if (!*magic || (!ret->is_new && !binds_are_current(mount)))
+			return false;
 		ret->magic = *magic;
 		ret->is_ephemeral = streq(mount->source, EPHEMERAL_MOUNT_SOURCE);
 		find_aliases(mount, rest, &ret->aliases);
-		return *magic != 0;
+		return true;
 	}
 	return false;
 }
@@ -75,23 +102,17 @@ bool host_mounts_find(int fd, uint64_t mount_id, const char *path, struct mount_
 {
 	HOLD_MUTEX(&lock);
 
+	mount_facts_clear(ret);
+	*ret = (struct mount_facts){};
 	/* A pipe or a socket is in no table, so it is no reason to read one. */
 	if (path[0] != '/')
 		return false;
 	if (poll(&(struct pollfd){.fd = mountinfo, .events = POLLPRI}, 1, 0) == 0 &&
-	    monotonic_now() - read_at < TABLE_LIFETIME_MS && find_in_table(fd, mount_id, path, ret))
+	    find_in_table(fd, mount_id, path, ret))
 		return true;
-	mount_facts_clear(ret);
-	*ret = (struct mount_facts){};
 	read_table();
+	ret->is_new = true;
 	return find_in_table(fd, mount_id, path, ret);
-}
-
-void host_mounts_invalidate(void)
-{
-	HOLD_MUTEX(&lock);
-
-	read_at = 0;
 }
 
 void mount_facts_clear(struct mount_facts *facts)

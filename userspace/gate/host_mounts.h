@@ -7,6 +7,7 @@
 struct mount_facts {
 	unsigned long magic; /* of the file system, as from statfs() */
 	bool is_ephemeral;   /* the run has mounted it, so writes do not reach the host */
+	bool is_new;         /* the table was read just now, and so later than the path */
 	strings aliases;     /* the file's other paths, by way of bind mounts */
 };
 
@@ -18,11 +19,5 @@ int host_mounts_open(void);
  * no such mount, or it does not hold that path.
  */
 bool host_mounts_find(int fd, uint64_t mount_id, const char *path, struct mount_facts *ret);
-
-/*
- * Makes the next lookup read mountinfo again. The kernel reports no change when a directory above a
- * mount point, or above the source of a bind mount, is renamed.
- */
-void host_mounts_invalidate(void);
 
 void mount_facts_clear(struct mount_facts *facts);

@@ -4,6 +4,7 @@
 #include "gate/inet.h"
 
 #include "gate/own_sockets.h"
+#include "gate/port_sharing.h"
 #include "gate/redirect.h"
 #include "gate/report.h"
 #include <sys/syscall.h>
@@ -174,7 +175,8 @@ int inet_route(struct call *call, const struct held_socket *socket, struct held_
 	}
 	if (call->number == SYS_connect)
 		redirect_forget(socket);
-	return ROUTE_DIRECT;
+	return socket->protocol == IPPROTO_TCP && verdict.grant == BUILTIN_OWN ? ROUTE_OWN
+	                                                                       : ROUTE_DIRECT;
 }
 
 /* Without a capability, no option unbinds a socket from its device. See inet_disconnect(). */
@@ -189,12 +191,11 @@ static int restrict_to_loopback(const struct held_socket *socket)
 /* Disconnecting unbinds a UDP socket from its device, and frees a port that the kernel chose. */
 static int disconnect_datagram(const struct held_socket *socket)
 {
-	struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
 	struct endpoint local;
-	int r;
+	int r = datagram_socket_disconnect(socket);
 
-	if (connect(socket->fd, &nowhere, sizeof(nowhere)) < 0)
-		return last_error();
+	if (r < 0)
+		return r;
 	r = socket_local_endpoint(socket, &local);
 	if (r < 0)
 		return r;
@@ -215,7 +216,6 @@ long inet_disconnect(const struct held_socket *socket, const struct held_address
 
 long inet_connect_datagram(const struct held_socket *socket, const struct held_address *address)
 {
-	struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
 	struct endpoint peer;
 	long r;
 	HOLD_MUTEX(&device_lock);
@@ -223,8 +223,9 @@ long inet_connect_datagram(const struct held_socket *socket, const struct held_a
 	              read_endpoint(socket, address, &peer) && !address_is_loopback(&peer.address);
 
 	/* A connected socket hears only its peer, so it need not keep to the loopback device. */
-	if (unbind && connect(socket->fd, &nowhere, sizeof(nowhere)) < 0)
-		return last_error();
+	r = unbind ? datagram_socket_disconnect(socket) : 0;
+	if (r < 0)
+		return r;
 	r = or_errno(connect(socket->fd, &address->any, address->size));
 	if (unbind && r < 0)
 		disconnect_datagram(socket);
@@ -261,8 +262,7 @@ static int check_port(struct call *call, const struct held_socket *socket,
 {
 	if (port_owner(socket->protocol, endpoint, NULL) != PORT_HOST)
 		return 0;
-	if (socket_option(socket, SO_REUSEPORT) ||
-	    (socket->protocol == IPPROTO_UDP && socket_option(socket, SO_REUSEADDR)))
+	if (socket_shares_port(socket))
 		return refuse(call, listen_event(socket, endpoint, BUILTIN_OUTSIDE), -EACCES);
 	return mode_allows(BUILTIN_OUTSIDE) ? 0 : -EADDRINUSE;
 }
@@ -293,12 +293,13 @@ long inet_bind(struct call *call, const struct held_socket *socket,
 		r = check_server(call, socket, &endpoint);
 	if (r < 0)
 		return r;
+	if (socket->protocol != IPPROTO_UDP)
+		return or_errno(bind(socket->fd, &address->any, address->size));
 	/* A client may find the port as soon as it is bound. */
-	if (endpoint.port && socket->protocol == IPPROTO_UDP)
+	if (endpoint.port)
 		own_port_add(socket, &endpoint);
-	r = (int)or_errno(bind(socket->fd, &address->any, address->size));
-	if (socket->protocol == IPPROTO_UDP)
-		own_port_add(socket, NULL);
+	r = datagram_socket_bind(socket, address);
+	own_port_add(socket, NULL);
 	return r;
 }
 

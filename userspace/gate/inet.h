@@ -10,6 +10,7 @@
 enum route {
 	ROUTE_DIRECT, /* use the address, which may have been changed */
 	ROUTE_PROXY,  /* connect with redirect_connection() */
+	ROUTE_OWN,    /* connect with own_connection_make() */
 	ROUTE_NOBODY, /* it is a loopback port that nobody has */
 };
 

@@ -8,6 +8,7 @@
 #include "gate/messages.h"
 
 #include "gate/inet.h"
+#include "gate/own_connection.h"
 #include "gate/redirect.h"
 #include "gate/socket_calls.h"
 #include "gate/unix.h"
@@ -195,7 +196,7 @@ static bool takes_address(const struct held_socket *socket, int flags)
 	return socket->protocol != IPPROTO_TCP || !is_inet(socket) || (flags & MSG_FASTOPEN);
 }
 
-/* Returns an enum route, but never ROUTE_PROXY, or a negative errno. */
+/* Returns an enum route, but never ROUTE_PROXY or ROUTE_OWN, or a negative errno. */
 static int route_message(struct call *call, struct held_socket *socket,
                          struct held_address *address, int *flags)
 {
@@ -212,10 +213,11 @@ static int route_message(struct call *call, struct held_socket *socket,
 	if (!is_inet(socket))
 		return ROUTE_DIRECT;
 	r = inet_route(call, socket, address, &meant);
-	if (r != ROUTE_PROXY)
+	if (r != ROUTE_PROXY && r != ROUTE_OWN)
 		return r == ROUTE_NOBODY && socket->type == SOCK_STREAM ? -ECONNREFUSED : r;
-	/* Fast Open to a name becomes a connect and an ordinary send. */
-	r = redirect_connection(call, socket, &meant);
+	/* Fast Open to a name or to an own server becomes a connect and an ordinary send. */
+	r = r == ROUTE_OWN ? own_connection_make(call, socket, address, &meant)
+	                   : redirect_connection(call, socket, &meant);
 	*flags &= ~MSG_FASTOPEN;
 	address->size = 0;
 	return r < 0 && r != -EINPROGRESS ? r : ROUTE_DIRECT;

@@ -59,10 +59,14 @@ static int open_name(int directory, const char *name, int flags, struct file *re
 static bool is_planted_link(const struct file *directory, const struct file *link)
 {
 	const mode_t shared = S_ISVTX | S_IWOTH;
+	_cleanup_free_ char *setting = NULL;
 
-	return (directory->status.stx_mode & shared) == shared &&
-	       link->status.stx_uid != geteuid() &&
-	       link->status.stx_uid != directory->status.stx_uid;
+	if ((directory->status.stx_mode & shared) != shared || link->status.stx_uid == geteuid() ||
+	    link->status.stx_uid == directory->status.stx_uid)
+		return false;
+	/* Older kernels let only root read this. Then systemd's default is assumed. */
+	setting = file_first_line("/proc/sys/fs/protected_symlinks");
+	return !setting || !streq(setting, "0");
 }
 
 /*
@@ -151,13 +155,45 @@ static int walk_step(struct call *call, struct walk *walk, bool follow_last)
 	return 0;
 }
 
+/*
+ * Moves on by as many names as the kernel can look up with no link: all the rest, or all but the
+ * last, which is where most links are. Otherwise, and on any error, walk_step() goes on.
+ */
+static void walk_ahead(struct walk *walk, bool follow_last)
+{
+	_cleanup_(file_clear) struct file next = FILE_NONE;
+	const char *rest = walk->rest + strspn(walk->rest, "/"), *end = rest + strlen(rest);
+	_cleanup_free_ char *directory = NULL;
+	int fd = -ELOOP;
+
+	if (!strchr(rest, '/'))
+		return;
+	/* Before the first link, the caller has tried the whole path already. */
+	if (walk->links)
+		fd = file_openat2(walk->at.fd, rest, O_PATH | (follow_last ? 0 : O_NOFOLLOW), 0,
+		                  RESOLVE_NO_SYMLINKS);
+	if (fd == -ELOOP) {
+		end = strrchr(rest, '/');
+		directory = xstrndup(rest, end - rest);
+		fd = file_openat2(walk->at.fd, directory, O_PATH | O_DIRECTORY, 0,
+		                  RESOLVE_NO_SYMLINKS);
+	}
+	if (file_from_fd(fd, &next) < 0)
+		return;
+	file_clear(&walk->at);
+	walk->at = TAKE_AS(next, (struct file)FILE_NONE);
+	walk->rest = end;
+}
+
 static int walk_path(struct call *call, int start, const char *path, bool follow, struct file *ret)
 {
 	_cleanup_(walk_clear) struct walk walk = {.at = FILE_NONE, .rest = path};
 	int r = open_name(start, path[0] == '/' ? "/" : ".", 0, &walk.at);
 
-	while (r >= 0 && *walk.rest) {
-		if (*walk.rest != '/')
+	for (int links_seen = -1; r >= 0 && *walk.rest;) {
+		if (TAKE_AS(links_seen, walk.links) != walk.links)
+			walk_ahead(&walk, follow);
+		else if (*walk.rest != '/')
 			r = walk_step(call, &walk, follow);
 		else if (file_type(&walk.at) == S_IFDIR)
 			walk.rest++;
@@ -188,7 +224,7 @@ int resolve_file(struct call *call, int dirfd, const char *path, int flags, stru
 	if (!*path && !(flags & AT_EMPTY_PATH))
 		return -ENOENT;
 	if (*path != '/') {
-		start = call_open_fd(call, dirfd);
+		start = *path ? call_open_directory(call, dirfd) : call_open_fd(call, dirfd);
 		if (start < 0 || !*path)
 			return file_from_fd(TAKE_FD(start), ret);
 	}

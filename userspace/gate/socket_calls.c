@@ -4,6 +4,8 @@
 
 #include "gate/file_rule.h"
 #include "gate/inet.h"
+#include "gate/own_connection.h"
+#include "gate/port_sharing.h"
 #include "gate/redirect.h"
 #include "gate/unix.h"
 #include <linux/netlink.h>
@@ -49,11 +51,13 @@ static bool is_device_option(int level, int option)
 	return level == IPPROTO_IPV6 && (option == IPV6_UNICAST_IF || option == IPV6_PKTINFO);
 }
 
-/* The verdict depends on registers alone. */
+/* Where the call continues, the verdict depends on registers alone. */
 long gate_setsockopt(struct call *call)
 {
 	int level = (int)call->args[1], option = (int)call->args[2], r = 0;
 
+	if (level == SOL_SOCKET && (option == SO_REUSEADDR || option == SO_REUSEPORT))
+		return gate_set_sharing_option(call);
 	/* With this option the kernel would connect at the first write, long after the check. */
 	if (level == IPPROTO_TCP && option == TCP_FASTOPEN_CONNECT)
 		return 0;
@@ -115,6 +119,8 @@ long gate_connect(struct call *call)
 		r = inet_route(call, &socket, &address, &meant);
 	if (r == ROUTE_PROXY)
 		return redirect_connection(call, &socket, &meant);
+	if (r == ROUTE_OWN)
+		return own_connection_make(call, &socket, &address, &meant);
 	if (r != ROUTE_DIRECT)
 		return r < 0 ? r : -ECONNREFUSED;
 	if (has_address_rules(&socket) && socket.type == SOCK_DGRAM)

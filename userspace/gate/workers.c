@@ -46,7 +46,6 @@ static void serve(const struct seccomp_notif *notification)
 		.id = notification->id,
 		.tid = (pid_t)notification->pid,
 		.number = notification->data.nr,
-		.pidfd = -EBADF,
 	};
 	long result;
 
@@ -113,6 +112,7 @@ static void *work(void *unused)
 				break;
 		}
 		timer_delete(interrupt_timer);
+		call_forget_callers();
 	}
 	idle_workers--;
 	workers--;

@@ -31,12 +31,14 @@ static const char *const on_every_host[] = {
 	"A file whose whole path is 4,096 bytes or longer is refused",
 
 	"A file is checked at the paths of the host's bind mounts, but not at those of an "
-	"overlay's layers. If the host or another sandbox renames a bind, its old paths count for"
-	" 0.1 seconds more",
+	"overlay's layers",
 
 	"Names that start with .cordon-move- are the gate's: a watcher may see one, and a "
 	"directory or link cannot have one. Exchanging two files can give EINVAL where a rule "
 	"tells files from directories",
+
+	"An open that fails with EMFILE has already created or truncated the file. While 1,024 "
+	"checked calls are blocked, as on FIFOs, all others wait",
 
 	"Opening a terminal does not make it the controlling one, and TIOCSCTTY does. In a "
 	"process with several threads, an ioctl that the gate does not know gives ENOTTY. It "
@@ -49,11 +51,12 @@ static const char *const on_every_host[] = {
 
 	"SO_ZEROCOPY gives ENOPROTOOPT, and TCP_FASTOPEN_CONNECT has no effect. A unix datagram "
 	"server cannot answer an unlisted client. No link-local address can be bound, and the "
-	"daemon's socket cannot be listed. A connection to the sandbox's own port that is still "
-	"waiting can reach a host server that takes the port over",
+	"daemon's socket cannot be listed. A non-blocking connect to a server inside whose queue "
+	"is full waits for up to 2 seconds, and then gives ETIMEDOUT",
 
 	"UDP is checked at connect, and a connected socket keeps its peer's port. A server inside"
-	" can answer only listed peers, and those on loopback that have connected",
+	" can answer only listed peers, and those on loopback that have connected. SO_REUSEADDR "
+	"and SO_REUSEPORT read as 0 until bind",
 
 	"With listen: loopback, other hosts find the port closed, and no event is logged. A UDP "
 	"socket with a port of the kernel's choice hears any host, and one with a fixed port gets"
