@@ -8,7 +8,7 @@ PKG_CONFIG ?= pkg-config
 PYTHON := /usr/bin/python3
 CORDON_LIBRARIES := yaml-0.1 jansson zlib libmd
 MODULE_LIBRARIES := libbpf libsystemd jansson
-PROXY_LIBRARIES := libevent_core libevent_extra openssl libnghttp2 zlib libseccomp
+PROXY_LIBRARIES := libevent_core libevent_extra openssl libnghttp2 libcares jansson zlib libseccomp
 
 CFLAGS ?= -O2 -g
 WERROR ?= -Werror

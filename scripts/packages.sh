@@ -7,7 +7,7 @@ packages_of() {
 	case $1 in
 	build)
 		echo gcc make libc6-dev pkg-config clang libbpf-dev libyaml-dev libjansson-dev libevent-dev \
-			libssl-dev libmd-dev libnghttp2-dev zlib1g-dev libsystemd-dev libseccomp-dev
+			libssl-dev libmd-dev libnghttp2-dev zlib1g-dev libsystemd-dev libseccomp-dev libc-ares-dev
 		# Ubuntu ships bpftool only among the tools of each kernel.
 		if grep -qs '^ID=ubuntu' /etc/os-release; then echo linux-tools-generic; else echo bpftool; fi
 		;;
@@ -22,7 +22,7 @@ packages_of() {
 		;;
 	test)
 		echo libcunit1-dev python3-pytest bubblewrap gdb strace e2fsprogs xfsprogs btrfs-progs \
-			musl-tools libc-ares-dev golang-go libclang-rt-dev
+			musl-tools golang-go libclang-rt-dev
 		;;
 	deb) echo dpkg-dev binutils git ;;
 	host) echo man-db zsh python3-pytest python3-jsonschema python3-yaml ;;

@@ -61,7 +61,7 @@ def test_only_the_proxy_links_the_network_libraries():
 
 
 def test_the_proxy_links_no_parser_of_policies():
-    assert "libyaml" in libraries(CORDON) and not {"libyaml", "libjansson", "libbpf"} & libraries(PROXY)
+    assert "libyaml" in libraries(CORDON) and not {"libyaml", "libbpf"} & libraries(PROXY)
 
 
 def test_the_soft_compiler_alone_gives_none(sample):

@@ -19,6 +19,7 @@
 #include "daemon/policy_directory.h"
 #include "daemon/targets.h"
 #include "host/cgroup.h"
+#include "host/credential_slice.h"
 #include <sys/stat.h>
 
 #define KEPT_RULE_NAMES 64 /* the ring may be several reloads behind */
@@ -162,6 +163,7 @@ static int run_proxy(const struct daemon *daemon, struct pending_policy *pending
 	_cleanup_free_ char *synthetic_names =
 		xformat(RULE_NAMES_DIRECTORY "/%u-standins", pending->attachment->pipeline.slot);
 	_cleanup_(user_clear) struct user user = {};
+	_cleanup_(secrets_freep) struct secrets *secrets = NULL;
 	struct proxy_options options = {.ruleset = &pending->plan->ruleset,
 	                                .user = &user,
 	                                .cgroup_procs = procs,
@@ -169,6 +171,7 @@ static int run_proxy(const struct daemon *daemon, struct pending_policy *pending
 	                                .open_listeners = listeners_open};
 
 	user_find("cordon", &user);
+	options.secrets = secrets = slice_credentials_load(pending->plan, pending->name, &user);
 	mkdir(directory, 0755);
 	return ret_listeners ? proxy_start(&options, &pending->proxy, ret_listeners)
 	                     : proxy_replace(&options, &pending->attachment->proxy);

@@ -16,40 +16,40 @@
 #define USUAL_PATH "/usr/local/bin:/usr/bin:/bin"
 #define BETWEEN_PATHS " \t\n=:;,|&<>()'\"`"
 
-static char *expand_home(const struct plan *plan, const char *word)
+static char *expand_home(const struct ruleset *rules, const char *word)
 {
 	const char *rest = path_within(word, "~") ?: path_within(word, "$HOME");
 
-	return rest ? xformat("%s%s", plan->scope.home, rest) : xstrdup(word);
+	return rest ? xformat("%s%s", rules->scope->home, rest) : xstrdup(word);
 }
 
 /* Returns the first path that the sandbox can change: all of `text`, or one word of it. */
-static char *find_writable_path(struct plan *plan, const char *text)
+static char *find_writable_path(const struct ruleset *rules, const char *text)
 {
-	_cleanup_free_ char *copy = xstrdup(text), *path = expand_home(plan, text);
+	_cleanup_free_ char *copy = xstrdup(text), *path = expand_home(rules, text);
 	char *rest = copy;
 
-	while (path[0] != '/' || !sandbox_can_change(&plan->ruleset, path)) {
+	while (path[0] != '/' || !sandbox_can_change(rules, path)) {
 		if (!rest)
 			return NULL;
-		replace(&path, expand_home(plan, strsep(&rest, BETWEEN_PATHS)));
+		replace(&path, expand_home(rules, strsep(&rest, BETWEEN_PATHS)));
 	}
 	return TAKE_PTR(path);
 }
 
-static char *safe_search_path(struct plan *plan)
+static char *safe_search_path(const struct ruleset *rules)
 {
 	_cleanup_free_ char *copy = xstrdup(getenv("PATH") ?: USUAL_PATH), *kept = NULL;
 	char *rest = copy;
 
 	for (const char *directory; (directory = strsep(&rest, ":"));)
-		if (directory[0] == '/' && !sandbox_can_change(&plan->ruleset, directory))
+		if (directory[0] == '/' && !sandbox_can_change(rules, directory))
 			replace(&kept, xformat("%s%s%s", kept ?: "", kept ? ":" : "", directory));
 	/* An empty PATH would mean the working directory. */
 	return xformat("PATH=%s", kept ?: "/nonexistent");
 }
 
-static void build_environment(struct plan *plan, strings *out)
+static void build_environment(const struct ruleset *rules, const struct user *user, strings *out)
 {
 	static const char *const replaced[] = {"PATH=", "HOME=", "USER=", "LOGNAME=", "PWD="};
 
@@ -60,21 +60,21 @@ static void build_environment(struct plan *plan, strings *out)
 		for (size_t i = 0; i < ELEMENTS(replaced); i++)
 			skipped |= !!startswith(*variable, replaced[i]);
 		if (!skipped && strchr(*variable, '='))
-			writable = find_writable_path(plan, strchr(*variable, '=') + 1);
+			writable = find_writable_path(rules, strchr(*variable, '=') + 1);
 		if (!skipped && !writable)
 			vec_push(out, xstrdup(*variable));
 	}
-	vec_push(out, safe_search_path(plan));
-	vec_push(out, xformat("HOME=%s", plan->user.home));
-	vec_push(out, xformat("USER=%s", plan->user.name));
-	vec_push(out, xformat("LOGNAME=%s", plan->user.name));
+	vec_push(out, safe_search_path(rules));
+	vec_push(out, xformat("HOME=%s", user->home));
+	vec_push(out, xformat("USER=%s", user->name));
+	vec_push(out, xformat("LOGNAME=%s", user->name));
 	vec_push(out, NULL);
 }
 
 /* Finds the program that a shell would run, so that a planted one is refused and not skipped. */
-static char *find_program(const struct plan *plan, const char *word)
+static char *find_program(const struct ruleset *rules, const char *word)
 {
-	_cleanup_free_ char *name = expand_home(plan, word);
+	_cleanup_free_ char *name = expand_home(rules, word);
 	_cleanup_free_ char *copy = xstrdup(strchr(name, '/') ? "" : getenv("PATH") ?: USUAL_PATH);
 	char *rest = copy;
 
@@ -84,7 +84,7 @@ static char *find_program(const struct plan *plan, const char *word)
 		struct stat status;
 
 		if (path[0] != '/')
-			replace(&path, xformat("%s/%s", plan->scope.directory, path));
+			replace(&path, xformat("%s/%s", rules->scope->directory, path));
 		if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111))
 			return TAKE_PTR(path);
 	}
@@ -102,17 +102,18 @@ static char *interpreter_of(const char *program)
 	return xstrndup(start + 2, strcspn(start + 2, "\n"));
 }
 
-static int check_command(struct plan *plan, const strings *arguments, char **cause)
+static int check_command(const struct ruleset *rules, const struct user *user,
+                         const strings *arguments, char **cause)
 {
 	_cleanup_free_ char *interpreter = interpreter_of(arguments->items[0]), *writable = NULL;
 
 	for_each(argument, arguments)
-		writable = writable ?: find_writable_path(plan, *argument);
+		writable = writable ?: find_writable_path(rules, *argument);
 	if (!writable && interpreter)
-		writable = find_writable_path(plan, interpreter);
+		writable = find_writable_path(rules, interpreter);
 	/* Programs look for their settings and plug-ins in the home. */
-	if (!writable && sandbox_can_change(&plan->ruleset, plan->user.home))
-		writable = xstrdup(plan->user.home);
+	if (!writable && sandbox_can_change(rules, user->home))
+		writable = xstrdup(user->home);
 	if (writable)
 		return fail(cause, EPERM,
 		            "its command would run outside the sandbox, and the sandbox can change "
@@ -121,28 +122,42 @@ static int check_command(struct plan *plan, const strings *arguments, char **cau
 	return 0;
 }
 
-int credential_command_run(struct plan *plan, const entries *words, char **ret, size_t *ret_size,
-                           char **cause)
+static int find_arguments(const struct ruleset *rules, const struct user *user,
+                          const entries *words, strings *arguments, char **cause)
+{
+	if (!vec_push(arguments, find_program(rules, words->items[0].text)))
+		return fail(cause, ENOENT, "cannot find the program %s", words->items[0].text);
+	for (size_t i = 1; i < words->count; i++)
+		vec_push(arguments, expand_home(rules, words->items[i].text));
+	return check_command(rules, user, arguments, cause);
+}
+
+bool credential_command_is_safe(const struct ruleset *rules, const struct user *user,
+                                const entries *words)
+{
+	_cleanup_(strings_clear) strings arguments = {};
+	_cleanup_free_ char *cause = NULL;
+
+	return find_arguments(rules, user, words, &arguments, &cause) != -EPERM;
+}
+
+int credential_command_run(const struct ruleset *rules, const struct user *user,
+                           const entries *words, char **ret, size_t *ret_size, char **cause)
 {
 	_cleanup_(strings_clear) strings arguments = {}, environment = {};
 	const char *name = words->items[0].text;
-	int r;
+	int r = find_arguments(rules, user, words, &arguments, cause);
 
-	if (!vec_push(&arguments, find_program(plan, name)))
-		return fail(cause, ENOENT, "cannot find the program %s", name);
-	for (size_t i = 1; i < words->count; i++)
-		vec_push(&arguments, expand_home(plan, words->items[i].text));
-	r = check_command(plan, &arguments, cause);
 	if (r < 0)
 		return r;
 	vec_push(&arguments, NULL);
-	build_environment(plan, &environment);
+	build_environment(rules, user, &environment);
 
-	r = read_program_output(&plan->user, arguments.items, environment.items, MAX_SECRET, ret,
+	r = read_program_output(user, arguments.items, environment.items, MAX_SECRET, ret,
 	                        ret_size);
 	if (r > 0)
 		return fail(cause, EIO, "%s failed with status %d; run it as %s to see why", name,
-		            r, plan->user.name);
+		            r, user->name);
 	if (r == -EFBIG)
 		return fail(cause, r, "%s printed more than 16 KiB, which is the limit", name);
 	return r < 0 ? fail(cause, r, "%s did not finish: %m", name) : 0;

@@ -5,6 +5,10 @@
 #include "host/plan.h"
 #include "proxy/credentials/secrets.h"
 
+/* Fits a policy's credentials and upstream to the host, and adds their rules. `tmpdir` may be NULL.
+ */
+void credentials_add_rules(const struct plan *plan, struct policy *policy, const char *tmpdir);
+
 /*
  * Fetches the secrets of a compiled plan, has the CA made, and writes the trust bundle into
  * `tmpdir`. Points the NULL-terminated `environment` at the bundle, which may move its items. With
@@ -14,14 +18,45 @@
 int credentials_prepare(struct plan *plan, const char *tmpdir, strings *environment,
                         struct secrets **ret);
 
-/* The functions below are the steps of credentials_prepare() that have files of their own. */
+/*
+ * Reads a credential's secret from its source, unless these rules give the sandbox a hand in that.
+ * *ret_expires is as in struct secret_header. Does not log: on failure *cause says why.
+ */
+int credential_fetch(const struct ruleset *rules, const struct user *user,
+                     const struct credential *credential, char **ret, uint64_t *ret_expires,
+                     char **cause);
+
+/* The functions below are the steps of those above that have files of their own. */
+
+/* Reads a credential's file, and returns its real path too. Does not log. */
+int credential_file_read(const struct ruleset *rules, const struct user *user,
+                         const struct credential *credential, char **ret_path, char **ret,
+                         size_t *ret_size, char **cause);
 
 /*
  * Runs a credential's command as the user, unless the sandbox could have changed it, and returns
- * what it prints. Does not log: on failure *cause says why.
+ * what it prints. Returns -EIO if it has run and failed. Does not log.
  */
-int credential_command_run(struct plan *plan, const entries *words, char **ret, size_t *ret_size,
-                           char **cause);
+int credential_command_run(const struct ruleset *rules, const struct user *user,
+                           const entries *words, char **ret, size_t *ret_size, char **cause);
+
+/* Whether the sandbox has no way to change the command. */
+bool credential_command_is_safe(const struct ruleset *rules, const struct user *user,
+                                const entries *words);
+
+/*
+ * Turns what an AWS credential's source holds into the text that sigv4_sign() takes. Sets
+ * *ret_expires only if the source says when the keys expire. Does not log.
+ */
+int aws_keys_parse(const struct credential *credential, const char *text, char **ret,
+                   uint64_t *ret_expires, char **cause);
+
+/*
+ * Has a proxy of `user` make a CA, and finds the roots that the proxy is to trust. Appends the real
+ * paths of their files to `seen`. Logs its failures.
+ */
+int trust_make_ca(struct plan *plan, const struct user *user, strings *seen,
+                  struct secrets *secrets);
 
 /*
  * Has the run's CA made, finds the roots that the proxy is to trust, and writes the trust bundle

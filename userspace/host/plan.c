@@ -3,6 +3,7 @@
 #include "host/plan.h"
 
 #include "base/file.h"
+#include "host/credentials.h"
 #include "host/git_locks.h"
 #include "host/libexec.h"
 #include "host/registries.h"
@@ -214,6 +215,7 @@ int plan_compile(struct plan *plan, const struct plan_additions *additions)
 	additions = additions ?: &none;
 	if (!policy->guard)
 		protect_cordon(policy, additions->protect);
+	credentials_add_rules(plan, policy, additions->tmpdir);
 	if (plan->scope.homes) {
 		strings_clear(&plan->homes);
 		r = homes_list(&plan->homes);

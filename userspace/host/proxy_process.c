@@ -13,6 +13,7 @@
 #include "host/proxy_process.h"
 
 #include "base/file.h"
+#include "host/credential_ssh.h"
 #include "host/libexec.h"
 #include "proxy/core/config.h"
 #include "proxy/core/control.h"
@@ -215,10 +216,11 @@ static int spawn(const struct proxy_options *options, bool on_demand, struct pro
 }
 
 /* Sends a spawned proxy all that it needs, and waits until it is ready. */
-static int configure(const struct proxy_options *options, const struct proxy *proxy, int reports,
+static int configure(const struct proxy_options *options, struct proxy *proxy, int reports,
                      const int *listeners, size_t count)
 {
 	_cleanup_close_ int config = proxy_config_write(options->ruleset, options->secrets);
+	_cleanup_close_ int helper = -EBADF;
 	struct ancillary_data all = {
 		.fds[PROXY_FD_CONFIG] = config,
 		.fds[PROXY_FD_SYNTHETIC_NAMES] = proxy->synthetic_names,
@@ -229,9 +231,18 @@ static int configure(const struct proxy_options *options, const struct proxy *pr
 
 	if (config < 0)
 		return config;
-	if (all.count > MAX_MESSAGE_FDS)
+	if (all.count >= MAX_MESSAGE_FDS)
 		return -EMSGSIZE;
 	memcpy(all.fds + PROXY_FD_LISTENERS, listeners, count * sizeof(int));
+	if (options->secrets && options->secrets->has_helper) {
+		helper = secret_helper_connect(&proxy->helper);
+		if (helper < 0)
+			return helper;
+		all.fds[all.count++] = helper;
+		r = secret_helper_start(&proxy->helper, options->ruleset, options->user);
+		if (r < 0)
+			return r;
+	}
 	r = send_int(proxy->control, PROXY_SERVE, &all);
 	if (r < 0)
 		return r;
@@ -285,7 +296,8 @@ static int start(const struct proxy_options *options, struct proxy *proxy,
                  struct ancillary_data *ret_listeners)
 {
 	_cleanup_(ancillary_data_clear) struct ancillary_data listeners = {};
-	_cleanup_close_ int reports = -EBADF;
+	_cleanup_close_ int reports = -EBADF, agent = -EBADF;
+	struct ancillary_data served;
 	bool on_demand = !options->secrets && !options->cgroup_procs;
 	int channel[2], size = REPORT_BUFFER, r;
 
@@ -305,8 +317,16 @@ static int start(const struct proxy_options *options, struct proxy *proxy,
 	r = spawn(options, on_demand, proxy, &listeners);
 	if (r < 0)
 		return r;
-	r = configure(options, proxy, reports, listeners.fds + options->unserved_listeners,
-	              listeners.count - options->unserved_listeners);
+	served = listeners;
+	if (options->secrets && options->secrets->ssh_socket) {
+		agent = ssh_listen(options->secrets->ssh_socket, options->user);
+		if (agent < 0)
+			return agent;
+		assert(served.count < MAX_MESSAGE_FDS);
+		served.fds[served.count++] = agent;
+	}
+	r = configure(options, proxy, reports, served.fds + options->unserved_listeners,
+	              served.count - options->unserved_listeners);
 	if (r < 0)
 		return r;
 	*ret_listeners = TAKE_AS(listeners, (struct ancillary_data){});
@@ -388,12 +408,26 @@ int proxy_replace(const struct proxy_options *options, struct proxy *proxy)
 	return log_failure(r, "restart the proxy");
 }
 
+void proxy_pause_renewal(struct proxy *proxy)
+{
+	secret_helper_pause(&proxy->helper);
+}
+
+void proxy_resume_renewal(const struct proxy_options *options, struct proxy *proxy)
+{
+	int r = secret_helper_start(&proxy->helper, options->ruleset, options->user);
+
+	if (r < 0)
+		log_message(-r, "cannot restart cordon-secrets: %m");
+}
+
 void proxy_stop(struct proxy *proxy)
 {
 	end(TAKE_AS(proxy->pid, 0), &proxy->control);
 	for_each(old, &proxy->draining)
 		end(old->pid, &old->control);
 	proxy->draining.count = 0;
+	secret_helper_clear(&proxy->helper);
 }
 
 void proxy_clear(struct proxy *proxy)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/message.h"
+#include "host/secret_helper.h"
 #include "host/user.h"
 #include "proxy/core/proxy.h"
 
@@ -40,6 +41,7 @@ struct proxy {
 		int control;
 	})
 	draining; /* replaced proxies that still relay connections */
+	struct secret_helper helper;
 };
 
 #define PROXY_NONE                                                                                 \
@@ -73,6 +75,13 @@ int proxy_start(const struct proxy_options *options, struct proxy *proxy,
  * their end. On failure no proxy is left running. Logs its failures.
  */
 int proxy_replace(const struct proxy_options *options, struct proxy *proxy);
+
+/*
+ * These two go before and after any change to the sandbox's rules on files. In between, no
+ * credential's source is read. The second logs its failures, after which no secret is renewed.
+ */
+void proxy_pause_renewal(struct proxy *proxy);
+void proxy_resume_renewal(const struct proxy_options *options, struct proxy *proxy);
 
 /* Ends the proxy and all that are draining. The reports that they have sent can still be read. */
 void proxy_stop(struct proxy *proxy);

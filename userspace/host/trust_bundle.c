@@ -33,6 +33,7 @@ static const struct trust_variable {
 	{.name = "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"},
 	{.name = "AWS_CA_BUNDLE"},
 	{.name = "DENO_CERT"},
+	{.name = "CODEX_CA_CERTIFICATE"},
 	/* A cafile in npmrc makes npm ignore NODE_EXTRA_CA_CERTS. */
 	{.name = "npm_config_cafile"},
 	{.name = "NPM_CONFIG_CAFILE", .only_if_set = true},
@@ -68,8 +69,8 @@ static void add_file(const struct plan *plan, const char *given, strings *seen, 
 	for_each(other, seen)
 		if (real && streq(*other, real))
 			free(TAKE_PTR(real));
-	if (real &&
-	    read_file_as_user(&plan->user, vec_push(seen, real), MAX_BUNDLE, &text, &size) >= 0)
+	if (real && read_file_as_user(plan->user.name ? &plan->user : NULL, vec_push(seen, real),
+	                              MAX_BUNDLE, &text, &size) >= 0)
 		copy_certificates(text, out);
 }
 
@@ -146,20 +147,27 @@ static int prepare_java(int bundle, const char *tmpdir, char *const *environment
 	return 0;
 }
 
+int trust_make_ca(struct plan *plan, const struct user *user, strings *seen,
+                  struct secrets *secrets)
+{
+	struct trust_setup setup;
+	int r = proxy_make_ca(user, &setup);
+
+	if (r < 0)
+		return r;
+	secrets->ca = setup.ca;
+	explicit_bzero(&setup.ca, sizeof(setup.ca));
+	return find_roots(plan, &setup, seen, secrets);
+}
+
 int trust_prepare(struct plan *plan, const char *tmpdir, char *const *environment,
                   struct secrets *secrets, strings *out)
 {
 	_cleanup_free_ char *path = xformat("%s/" BUNDLE_NAME, tmpdir);
 	_cleanup_(strings_clear) strings seen = {};
 	_cleanup_fclose_ FILE *bundle = NULL;
-	struct trust_setup setup;
-	int r = proxy_make_ca(&plan->user, &setup), fd;
+	int r = trust_make_ca(plan, &plan->user, &seen, secrets), fd;
 
-	if (r < 0)
-		return r;
-	secrets->ca = setup.ca;
-	explicit_bzero(&setup.ca, sizeof(setup.ca));
-	r = find_roots(plan, &setup, &seen, secrets);
 	if (r < 0)
 		return r;
 	fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0444);

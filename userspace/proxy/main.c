@@ -3,6 +3,7 @@
 
 #include "proxy/core/confine.h"
 #include "proxy/core/server.h"
+#include "proxy/credentials/helper_client.h"
 #include "proxy/tls/authority.h"
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -29,6 +30,7 @@ static int make_ca(void)
 static int set_up(struct server *server, struct ancillary_data *given)
 {
 	struct proxy_config *config;
+	int helper = -EBADF;
 	int r;
 
 	if (given->count < PROXY_FD_LISTENERS)
@@ -44,15 +46,21 @@ static int set_up(struct server *server, struct ancillary_data *given)
 	closep(&given->fds[PROXY_FD_CONFIG]);
 	closep(&given->fds[PROXY_FD_SYNTHETIC_NAMES]);
 
-	if (config->secrets) {
+	if (config->secrets && config->secrets->has_helper && given->count > PROXY_FD_LISTENERS)
+		helper = given->fds[--given->count];
+	if (config->secrets && config->policy.credentials.count) {
 		r = authority_load(&config->secrets->ca, &server->authority);
 		if (r < 0)
 			return r;
 	}
 	server->control = PROXY_CONTROL_SOCKET;
 	server->reports = given->fds[PROXY_FD_REPORTS];
-	return server_init(server, given->fds + PROXY_FD_LISTENERS,
-	                   given->count - PROXY_FD_LISTENERS);
+	r = server_init(server, given->fds + PROXY_FD_LISTENERS, given->count - PROXY_FD_LISTENERS);
+	if (r < 0)
+		return r;
+	if (helper >= 0)
+		server->helper = helper_client_new(server->base, helper);
+	return 0;
 }
 
 static int serve(struct ancillary_data *given)

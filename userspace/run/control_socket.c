@@ -101,7 +101,9 @@ static int grant(struct control_socket *control, json_t *request,
 	if (json_array_size(json_object_get(request, "write")) && control->plan->policy->ephemeral)
 		return log_error(EOPNOTSUPP,
 		                 "an ephemeral run's writable places are fixed when it starts");
+	proxy_pause_renewal(control->proxy);
 	r = widen(control, request, &words);
+	proxy_resume_renewal(control->proxy_options, control->proxy);
 	if (r < 0)
 		return r;
 	sandbox->backend->emit(sandbox, (struct event){.op = OP_GRANT, .detail = words});

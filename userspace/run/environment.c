@@ -152,7 +152,8 @@ static void filter_proxy_variable(const struct plan *plan, const char *name, con
 		return;
 	}
 	variable_set(out, name, NULL);
-	if (!plan->policy->upstream.port && (!summary->proxy_remedy || proxy->speaks_http))
+	if (!plan->policy->upstream.port && !plan->policy->upstream_is_callers &&
+	    (!summary->proxy_remedy || proxy->speaks_http))
 		replace(&summary->proxy_remedy, caller_proxy_remedy(proxy));
 }
 
@@ -226,6 +227,7 @@ void environment_build(const struct plan *plan, const char *id, const char *tmpd
 
 	policy_filter_environment(plan->policy, inherited.items, out);
 	review_variables(plan, &inherited, summary, out);
+	caller_proxy_drop_exceptions(plan->policy, out);
 	renumber_git_settings(out);
 	expand_directories(plan, tmpdir, out);
 	if (plan->scope.git && locks_git_config(plan->policy))

@@ -160,7 +160,8 @@ TEST(an_escaped_slash_passes_only_where_a_rule_spells_it)
 	ASSERT_HAS(outcome(rules, "GET", "/@acme%2f.."), "encoded separator");
 	ASSERT_HAS(outcome(rules, "GET", "/@acme%2fa%2fb"), "encoded separator");
 	ASSERT_HAS(outcome(rules, "GET", "/open/a%2fb"), "encoded separator");
-	ASSERT_HAS(outcome(ONE(BASE), "GET", "/a%2fb"), "encoded separator");
+	ASSERT_TEXT(outcome(ONE(BASE), "GET", "/a%2fb"), "a");
+	ASSERT_HAS(outcome(ONE(BASE), "GET", "/a%2f..%2fb"), "encoded separator");
 	ASSERT_TEXT(outcome(rules, "GET", "/open/a?b=%2f../"), "a");
 	ASSERT_HAS(outcome(ONE(BASE ", requests: []"), "GET", "/"), "no entry");
 	path_unescape_slashes(target);

@@ -3,6 +3,7 @@
 #include "policy/model/attach.h"
 
 #include "base/file.h"
+#include "policy/model/credential.h"
 #include "policy/model/destination.h"
 
 #define SLICE ".slice"
@@ -104,10 +105,9 @@ static int check_guard(const struct policy *policy, char **error)
 		int list;
 		const char *key;
 	} grants[] = {
-		{PATH_READ, "files.read"},
-		{PATH_WRITE, "files.write"},
-		{PATH_SOCKET, "network.sockets"},
-		{LIST_ALLOW, "network.allow"},
+		{PATH_READ, "files.read"},        {PATH_WRITE, "files.write"},
+		{PATH_SOCKET, "network.sockets"}, {LIST_ALLOW, "network.allow"},
+		{LIST_BYPASS, "network.bypass"},  {LIST_PRIVATE, "network.private"},
 	};
 	struct destination destination;
 
@@ -152,8 +152,12 @@ int policy_check_for_daemon(const struct policy *policy, char **error)
 	    policy->settings[SETTING_BACKEND].origin.line)
 		return fail_at(error, &policy->settings[SETTING_BACKEND].origin,
 		               "only the bpf back end binds cgroups; remove this");
-	for_each(credential, &policy->credentials)
-		return fail_at(error, &credential->fields[FIELD_NAME].items->origin, cause);
+	for (int list = LIST_SSH_SIGN; list <= LIST_SSH_HOSTS; list++)
+		for_each(entry, &policy->lists[list])
+			return fail_at(error, &entry->origin, cause);
+	r = credentials_check_for_daemon(policy, error);
+	if (r < 0)
+		return r;
 	for_each(entry, &policy->lists[LIST_ALLOW])
 		if (entry->is_registry)
 			return fail_at(

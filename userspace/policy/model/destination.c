@@ -161,6 +161,19 @@ int destination_parse(const char *text, bool every_port, struct destination *ret
 	return r;
 }
 
+int destination_check_type(const char *text, enum destination_type type, char **cause)
+{
+	struct destination destination;
+	int r = destination_parse(text, true, &destination, cause);
+
+	if (r < 0 || destination.type == type)
+		return r;
+	if (type == DESTINATION_NAME)
+		return fail(cause, EINVAL, "'%s' is reached directly anyway; list only names",
+		            text);
+	return fail(cause, EINVAL, "'%s' is no range; write one as 10.0.0.0/8", text);
+}
+
 static bool percent_decode(const char *text, size_t length, char *out, size_t size)
 {
 	for (size_t i = 0; i < length; i++, out++, size--) {

@@ -28,6 +28,9 @@ struct destination {
 /* Parses HOST[:PORT]. No port means every port if `every_port` is set, or else 80 and 443. */
 int destination_parse(const char *text, bool every_port, struct destination *ret, char **cause);
 
+/* Checks an entry of a list that takes only names, or only addresses. */
+int destination_check_type(const char *text, enum destination_type type, char **cause);
+
 /* Copies a host name in lower case with no final dot, or returns false. `ret` may be `text`. */
 bool host_normalize(const char *text, size_t length, char ret[HOST_SIZE]);
 

@@ -10,6 +10,7 @@
 #include "policy/model/destination.h"
 #include "policy/model/limits.h"
 #include "policy/model/path_pattern.h"
+#include "policy/model/ssh.h"
 
 const char *const anchor_names[ANCHORS] = {
 	[ANCHOR_HOME] = "~",        [ANCHOR_ROOT] = "{root}",
@@ -61,6 +62,12 @@ static int check_entry(int list, const char *text, char **cause)
 		return 0;
 	if (list == LIST_ALLOW || list == LIST_BLOCK || list == LIST_QUIET)
 		return destination_parse(text, list != LIST_ALLOW, &destination, cause);
+	if (list == LIST_BYPASS || list == LIST_PRIVATE)
+		return destination_check_type(
+			text, list == LIST_BYPASS ? DESTINATION_NAME : DESTINATION_ADDRESSES,
+			cause);
+	if (list == LIST_SSH_HOSTS)
+		return ssh_host_parse(text, &(struct ssh_host){}, cause);
 	if (list == LIST_ATTACH)
 		return attach_check_target(text, cause);
 	if (list != LIST_SET && strchr(text, '='))
@@ -206,6 +213,9 @@ struct policy *policy_derive(const struct policy *base)
 	for (int setting = 0; setting < SETTINGS; setting++)
 		if (base->settings[setting].text)
 			policy->settings[setting].text = xstrdup(base->settings[setting].text);
+	policy->credentials = (__typeof__(policy->credentials)){};
+	for_each(credential, &base->credentials)
+		vec_push(&policy->credentials, credential_copy(credential));
 	return policy;
 }
 
@@ -218,10 +228,10 @@ void policy_clear(struct policy *policy)
 	}
 	for (int setting = 0; setting < SETTINGS; setting++)
 		free(policy->settings[setting].text);
+	for_each(credential, &policy->credentials)
+		credential_clear(credential);
+	free(policy->credentials.items);
 	if (!policy->derived) {
-		for_each(credential, &policy->credentials)
-			credential_clear(credential);
-		free(policy->credentials.items);
 		strings_clear(&policy->warnings);
 		free(policy->lint_error);
 		strings_clear(&policy->labels);

@@ -73,6 +73,10 @@ enum list {
 	LIST_SET, /* NAME=VALUE */
 	LIST_QUIET,
 	LIST_ATTACH,
+	LIST_SSH_SIGN,
+	LIST_SSH_HOSTS,
+	LIST_BYPASS,
+	LIST_PRIVATE,
 	LIST_CHECKED, /* stays empty: see list_that_holds() */
 	LISTS,
 };
@@ -114,6 +118,8 @@ enum field {
 	FIELD_FROM_ENV,
 	FIELD_FROM_FILE,
 	FIELD_FROM_COMMAND,
+	FIELD_FROM_SYSTEMD,
+	FIELD_FROM_MEMBER,
 	FIELD_ENV,
 	FIELD_HOSTS,
 	FIELD_HEADER,
@@ -121,12 +127,39 @@ enum field {
 	FIELD_REQUESTS,
 	FIELD_REPOS,
 	FIELD_PUSH,
+	FIELD_GRAPHQL,
+	FIELD_REFRESH,
+	FIELD_AWS_SERVICE,
+	FIELD_AWS_REGION,
+	FIELD_AWS_PROFILE,
+	FIELD_OPTIONAL,
+	FIELD_UNLESS_FILE,
+	FIELD_UNLESS_MATCHES,
+	FIELD_GATEWAY,
+	FIELD_COPY_VARIABLE,
+	FIELD_COPY_DIRECTORY,
+	FIELD_COPY_LINKS,
+	FIELD_OAUTH_URL,
+	FIELD_OAUTH_REFRESH_TOKEN,
+	FIELD_OAUTH_ID_TOKEN,
+	FIELD_OAUTH_EXPIRES,
 	FIELDS,
+};
+
+/* A server that the sandbox knows by an alias, since it has no name or no TLS. */
+struct gateway {
+	char alias[96];
+	char host[HOST_SIZE];                           /* a name or an address */
+	char authority[HOST_SIZE + sizeof("[]:65535")]; /* for the Host header */
+	uint16_t port;                                  /* 0 if there is no such server */
+	bool is_plain;
 };
 
 struct credential {
 	entries fields[FIELDS];
-	bool has_requests, has_git; /* even if empty */
+	bool has_requests, has_git, has_graphql; /* even if empty */
+	bool is_optional;
+	struct gateway gateway;
 };
 
 /* In place of a list, for the rule that stands for a credential. Its entry is the name. */
@@ -164,6 +197,10 @@ struct policy {
 	enum listen_mode listen; /* read it with policy_listen() */
 	struct limits limits;
 	struct upstream upstream; /* its port is 0 if there is none */
+	/* The upstream is from https_proxy, and port 80 has that of http_proxy. Either may be none.
+	 */
+	bool upstream_is_callers;
+	struct upstream http_upstream;
 
 	/* The same as they were written, for messages. The text is NULL where none was given. */
 	struct entry settings[SETTINGS];
@@ -174,7 +211,8 @@ struct policy {
 	strings labels;   /* the texts that the origins point to */
 	strings merged;   /* real paths and shipped names, each of which is read only once */
 	strings files;    /* those on disk, as absolute paths */
-	bool derived;     /* all but the lists and settings is borrowed from another policy */
+	bool derived; /* all but the lists, settings and credentials is borrowed from another policy
+	               */
 	bool frozen;
 };
 

@@ -264,58 +264,145 @@ static bool covers_host(const struct credential *credential, const struct reques
 	return false;
 }
 
+/* Whether a server might take the path for its GraphQL endpoint. */
+static bool looks_like_graphql(const char *path)
+{
+	_cleanup_free_ char *folded = decode(path);
+	const char *rest;
+
+	if (!folded)
+		return true;
+	fold_names(folded);
+	rest = startswith(folded, "/graphql") ?: startswith(folded, "/api/graphql");
+	return rest && (!*rest || strchr("/. ?#", *rest));
+}
+
+static struct credential_match check_graphql(const struct credential *credential,
+                                             const struct request *request)
+{
+	/* A server may prefer a query in the URL to the one in the body. */
+	if (!streq(request->method, "POST") ||
+	    (!streq(request->target, "/graphql") && !streq(request->target, "/api/graphql")))
+		return (struct credential_match){
+			.credential = credential,
+			.refusal = "this is not a POST to /graphql or /api/graphql, with no query"};
+	return (struct credential_match){.credential = credential, .is_graphql = true};
+}
+
+bool graphql_is_listed(const struct credential *credential, const char *field)
+{
+	for_each(entry, &credential->fields[FIELD_GRAPHQL])
+		if (fnmatch(entry->text, field, 0) == 0)
+			return true;
+	return false;
+}
+
+/* The protocols that a credential can limit by more than the path. */
+enum protocol {
+	PROTOCOL_OTHER,
+	PROTOCOL_GIT,
+	PROTOCOL_GRAPHQL,
+};
+
+static bool limits(const struct credential *credential, enum protocol protocol)
+{
+	return protocol == PROTOCOL_GIT ? credential->has_git : credential->has_graphql;
+}
+
 static struct credential_match check_credential(const struct credential *credential,
                                                 const struct request *request, char *path,
-                                                bool is_git)
+                                                enum protocol protocol)
 {
 	_cleanup_free_ char *unescaped = xstrdup(path);
+	bool covers_all = !credential->has_requests && !limits(credential, PROTOCOL_GIT) &&
+	                  !limits(credential, PROTOCOL_GRAPHQL);
+	bool is_listed = covers_all || lists_request(credential, request->method, path);
 
 	if (method_echoes(request->method))
 		return (struct credential_match){.credential = credential,
 		                                 .refusal = "this method would echo the secret"};
 	path_unescape_slashes(unescaped);
-	if (!path_is_plain(unescaped) ||
-	    (!streq(path, unescaped) &&
-	     (is_git || !lists_request(credential, request->method, path))))
+	if (!path_is_plain(unescaped) || (!streq(path, unescaped) && (protocol || !is_listed)))
 		return (struct credential_match){
 			.credential = credential,
 			.refusal = "the path has a dot segment or an encoded separator"};
-	if (is_git || (credential->has_git && !credential->has_requests))
+	if (protocol == PROTOCOL_GRAPHQL)
+		return check_graphql(credential, request);
+	if (protocol == PROTOCOL_GIT || (credential->has_git && !credential->has_requests))
 		return check_git(credential, request);
-	if (credential->has_requests && !lists_request(credential, request->method, path))
+	if (!is_listed)
 		return (struct credential_match){.credential = credential,
 		                                 .refusal = "no entry of requests matches"};
+	/* npm's registries take /@scope%2fname both ways. Other servers, as GitLab, need the
+	 * escape. */
 	return (struct credential_match){.credential = credential,
-	                                 .unescapes = !streq(path, unescaped)};
+	                                 .unescapes = !covers_all && !streq(path, unescaped) &&
+	                                              strstr(path, "/@")};
+}
+
+/* Returns the request's protocol if some credential limits that on its host. */
+static enum protocol find_protocol(const struct policy *policy, const struct request *request,
+                                   const char *path)
+{
+	_cleanup_free_ char *unescaped = xstrdup(path);
+	bool git = false, graphql = false;
+
+	for_each(credential, &policy->credentials) {
+		git |= limits(credential, PROTOCOL_GIT) && covers_host(credential, request);
+		graphql |= limits(credential, PROTOCOL_GRAPHQL) && covers_host(credential, request);
+	}
+	path_unescape_slashes(unescaped);
+	if (git && looks_like_git(unescaped))
+		return PROTOCOL_GIT;
+	return graphql && looks_like_graphql(unescaped) ? PROTOCOL_GRAPHQL : PROTOCOL_OTHER;
 }
 
 struct credential_match request_match(const struct policy *policy, const struct request *request)
 {
 	_cleanup_free_ char *path = xstrndup(request->target, strcspn(request->target, "?"));
-	_cleanup_free_ char *unescaped = xstrdup(path);
 	struct credential_match nearest = {.refusal = "no credential is for this host"};
-	bool is_git = false;
+	enum protocol protocol = find_protocol(policy, request, path);
 
-	/*
-	 * If a credential limits git on a host, no broader credential may serve git requests there.
-	 */
-	path_unescape_slashes(unescaped);
-	if (looks_like_git(unescaped))
-		for_each(credential, &policy->credentials)
-			is_git |= credential->has_git && covers_host(credential, request);
+	/* Optional credentials come last, and the client chooses among them by its placeholder. */
+	for (int optional = 0; optional < 2; optional++) {
+		for_each(credential, &policy->credentials) {
+			struct credential_match match = {
+				.credential = credential,
+				.refusal = "the request holds no placeholder"};
 
-	for_each(credential, &policy->credentials) {
-		struct credential_match match;
-
-		if (!covers_host(credential, request) || (is_git && !credential->has_git))
-			continue;
-		match = check_credential(credential, request, path, is_git);
-		if (!match.refusal)
-			return match;
-		if (!nearest.credential)
-			nearest = match;
+			/* Once a credential limits a protocol on a host, no other may serve it
+			 * there. */
+			if (credential->is_optional != optional ||
+			    !covers_host(credential, request) ||
+			    (protocol && !limits(credential, protocol)))
+				continue;
+			if (!optional || request->placeholders &
+			                         1ULL << (credential - policy->credentials.items))
+				match = check_credential(credential, request, path, protocol);
+			if (!match.refusal)
+				return match;
+			if (!nearest.credential)
+				nearest = match;
+		}
 	}
 	return nearest;
+}
+
+const struct credential *request_find_oauth(const struct policy *policy,
+                                            const struct request *request)
+{
+	_cleanup_free_ char *usual = xformat("https://%s%s", request->host, request->target);
+	_cleanup_free_ char *full =
+		xformat("https://%s:%u%s", request->host, request->port, request->target);
+
+	for_each(credential, &policy->credentials) {
+		const char *url = credential_text(credential, FIELD_OAUTH_URL);
+
+		if (url && streq(request->method, "POST") &&
+		    (streq(url, full) || (request->port == 443 && streq(url, usual))))
+			return credential;
+	}
+	return NULL;
 }
 
 /* Checks a ref's name by the main rules of git-check-ref-format(1). */

@@ -96,12 +96,19 @@ static void print_field(const struct credential *credential, const struct key *k
 		print_line(out, lead, value->text, &value->origin);
 }
 
+static bool has_any_field(const struct credential *credential, const struct key *keys)
+{
+	while (keys->name && !credential->fields[keys->slot].count)
+		keys++;
+	return keys->name;
+}
+
 static void print_credential(const struct credential *credential, FILE *out)
 {
 	for (const struct key *key = credential_keys; key->name; key++) {
 		if (!key->keys) {
 			print_field(credential, key, key == credential_keys ? "  - " : "    ", out);
-		} else if (key->keys->slot != FIELD_REPOS || credential->has_git) {
+		} else if (has_any_field(credential, key->keys)) {
 			fprintf(out, "    %s:\n", key->name);
 			for (const struct key *inner = key->keys; inner->name; inner++)
 				print_field(credential, inner, "      ", out);

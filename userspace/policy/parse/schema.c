@@ -22,6 +22,8 @@ static const struct key network_keys[] = {
 	{"sockets", KEY_LIST, PATH_SOCKET},
 	{"listen", KEY_SETTING, SETTING_LISTEN},
 	{"upstream", KEY_SETTING, SETTING_UPSTREAM},
+	{"bypass", KEY_LIST, LIST_BYPASS},
+	{"private", KEY_LIST, LIST_PRIVATE},
 	{},
 };
 
@@ -46,15 +48,48 @@ static const struct key attach_keys[] = {
 };
 
 static const struct key source_keys[] = {
-	{"env", KEY_FIELD, FIELD_FROM_ENV},
-	{"file", KEY_FIELD, FIELD_FROM_FILE},
-	{"command", KEY_FIELDS, FIELD_FROM_COMMAND},
-	{},
+	{"env", KEY_FIELD, FIELD_FROM_ENV},          {"file", KEY_FIELD, FIELD_FROM_FILE},
+	{"command", KEY_FIELDS, FIELD_FROM_COMMAND}, {"systemd", KEY_FIELD, FIELD_FROM_SYSTEMD},
+	{"member", KEY_FIELD, FIELD_FROM_MEMBER},    {},
 };
 
 static const struct key git_keys[] = {
 	{"repos", KEY_FIELDS, FIELD_REPOS},
 	{"push", KEY_FIELDS, FIELD_PUSH},
+	{},
+};
+
+static const struct key aws_keys[] = {
+	{"service", KEY_FIELDS, FIELD_AWS_SERVICE},
+	{"region", KEY_FIELDS, FIELD_AWS_REGION},
+	{"profile", KEY_FIELD, FIELD_AWS_PROFILE},
+	{},
+};
+
+static const struct key unless_keys[] = {
+	{"file", KEY_FIELD, FIELD_UNLESS_FILE},
+	{"matches", KEY_FIELD, FIELD_UNLESS_MATCHES},
+	{},
+};
+
+static const struct key copy_keys[] = {
+	{"variable", KEY_FIELD, FIELD_COPY_VARIABLE},
+	{"directory", KEY_FIELD, FIELD_COPY_DIRECTORY},
+	{"links", KEY_FIELD, FIELD_COPY_LINKS},
+	{},
+};
+
+static const struct key oauth_keys[] = {
+	{"url", KEY_FIELD, FIELD_OAUTH_URL},
+	{"refresh", KEY_FIELD, FIELD_OAUTH_REFRESH_TOKEN},
+	{"id", KEY_FIELD, FIELD_OAUTH_ID_TOKEN},
+	{"expires", KEY_FIELD, FIELD_OAUTH_EXPIRES},
+	{},
+};
+
+static const struct key ssh_keys[] = {
+	{"sign", KEY_LIST, LIST_SSH_SIGN},
+	{"hosts", KEY_LIST, LIST_SSH_HOSTS},
 	{},
 };
 
@@ -67,6 +102,14 @@ const struct key credential_keys[] = {
 	{"basic", KEY_FIELD, FIELD_BASIC},
 	{"requests", KEY_FIELDS, FIELD_REQUESTS},
 	{"git", KEY_SECTION, .keys = git_keys},
+	{"graphql", KEY_FIELDS, FIELD_GRAPHQL},
+	{"aws", KEY_SECTION, .keys = aws_keys},
+	{"refresh", KEY_FIELD, FIELD_REFRESH},
+	{"optional", KEY_FIELD, FIELD_OPTIONAL},
+	{"unless", KEY_SECTION, .keys = unless_keys},
+	{"gateway", KEY_FIELD, FIELD_GATEWAY},
+	{"copy", KEY_SECTION, .keys = copy_keys},
+	{"oauth", KEY_SECTION, .keys = oauth_keys},
 	{},
 };
 
@@ -81,6 +124,7 @@ const struct key policy_keys[] = {
 	{"env", KEY_SECTION, .keys = env_keys},
 	{"quiet", KEY_LIST, LIST_QUIET},
 	{"credentials", KEY_CREDENTIALS},
+	{"ssh", KEY_SECTION, .keys = ssh_keys},
 	{"limits", KEY_SECTION, .keys = limit_keys},
 	{"ephemeral", KEY_SETTING, SETTING_EPHEMERAL},
 	{"backend", KEY_SETTING, SETTING_BACKEND},
@@ -231,6 +275,8 @@ static int read_list(const struct reader *reader, const struct key *key, const y
 				"requests has no value; list some, or remove the key to "
 				"cover every request");
 	}
+	if (reader->credential && key->slot == FIELD_GRAPHQL)
+		reader->credential->has_graphql = true;
 	if (is_absent(node))
 		return 0;
 	if (node->type != YAML_SEQUENCE_NODE)

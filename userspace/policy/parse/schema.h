@@ -23,7 +23,7 @@ struct key {
 	const struct key *keys; /* of a section; ends with one that has no name */
 };
 
-#define MAX_KEYS 16
+#define MAX_KEYS 24
 
 extern const struct key policy_keys[], credential_keys[];
 

@@ -2,6 +2,7 @@
 
 #include "policy/resolve/caller_proxy.h"
 
+#include "policy/model/environment.h"
 #include "policy/resolve/decide.h"
 
 #define CURL_PROXY_PORT 1080
@@ -69,6 +70,72 @@ bool caller_proxy_is_allowed(const struct caller_proxy *proxy, const struct rule
 	return false;
 }
 
+/* The name in lower case wins, as it does with most clients. */
+static const char *value_of(const char *lower, const char *upper)
+{
+	const char *value = getenv(lower);
+
+	if (!value || !*value)
+		value = getenv(upper);
+	return value && *value ? value : NULL;
+}
+
+static bool adopt_url(const char *url, struct upstream *ret)
+{
+	_cleanup_free_ char *full = NULL, *cause = NULL;
+
+	url = url ?: value_of("all_proxy", "ALL_PROXY");
+	if (!url)
+		return false;
+	full = xformat("%s%s", strstr(url, "://") ? "" : "http://", url);
+	return upstream_parse(full, ret, &cause) >= 0;
+}
+
+/* An entry of no_proxy covers a name and all beneath it, with or without a dot or *. before it. */
+static void adopt_exceptions(struct policy *policy, const char *list)
+{
+	static const struct origin origin = {.file = "builtin:no_proxy"};
+	_cleanup_free_ char *copy = xstrdup(list), *cause = NULL;
+	char *rest = copy;
+
+	for (const char *entry; (entry = strsep(&rest, ", \t"));) {
+		entry = startswith(entry, "*.") ?: startswith(entry, ".") ?: entry;
+		if (destination_check_type(entry, DESTINATION_NAME, &cause) < 0)
+			continue;
+		policy_append(policy, LIST_BYPASS, xstrdup(entry), origin);
+		if (entry[0] != '*')
+			policy_append(policy, LIST_BYPASS, xformat("*.%s", entry), origin);
+	}
+}
+
+void caller_proxy_adopt(struct policy *policy)
+{
+	bool for_tls, for_http;
+
+	if (policy->upstream.port)
+		return;
+	for_tls = adopt_url(value_of("https_proxy", "HTTPS_PROXY"), &policy->upstream);
+	for_http = adopt_url(value_of("http_proxy", "HTTP_PROXY"), &policy->http_upstream);
+	policy->upstream_is_callers = for_tls || for_http;
+	if (policy->upstream_is_callers)
+		adopt_exceptions(policy, value_of("no_proxy", "NO_PROXY") ?: "");
+}
+
+void caller_proxy_drop_exceptions(const struct policy *policy, strings *environment)
+{
+	static const char *const names[] = {"no_proxy", "NO_PROXY"};
+	struct caller_proxy proxy;
+
+	if (!policy->upstream_is_callers)
+		return;
+	for_each(variable, environment)
+		if (caller_proxy_parse(*variable, &proxy))
+			return;
+	for (size_t i = 0; i < ELEMENTS(names); i++)
+		if (!policy_match_variable(policy, LIST_KEEP, names[i]))
+			variable_set(environment, names[i], NULL);
+}
+
 char *caller_proxy_remedy(const struct caller_proxy *proxy)
 {
 	if (!proxy->speaks_http)
@@ -125,6 +192,10 @@ char *caller_proxy_advice(const struct policy *policy, const char *destination, 
 	for (char **variable = environ; *variable; variable++) {
 		if (!caller_proxy_parse(*variable, &proxy) || !is_proxy(&proxy, &where, any_port))
 			continue;
+		if (policy->upstream_is_callers && proxy.speaks_http)
+			return xstrdup(
+				"it is your proxy, which cordon uses by itself; turn off the "
+				"program's own proxy setting, as " CALLER_PROXY_COST);
 		remedy = caller_proxy_remedy(&proxy);
 		return xformat(
 			"it is your proxy: %s, and allow the hosts behind it; " CALLER_PROXY_COST,

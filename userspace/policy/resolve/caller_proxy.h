@@ -21,6 +21,15 @@ bool caller_proxy_parse(const char *variable, struct caller_proxy *ret);
 /* Whether the policy lets the sandbox connect to the proxy. */
 bool caller_proxy_is_allowed(const struct caller_proxy *proxy, const struct ruleset *ruleset);
 
+/*
+ * Unless the policy names an upstream, makes https_proxy and http_proxy its upstreams, and adds the
+ * names in no_proxy to network.bypass. A proxy that does not speak plain HTTP is left out.
+ */
+void caller_proxy_adopt(struct policy *policy);
+
+/* Removes no_proxy, which lists the company's internal names, unless a proxy variable is left. */
+void caller_proxy_drop_exceptions(const struct policy *policy, strings *environment);
+
 /* Says how to use the proxy safely: as the upstream of cordon's own. */
 char *caller_proxy_remedy(const struct caller_proxy *proxy);
 

@@ -151,6 +151,9 @@ int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts 
 		r = fail_at(error, last_origin(ruleset), "%s", cause);
 		goto out;
 	}
+	for (int which = LIST_SSH_SIGN; which <= LIST_SSH_HOSTS; which++)
+		for_each(entry, &ruleset->policy->lists[which])
+			ruleset_add_rule(ruleset, entry, which);
 	names_read_hosts(&ruleset->names, facts->hosts ?: "");
 	/* A guard has only its own entries, so the kernel can tell whether it has any. */
 	if (!ruleset->policy->guard) {

@@ -11,6 +11,7 @@
 #include "proxy/core/config.h"
 
 #include "policy/model/request.h"
+#include "policy/model/ssh.h"
 #include <assert.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -42,11 +43,12 @@ static size_t transfer_count(struct stream *stream, size_t count)
 
 static void transfer_text(struct stream *stream, char **text)
 {
-	size_t length = transfer_count(stream, stream->reading ? 0 : strlen(*text));
+	size_t length = transfer_count(stream, stream->reading || !*text ? 0 : strlen(*text));
 
 	if (stream->reading)
 		*text = xcalloc(length + 1, 1);
-	transfer_bytes(stream, *text, length);
+	if (length)
+		transfer_bytes(stream, *text, length);
 }
 
 /* Transfers a vector's count. The reader gets that many items of zeros, for the caller to fill. */
@@ -108,20 +110,26 @@ static void transfer_ranges(struct stream *stream, struct tables *tables)
 	}
 }
 
+static void transfer_entries(struct stream *stream, entries *list)
+{
+	transfer_length(stream, list);
+	for_each(entry, list)
+		transfer_text(stream, &entry->text);
+}
+
 static void transfer_credential(struct stream *stream, struct credential *credential)
 {
-	static const enum field needed[] = {FIELD_NAME, FIELD_HOSTS, FIELD_REQUESTS, FIELD_REPOS,
-	                                    FIELD_PUSH};
+	static const enum field needed[] = {FIELD_NAME,        FIELD_HOSTS,      FIELD_REQUESTS,
+	                                    FIELD_REPOS,       FIELD_PUSH,       FIELD_GRAPHQL,
+	                                    FIELD_AWS_SERVICE, FIELD_AWS_REGION, FIELD_OAUTH_URL};
 
 	transfer_value(stream, credential->has_requests);
 	transfer_value(stream, credential->has_git);
-	for (size_t i = 0; i < ELEMENTS(needed); i++) {
-		entries *field = &credential->fields[needed[i]];
-
-		transfer_length(stream, field);
-		for_each(entry, field)
-			transfer_text(stream, &entry->text);
-	}
+	transfer_value(stream, credential->has_graphql);
+	transfer_value(stream, credential->is_optional);
+	transfer_value(stream, credential->gateway);
+	for (size_t i = 0; i < ELEMENTS(needed); i++)
+		transfer_entries(stream, &credential->fields[needed[i]]);
 }
 
 static void transfer_secrets(struct stream *stream, struct secrets *secrets)
@@ -131,7 +139,15 @@ static void transfer_secrets(struct stream *stream, struct secrets *secrets)
 		transfer_text(stream, &header->credential);
 		transfer_text(stream, &header->name);
 		transfer_text(stream, &header->value);
+		transfer_value(stream, header->renewal);
+		transfer_value(stream, header->expires);
 	}
+	transfer_length(stream, &secrets->ssh_host_keys);
+	for_each(known, &secrets->ssh_host_keys) {
+		transfer_text(stream, &known->host);
+		transfer_text(stream, &known->key);
+	}
+	transfer_value(stream, secrets->has_helper);
 	transfer_value(stream, secrets->ca);
 	transfer_text(stream, &secrets->roots);
 	transfer_text(stream, &secrets->root_directories);
@@ -144,6 +160,10 @@ static void transfer_config(struct stream *stream, struct proxy_config *config)
 	transfer_value(stream, policy->mode);
 	transfer_value(stream, policy->guard);
 	transfer_value(stream, policy->upstream);
+	transfer_value(stream, policy->http_upstream);
+	transfer_value(stream, policy->upstream_is_callers);
+	transfer_entries(stream, &policy->lists[LIST_BYPASS]);
+	transfer_entries(stream, &policy->lists[LIST_PRIVATE]);
 	transfer_names(stream, &config->ruleset.names);
 	transfer_ranges(stream, &config->ruleset.tables);
 
@@ -153,6 +173,14 @@ static void transfer_config(struct stream *stream, struct proxy_config *config)
 		transfer_credential(stream, &policy->credentials.items[i]);
 		transfer_value(stream, config->credential_rules[i].number);
 		transfer_text(stream, &config->credential_rules[i].name);
+	}
+	transfer_length(stream, &config->ssh_rules);
+	for_each(rule, &config->ssh_rules) {
+		transfer_value(stream, rule->number);
+		transfer_text(stream, &rule->text);
+		transfer_value(stream, rule->is_host);
+		transfer_value(stream, rule->name);
+		transfer_value(stream, rule->port);
 	}
 	if (transfer_count(stream, !!config->secrets)) {
 		if (stream->reading)
@@ -182,6 +210,29 @@ static int transfer_file(int fd, bool reading, struct proxy_config *config)
 	return r;
 }
 
+/* The rules borrow their texts from the policy. */
+static void list_ssh_rules(const struct ruleset *ruleset, struct proxy_config *config)
+{
+	if (!policy_has_ssh(ruleset->policy))
+		return;
+	for_each(rule, &ruleset->rules) {
+		struct ssh_rule ssh = {
+			.number = ruleset_first_rule(ruleset) + (rule - ruleset->rules.items),
+			.text = rule->entry->text,
+			.is_host = rule->list == LIST_SSH_HOSTS,
+		};
+		_cleanup_free_ char *cause = NULL;
+		struct ssh_host host;
+
+		if (ssh.is_host && ssh_host_parse(ssh.text, &host, &cause) >= 0) {
+			stpcpy(ssh.name, host.name);
+			ssh.port = host.port;
+		}
+		if (ssh.is_host || rule->list == LIST_SSH_SIGN)
+			vec_push(&config->ssh_rules, ssh);
+	}
+}
+
 int proxy_config_write(const struct ruleset *ruleset, const struct secrets *secrets)
 {
 	_cleanup_close_ int fd = memfd_create("cordon-proxy", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -203,7 +254,9 @@ int proxy_config_write(const struct ruleset *ruleset, const struct secrets *secr
 		rule->name = vec_push(&rule_names, ruleset_rule_name(ruleset, rule->number));
 		rule++;
 	}
+	list_ssh_rules(ruleset, &config);
 	r = transfer_file(fd, false, &config);
+	free(config.ssh_rules.items);
 	if (r < 0)
 		return r;
 	if (fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
@@ -228,11 +281,19 @@ void proxy_config_free(struct proxy_config *config)
 	for_each(credential, &config->policy.credentials)
 		credential_clear(credential);
 	free(config->policy.credentials.items);
+	for (int list = 0; list < LISTS; list++) {
+		for_each(entry, &config->policy.lists[list])
+			free(entry->text);
+		free(config->policy.lists[list].items);
+	}
 	for (size_t i = 0; i < MAX_CREDENTIALS; i++)
 		free(config->credential_rules[i].name);
+	for_each(rule, &config->ssh_rules)
+		free(rule->text);
+	free(config->ssh_rules.items);
 	names_clear(&config->ruleset.names);
 	free(config->ruleset.tables.rows);
 	secrets_free(config->secrets);
-	explicit_bzero(&config->policy.upstream, sizeof(config->policy.upstream));
+	explicit_bzero(&config->policy, sizeof(config->policy));
 	free(config);
 }

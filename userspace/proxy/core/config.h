@@ -12,6 +12,15 @@ struct credential_rule {
 	char *name;
 };
 
+/* An entry of ssh.sign or ssh.hosts. */
+struct ssh_rule {
+	uint32_t number;
+	char *text;
+	bool is_host;
+	char name[HOST_SIZE]; /* of a host */
+	uint16_t port;
+};
+
 /*
  * The proxy decides with the same functions as the rest of cordon, so its rules have the same
  * types. Only the members that names_*(), decide_host(), decide_resolved(), request_match() and
@@ -21,7 +30,8 @@ struct proxy_config {
 	struct policy policy;
 	struct ruleset ruleset;
 	struct credential_rule credential_rules[MAX_CREDENTIALS]; /* as in policy.credentials */
-	struct secrets *secrets;                                  /* NULL if there are none */
+	VEC(struct ssh_rule) ssh_rules;
+	struct secrets *secrets; /* NULL if there are none */
 };
 
 /* Returns a sealed memfd that holds the configuration. `secrets` may be NULL. */

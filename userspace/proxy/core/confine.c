@@ -87,10 +87,8 @@ static int allow_needed_files(int ruleset, const char *root_directories)
 {
 	/* /etc/resolv.conf can become a file, or a link into one of the others, at any time. */
 	static const char *const directories[] = {
-		"/etc",
-		"/run/systemd/resolve",
-		"/run/NetworkManager",
-		"/run/resolvconf",
+		"/etc",         "/run/systemd/resolve", "/run/NetworkManager", "/run/resolvconf",
+		"/dev/urandom", /* an old c-ares takes its queries' ids from there */
 	};
 	static const char *const files[] = {"/etc/resolv.conf", "/etc/hosts"};
 	_cleanup_free_ char *list = xstrdup(root_directories ?: "");
@@ -141,7 +139,7 @@ static const int plain_calls[] = {
 	/* The C library. */
 	SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise), SCMP_SYS(futex),
 	SCMP_SYS(clock_gettime), SCMP_SYS(gettimeofday), SCMP_SYS(time), SCMP_SYS(getrandom),
-	SCMP_SYS(sysinfo), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(rt_sigprocmask),
+	SCMP_SYS(uname), SCMP_SYS(sysinfo), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(rt_sigprocmask),
 	SCMP_SYS(rt_sigreturn), SCMP_SYS(restart_syscall), SCMP_SYS(exit_group),
 #ifdef WITH_ASAN
 	SCMP_SYS(sigaltstack), SCMP_SYS(sched_yield), SCMP_SYS(pipe), SCMP_SYS(readlink),

@@ -10,17 +10,20 @@
  * site. There the client's bytes are held back until sniff.c has found an allowed name in them.
  *
  * For a credential's host the order is the reverse: nothing is dialled until the client has named
- * its host, because the proxy may have to end the TLS itself.
+ * its host, because the proxy may have to end the TLS itself. The same goes for port 80 behind an
+ * upstream proxy, where HTTP needs no tunnel.
  */
 
 #include "policy/model/request.h"
 #include "proxy/core/dial.h"
 #include "proxy/core/relay.h"
+#include "proxy/core/route.h"
+#include "proxy/http/forward.h"
 #include "proxy/tls/intercept.h"
-#include <netinet/tcp.h>
 #include <sys/param.h>
 
 #define SNIFF_CHUNK 2048
+#define HALF_CLOSED_PROBE_SECONDS 5
 
 struct connection {
 	struct client client;
@@ -29,7 +32,8 @@ struct connection {
 	struct name_verdict verdict;
 	struct relay out, in; /* from the sandbox, and to it */
 	struct event *sniff_readable, *sniff_timer;
-	bool sniffing_started; /* the first bytes have been, or are being, read */
+	struct event *client_check; /* once the client has closed its side */
+	bool sniffing_started;      /* the first bytes have been, or are being, read */
 	bool broken;
 };
 
@@ -44,12 +48,38 @@ static void stop_sniffing(struct connection *connection)
 static void end(struct connection *connection, bool broken)
 {
 	stop_sniffing(connection);
+	if (connection->client_check)
+		event_free(connection->client_check);
 	relay_clear(&connection->out);
 	relay_clear(&connection->in);
 	(broken ? socket_reset : closep)(&connection->out.from);
 	(broken ? socket_reset : closep)(&connection->out.to);
 	server_connection_ended(connection->client.server);
 	free(connection);
+}
+
+static void on_client_check(int fd, short events, void *context)
+{
+	struct connection *connection = context;
+	socklen_t size = sizeof(int);
+	int error = 0;
+
+	getsockopt(connection->out.from, SOL_SOCKET, SO_ERROR, &error, &size);
+	if (error)
+		end(connection, false);
+}
+
+/*
+ * A client that has gone looks like one that has closed its half and waits for an answer. Only once
+ * the kernel has dropped its socket, after tcp_fin_timeout, does a keep-alive probe tell them
+ * apart.
+ */
+static void watch_client(struct connection *connection)
+{
+	socket_tune(connection->out.from, HALF_CLOSED_PROBE_SECONDS);
+	connection->client_check = must(event_new(connection->client.server->base, -1, EV_PERSIST,
+	                                          on_client_check, connection));
+	event_add(connection->client_check, &(struct timeval){.tv_sec = HALF_CLOSED_PROBE_SECONDS});
 }
 
 static void on_relay_ended(struct relay *relay, bool broken)
@@ -60,12 +90,16 @@ static void on_relay_ended(struct relay *relay, bool broken)
 	 * A server may answer and close while the client still sends. Its answer is relayed first.
 	 */
 	connection->broken |= broken;
-	if ((connection->out.done && connection->in.done) || (broken && relay == &connection->in))
+	if ((connection->out.done && connection->in.done) || (broken && relay == &connection->in)) {
 		end(connection, connection->broken);
-	else if (!broken)
-		shutdown(relay->to, SHUT_WR);
-	else
+		return;
+	}
+	if (broken)
 		shutdown(connection->in.from, SHUT_RD);
+	else
+		shutdown(relay->to, SHUT_WR);
+	if (relay == &connection->out)
+		watch_client(connection);
 }
 
 static void on_dialed(int fd, void *context);
@@ -100,6 +134,12 @@ static void finish_sniffing(struct connection *connection)
 		start_dialing(connection);
 }
 
+static bool uses_http_upstream(const struct connection *connection)
+{
+	return connection->port == 80 && route_upstream(connection->client.server->config,
+	                                                connection->name, connection->port);
+}
+
 static void on_named(struct connection *connection, const struct sniffed *sniffed)
 {
 	const struct ruleset *ruleset = &connection->client.server->config->ruleset;
@@ -121,6 +161,13 @@ static void on_named(struct connection *connection, const struct sniffed *sniffe
 	if (connection->out.to < 0 && verdict.allowed) {
 		stpcpy(connection->name, sniffed->host);
 		connection->verdict = verdict;
+	}
+	if (connection->out.to < 0 && !sniffed->tls && uses_http_upstream(connection)) {
+		forward_connection(&connection->client, TAKE_FD(connection->out.from),
+		                   connection->name, connection->verdict,
+		                   connection->out.first.items, connection->out.first.count);
+		end(connection, false);
+		return;
 	}
 	finish_sniffing(connection);
 }
@@ -197,17 +244,14 @@ static void on_dialed(int fd, void *context)
 {
 	struct connection *connection = context;
 	struct event_base *base = connection->client.server->base;
-	int on = 1;
 
 	if (fd < 0) {
 		end(connection, true);
 		return;
 	}
 	connection->out.to = connection->in.from = fd;
-	/* The client and the server batch their own writes, so the proxy adds no delay. */
-	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	setsockopt(connection->in.to, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	socket_tune(fd, KEEPALIVE_SECONDS);
+	socket_tune(connection->in.to, KEEPALIVE_SECONDS);
 
 	relay_start(&connection->in, base);
 	if (!connection->sniffing_started && (connection->port == 80 || connection->port == 443))
@@ -269,7 +313,7 @@ void connection_open(const struct client *client, int fd, const struct endpoint 
 	                                                  .host = connection->name,
 	                                                  .port = connection->port}))
 		end(connection, true);
-	else if (verdict.has_credential)
+	else if (verdict.has_credential || uses_http_upstream(connection))
 		start_sniffing(connection);
 	else
 		start_dialing(connection);

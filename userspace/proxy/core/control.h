@@ -22,7 +22,7 @@
 #pragma once
 
 /* Raise this with any change to these messages, to struct proxy_report or to config.c's format. */
-#define PROXY_PROTOCOL 2
+#define PROXY_PROTOCOL 4
 
 #define PROXY_PROGRAM "cordon-proxy"
 #define PROXY_GRACE_MS 2000
@@ -42,5 +42,6 @@ enum proxy_fd {
 	PROXY_FD_CONFIG, /* a sealed memfd from proxy_config_write() */
 	PROXY_FD_SYNTHETIC_NAMES,
 	PROXY_FD_REPORTS,
-	PROXY_FD_LISTENERS, /* the first of any number */
+	PROXY_FD_LISTENERS, /* the first of any number; with a helper, its socket comes after them
+	                     */
 };

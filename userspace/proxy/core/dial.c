@@ -11,6 +11,7 @@
 #include "proxy/core/dial.h"
 
 #include "policy/resolve/decide.h"
+#include "proxy/core/route.h"
 #include "proxy/http/http.h"
 #include <resolv.h>
 
@@ -24,7 +25,9 @@ struct dialing {
 	dialed_fn *done;
 	void *context;
 
-	bool tunnels;
+	const struct upstream *upstream; /* NULL to connect directly */
+	bool needs_no_tunnel;
+	bool is_gateway;              /* the user has named this server, so it may be on the host */
 	struct resolution resolution; /* of the name, or of the upstream proxy */
 	size_t next;
 	int fd;
@@ -47,7 +50,7 @@ static void finish(struct dialing *dialing, bool connected)
 /* Reports that the policy allowed the connection, even if it then failed, and finishes. */
 static void report_allowed(struct dialing *dialing, const char *failure)
 {
-	const struct address *address = dialing->next && !dialing->tunnels
+	const struct address *address = dialing->next && !dialing->upstream
 	                                        ? &dialing->resolution.addresses[dialing->next - 1]
 	                                        : NULL;
 
@@ -81,6 +84,31 @@ static void wait_for(struct dialing *dialing, short events, time_t seconds,
 		give_up(dialing, "out of memory");
 }
 
+static void resolve(struct dialing *dialing);
+
+/*
+ * Outside the sandbox, ssh and database clients ignore https_proxy, and a proxy that serves only
+ * the web refuses their ports. So if the caller's proxy refuses such a port, it is dialled
+ * directly.
+ */
+static bool may_go_direct(const struct dialing *dialing)
+{
+	return dialing->client.server->config->policy.upstream_is_callers && dialing->port != 80 &&
+	       dialing->port != 443;
+}
+
+static void upstream_failed(struct dialing *dialing, const char *why)
+{
+	if (!may_go_direct(dialing)) {
+		give_up(dialing, why);
+		return;
+	}
+	dialing->upstream = NULL;
+	dialing->next = 0;
+	dialing->resolution = (struct resolution){};
+	resolve(dialing);
+}
+
 /* Reads byte by byte, because what follows the answer's head belongs to the client. */
 static void on_tunnel_answer(int fd, short events, void *context)
 {
@@ -100,9 +128,9 @@ static void on_tunnel_answer(int fd, short events, void *context)
 		report_allowed(dialing, NULL);
 	} else if (step == HTTP_HEAD) {
 		why = xformat("the upstream proxy answered %u", dialing->answer.head.status);
-		give_up(dialing, why);
+		upstream_failed(dialing, why);
 	} else if (got >= 0 || errno != EAGAIN) {
-		give_up(dialing, "bad answer from the upstream proxy");
+		upstream_failed(dialing, "bad answer from the upstream proxy");
 	} else if (time(NULL) >= dialing->deadline) {
 		give_up(dialing, "no answer from the upstream proxy");
 	} else {
@@ -110,23 +138,30 @@ static void on_tunnel_answer(int fd, short events, void *context)
 	}
 }
 
-char *tunnel_request(const struct upstream *upstream, const char *name, uint16_t port)
+char *upstream_authorization(const struct upstream *upstream)
 {
 	char encoded[2 * sizeof(upstream->credentials)];
-	_cleanup_free_ char *authorization = NULL;
 
-	if (*upstream->credentials &&
+	if (!*upstream->credentials ||
 	    b64_ntop((const unsigned char *)upstream->credentials, strlen(upstream->credentials),
-	             encoded, sizeof(encoded)) > 0)
-		authorization = xformat("Proxy-Authorization: Basic %s\r\n", encoded);
-	return xformat("CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n%s\r\n", name, port, name, port,
-	               authorization ?: "");
+	             encoded, sizeof(encoded)) <= 0)
+		return NULL;
+	return xformat("Basic %s", encoded);
+}
+
+char *tunnel_request(const struct upstream *upstream, const char *name, uint16_t port)
+{
+	_cleanup_(secret_freep) char *login = upstream_authorization(upstream);
+
+	return xformat("CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n%s%s%s\r\n", name, port, name,
+	               port, login ? "Proxy-Authorization: " : "", login ?: "",
+	               login ? "\r\n" : "");
 }
 
 static void open_tunnel(struct dialing *dialing)
 {
-	_cleanup_free_ char *request = tunnel_request(
-		&dialing->client.server->config->policy.upstream, dialing->name, dialing->port);
+	_cleanup_free_ char *request =
+		tunnel_request(dialing->upstream, dialing->name, dialing->port);
 
 	/* The request is far smaller than any socket's buffer, so one send() takes it all. */
 	if (send(dialing->fd, request, strlen(request), 0) != (ssize_t)strlen(request)) {
@@ -151,7 +186,7 @@ static void on_connected(int fd, short events, void *context)
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size);
 	if (error)
 		try_next(dialing, error);
-	else if (dialing->tunnels)
+	else if (dialing->upstream && !dialing->needs_no_tunnel)
 		open_tunnel(dialing);
 	else
 		report_allowed(dialing, NULL);
@@ -161,8 +196,7 @@ static void on_connected(int fd, short events, void *context)
 static void try_next(struct dialing *dialing, int error)
 {
 	const struct resolution *resolution = &dialing->resolution;
-	const struct upstream *upstream = &dialing->client.server->config->policy.upstream;
-	uint16_t port = dialing->tunnels ? upstream->port : dialing->port;
+	uint16_t port = dialing->upstream ? dialing->upstream->port : dialing->port;
 
 	while (dialing->next < resolution->count) {
 		struct endpoint endpoint = {.address = resolution->addresses[dialing->next++],
@@ -185,7 +219,7 @@ static void try_next(struct dialing *dialing, int error)
 	}
 	if (error == EMFILE || error == ENFILE)
 		give_up(dialing, "out of descriptors");
-	else if (dialing->tunnels)
+	else if (dialing->upstream)
 		give_up(dialing, "cannot reach the upstream proxy");
 	else
 		report_allowed(dialing, error ? strerror(error) : "the name does not resolve");
@@ -208,6 +242,19 @@ static bool is_behind_proxy(void)
 	       address_is_loopback(&endpoint.address);
 }
 
+static struct decision check_address(const struct dialing *dialing, const struct endpoint *endpoint,
+                                     const addresses *own)
+{
+	const struct proxy_config *config = dialing->client.server->config;
+	struct name_verdict verdict = dialing->verdict;
+	struct decision decision;
+
+	verdict.exact |= route_lists_private(config, endpoint);
+	decision = decide_resolved(&config->ruleset, &verdict, endpoint, own);
+	decision.allowed |= dialing->is_gateway && decision.rule == BUILTIN_ADDRESS;
+	return decision;
+}
+
 /*
  * Keeps those of the name's addresses that the policy allows. Returns false if the connection is
  * refused. The very addresses that are checked here are dialled, so DNS rebinding gains nothing.
@@ -221,8 +268,7 @@ static bool keep_allowed(struct dialing *dialing, const struct resolution *found
 
 	for (size_t i = 0; i < found->count; i++) {
 		struct endpoint endpoint = {.address = found->addresses[i], .port = dialing->port};
-		struct decision decision = decide_resolved(&dialing->client.server->config->ruleset,
-		                                           &dialing->verdict, &endpoint, own);
+		struct decision decision = check_address(dialing, &endpoint, own);
 
 		/* An outer proxy checks what the name really leads to. */
 		if (decision.allowed ||
@@ -251,37 +297,68 @@ static void on_resolved(const struct resolution *resolution, void *context)
 {
 	struct dialing *dialing = context;
 	addresses own = {};
-	int r = dialing->tunnels ? 0 : addresses_of_host(&own);
+	int r = dialing->upstream ? 0 : addresses_of_host(&own);
 
-	if (dialing->tunnels)
+	if (dialing->upstream)
 		dialing->resolution = *resolution;
 	if (r < 0)
 		give_up(dialing, r == -EMFILE || r == -ENFILE ? "out of descriptors"
 		                                              : "cannot list the host's addresses");
-	else if (dialing->tunnels || keep_allowed(dialing, resolution, &own))
+	else if (dialing->upstream || keep_allowed(dialing, resolution, &own))
 		try_next(dialing, 0);
 	else
 		finish(dialing, false);
 	free(own.items);
 }
 
+static void resolve(struct dialing *dialing)
+{
+	resolver_look_up(dialing->client.server->resolver,
+	                 dialing->upstream ? dialing->upstream->host : dialing->name, on_resolved,
+	                 dialing);
+}
+
+static void start(const char *name, struct dialing wanted)
+{
+	const struct proxy_config *config = wanted.client.server->config;
+	const struct gateway *gateway = route_gateway(config, name);
+	struct dialing *dialing = xcalloc(1, sizeof(*dialing));
+
+	*dialing = wanted;
+	dialing->fd = -EBADF;
+	dialing->is_gateway = gateway;
+	dialing->port = gateway ? gateway->port : wanted.port;
+	snprintf(dialing->name, sizeof(dialing->name), "%s", gateway ? gateway->host : name);
+	dialing->upstream = route_upstream(config, dialing->name, dialing->port);
+	if (gateway) {
+		struct name_verdict real =
+			names_check(&config->ruleset.names, gateway->host, gateway->port);
+
+		if (!real.allowed && real.rule >= RULE_FIRST) {
+			give_up(dialing, "network.deny lists the gateway");
+			return;
+		}
+	}
+	resolve(dialing);
+}
+
 void dial(const struct client *client, const char *name, uint16_t port, struct name_verdict verdict,
           dialed_fn *done, void *context)
 {
-	struct dialing *dialing = xcalloc(1, sizeof(*dialing));
-	struct server *server = client->server;
+	start(name, (struct dialing){.client = *client,
+	                             .port = port,
+	                             .verdict = verdict,
+	                             .done = done,
+	                             .context = context});
+}
 
-	*dialing = (struct dialing){
-		.client = *client,
-		.port = port,
-		.verdict = verdict,
-		.done = done,
-		.context = context,
-		.tunnels = goes_upstream(server, name),
-		.fd = -EBADF,
-	};
-	snprintf(dialing->name, sizeof(dialing->name), "%s", name);
-	resolver_look_up(server->resolver,
-	                 dialing->tunnels ? server->config->policy.upstream.host : name,
-	                 on_resolved, dialing);
+void dial_upstream(const struct client *client, const char *name, struct name_verdict verdict,
+                   dialed_fn *done, void *context)
+{
+	start(name, (struct dialing){.client = *client,
+	                             .port = 80,
+	                             .verdict = verdict,
+	                             .done = done,
+	                             .context = context,
+	                             .needs_no_tunnel = true});
 }

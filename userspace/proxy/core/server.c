@@ -14,7 +14,11 @@
 
 #include "proxy/core/server.h"
 
+#include "proxy/ssh/agent.h"
+#include <netinet/tcp.h>
+
 #define ACCEPT_BATCH 64
+#define KEEPALIVE_PROBES 4
 
 void client_report(const struct client *client, enum verdict verdict, struct report_details details)
 {
@@ -69,14 +73,16 @@ void socket_reset(int *fd)
 	closep(fd);
 }
 
-bool goes_upstream(const struct server *server, const char *name)
+void socket_tune(int fd, int idle_seconds)
 {
-	if (!server->config->policy.upstream.port)
-		return false;
-	for_each(host, &server->config->ruleset.names.hosts)
-		if (streq(host->name, name))
-			return false;
-	return true;
+	int on = 1;
+
+	/* The client and the server batch their own writes, so the proxy adds no delay. */
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof(idle_seconds));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &idle_seconds, sizeof(idle_seconds));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
 }
 
 void server_connection_ended(struct server *server)
@@ -115,37 +121,52 @@ static void serve_connection(const struct client *client, int fd,
 		connection_open(client, fd, destination);
 }
 
-/* Returns false if no connection was waiting. */
-static bool accept_one(struct server *server, int listener)
+int server_accept(struct server *server, int listener, struct endpoint *ret_peer)
 {
-	struct client client = {.server = server, .protocol = IPPROTO_TCP};
 	union socket_address address = {};
 	socklen_t size = sizeof(address);
 	int fd = accept4(listener, &address.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	bool exhausted = fd < 0 && (errno == EMFILE || errno == ENFILE), accepted;
-	struct endpoint peer = {}, destination;
+	int error = fd < 0 ? last_error() : 0;
+	struct endpoint peer = {};
 
 	/* A connection that cannot be accepted would wake the loop for ever. */
-	if (exhausted) {
+	if (error == -EMFILE || error == -ENFILE) {
 		closep(&server->spare);
 		fd = accept4(listener, &address.any, &size, SOCK_CLOEXEC);
 	}
-	accepted = fd >= 0;
 	endpoint_from_socket(&address.any, &peer);
-	client.port = peer.port;
-
-	if (accepted && (exhausted || server->connections >= MAX_CONNECTIONS)) {
-		client_fail(&client, OP_CONNECT, NULL,
-		            exhausted ? "out of descriptors" : "too many connections");
-		socket_reset(&fd);
-	} else if (accepted && original_destination(fd, &destination)) {
-		serve_connection(&client, fd, &destination);
-	} else if (accepted) {
+	if (error && fd >= 0) {
+		client_fail(&(struct client){.server = server,
+		                             .port = peer.port,
+		                             .protocol = IPPROTO_TCP},
+		            OP_CONNECT, NULL, "out of descriptors");
 		socket_reset(&fd);
 	}
 	if (server->spare < 0)
 		server->spare = open_spare();
-	return accepted;
+	if (!error && ret_peer)
+		*ret_peer = peer;
+	return error ?: fd;
+}
+
+/* Returns false if no connection could be accepted. */
+static bool accept_one(struct server *server, int listener)
+{
+	struct endpoint peer = {}, destination;
+	int fd = server_accept(server, listener, &peer);
+	struct client client = {.server = server, .port = peer.port, .protocol = IPPROTO_TCP};
+
+	if (fd < 0)
+		return false;
+	if (server->connections >= MAX_CONNECTIONS) {
+		client_fail(&client, OP_CONNECT, NULL, "too many connections");
+		socket_reset(&fd);
+	} else if (original_destination(fd, &destination)) {
+		serve_connection(&client, fd, &destination);
+	} else {
+		socket_reset(&fd);
+	}
+	return true;
 }
 
 static void on_connection(int listener, short events, void *server)
@@ -236,7 +257,7 @@ static int watch_listener(struct server *server, int fd)
 		return last_error();
 	listener.udp = type == SOCK_DGRAM;
 	if (family == AF_UNIX)
-		on_readable = on_handed_connection;
+		on_readable = type == SOCK_STREAM ? ssh_agent_accept : on_handed_connection;
 	else
 		on_readable = listener.udp ? stub_receive : on_connection;
 	listener.readable =

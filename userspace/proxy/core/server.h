@@ -10,10 +10,12 @@
 
 #define MAX_CONNECTIONS 16384
 #define MAX_LOOKUPS 1024           /* that wait for the host's name servers at once */
+#define MAX_RECORD_LOOKUPS 256     /* those of them that are for SRV or TXT */
 #define MAX_SNIFF_BYTES (32 << 10) /* of a TLS ClientHello or an HTTP request */
 #define SNIFF_SECONDS 10           /* from the first sniffed byte to the last */
 #define CONNECT_SECONDS 30
 #define NEXT_ADDRESS_SECONDS 3 /* for an address that is not a name's last */
+#define KEEPALIVE_SECONDS 30   /* NAT may forget a connection after a minute of silence */
 #define DNS_PORT 53
 
 struct listener {
@@ -24,21 +26,25 @@ struct listener {
 
 struct server {
 	const struct proxy_config *config;
-	struct authority *authority; /* NULL if there are no secrets */
+	struct authority *authority; /* NULL if there are no credentials */
 	synthetic_name_table *synthetic_names;
 	int reports, control;
 
 	struct event_base *base;
 	VEC(struct listener) listeners;
 	struct resolver *resolver;
+	struct helper_client *helper; /* NULL if no secret needs it */
+	struct renewal *renewals;     /* one for each credential, made at the first need */
+	struct refresh *refreshes[MAX_CREDENTIALS]; /* those of OAuth that are under way */
 	bool ipv6, ending;
 	int spare; /* a descriptor to give up when there are no more */
-	size_t connections, lookups;
+	size_t connections, lookups, record_lookups, ssh_clients;
 	struct ssl_ctx_st *tls;
 	/* The open TLS streams, and those that accepted connections will yet open. */
 	size_t tls_streams, tls_streams_reserved;
 	/* The memory that HTTP/2 streams hold: for bodies, and for heads, trailers and refs. */
 	size_t body_bytes, header_bytes;
+	size_t held_bytes; /* of bodies that exchanges inspect or keep */
 	uint64_t lost;
 };
 
@@ -78,6 +84,15 @@ void client_fail(const struct client *client, enum op op, const char *host, cons
 /* Closes a TCP socket so that its peer sees a failure, not an end. */
 void socket_reset(int *fd);
 
+/* Turns Nagle's delay off, and has the kernel probe an idle connection after `idle_seconds`. */
+void socket_tune(int fd, int idle_seconds);
+
+/*
+ * Accepts a connection, or returns a negative errno. If no descriptor is left for it, the
+ * connection is reset and reported. `ret_peer` may be NULL.
+ */
+int server_accept(struct server *server, int listener, struct endpoint *ret_peer);
+
 /* Counts one connection less. A proxy that is ending exits with the last. */
 void server_connection_ended(struct server *server);
 
@@ -112,5 +127,9 @@ struct resolver *resolver_new(struct event_base *base);
 void resolver_look_up(struct resolver *resolver, const char *name, resolved_fn *done,
                       void *context);
 
-/* Whether the upstream proxy is to resolve a name. The names in /etc/hosts are resolved here. */
-bool goes_upstream(const struct server *server, const char *name);
+/* `error` is as in struct resolution. Without one, `message` is the server's whole answer. */
+typedef void answered_fn(int error, const uint8_t *message, size_t size, void *context);
+
+/* Does as resolver_look_up() for records of another type. */
+void resolver_query(struct resolver *resolver, const char *name, uint16_t type, answered_fn *done,
+                    void *context);

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <resolv.h>
+#include <time.h>
 
 void secret_free(char *text)
 {
@@ -23,6 +24,12 @@ void secrets_free(struct secrets *secrets)
 	}
 	free(secrets->headers.items);
 	explicit_bzero(&secrets->ca, sizeof(secrets->ca));
+	for_each(known, &secrets->ssh_host_keys) {
+		free(known->host);
+		free(known->key);
+	}
+	free(secrets->ssh_host_keys.items);
+	free(secrets->ssh_socket);
 	free(secrets->roots);
 	free(secrets->root_directories);
 	free(secrets);
@@ -72,20 +79,40 @@ static char *fill_in(const char *template, const char *secret)
 	return value;
 }
 
-void secrets_add(struct secrets *secrets, const struct credential *credential, const char *secret)
+char *secret_header_value(const struct credential *credential, const char *secret)
 {
 	const char *template = credential_text(credential, FIELD_HEADER);
-	struct secret_header header = {.credential =
-	                                       xstrdup(credential_text(credential, FIELD_NAME))};
+	const char *user = credential_text(credential, FIELD_BASIC);
 
-	if (template) {
-		header.name = xstrndup(template, strcspn(template, ":"));
-		header.value = fill_in(template + strlen(header.name) + 1, secret);
-	} else {
-		header.name = xstrdup("Authorization");
-		header.value = basic_value(credential_text(credential, FIELD_BASIC), secret);
-	}
+	if (template)
+		return fill_in(strchr(template, ':') + 1, secret);
+	return user ? basic_value(user, secret) : xstrdup(secret);
+}
+
+struct secret_header *secrets_add(struct secrets *secrets, const struct credential *credential,
+                                  const char *secret)
+{
+	const char *template = credential_text(credential, FIELD_HEADER) ?: "Authorization";
+	struct secret_header header = {
+		.credential = xstrdup(credential_text(credential, FIELD_NAME)),
+		.name = xstrndup(template, strcspn(template, ":")),
+		.value = secret_header_value(credential, secret),
+	};
+
+	if (credential_text(credential, FIELD_FROM_FILE))
+		header.renewal = RENEW_AT_EACH_USE;
+	else if (credential_text(credential, FIELD_FROM_COMMAND))
+		header.renewal = RENEW_WHEN_DUE;
 	vec_push(&secrets->headers, header);
+	return &secrets->headers.items[secrets->headers.count - 1];
+}
+
+uint64_t wall_clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
 }
 
 const struct secret_header *secrets_find(const struct secrets *secrets,

@@ -2,9 +2,11 @@
 /*
  * The sandbox's name server. It forwards no query, so no data can leave inside one. It looks an
  * allowed name up afresh, so that one which does not exist fails as it should, and then answers
- * with the name's synthetic address.
+ * with the name's synthetic address. For SRV and TXT it asks a question of its own too, which has
+ * only the allowed name and the type.
  */
 
+#include "proxy/core/route.h"
 #include "proxy/core/server.h"
 #include "proxy/dns/dns.h"
 #include <event2/buffer.h>
@@ -40,23 +42,27 @@ static void connection_unref(struct dns_connection *connection)
 	free(connection);
 }
 
-/* Sends the answer, and frees the query. */
-static void answer(struct query *query, ns_rcode code, const struct address *address)
+/* Sends the answer, unless its size is 0, and frees the query. */
+static void send_answer(struct query *query, const uint8_t *message, size_t size)
 {
-	size_t size = query->question.size ? dns_answer(&query->question, code, address) : 0;
 	struct dns_connection *connection = query->connection;
 	uint16_t prefix = htons(size);
 
 	if (size && !connection)
-		sendto(query->listener, query->question.message, size, 0, &query->from.any,
-		       query->from_size);
+		sendto(query->listener, message, size, 0, &query->from.any, query->from_size);
 	if (size && connection && connection->buffer) {
 		bufferevent_write(connection->buffer, &prefix, sizeof(prefix));
-		bufferevent_write(connection->buffer, query->question.message, size);
+		bufferevent_write(connection->buffer, message, size);
 	}
 	if (connection)
 		connection_unref(connection);
 	free(query);
+}
+
+static void answer(struct query *query, ns_rcode code, const struct address *address)
+{
+	send_answer(query, query->question.message,
+	            query->question.size ? dns_answer(&query->question, code, address) : 0);
 }
 
 static void answer_with_synthetic_address(struct query *query)
@@ -79,6 +85,75 @@ static void on_resolved(const struct resolution *resolution, void *context)
 		answer_with_synthetic_address(query);
 }
 
+static void on_records(int error, const uint8_t *response, size_t size, void *context)
+{
+	static uint8_t message[NS_MAXMSG];
+	struct query *query = context;
+
+	query->client.server->lookups--;
+	query->client.server->record_lookups--;
+	if (error)
+		answer(query, error == -ENOENT ? ns_r_nxdomain : ns_r_servfail, NULL);
+	else
+		send_answer(query, message,
+		            dns_answer_records(&query->question, response, size, message,
+		                               query->connection ? sizeof(message) : NS_PACKETSZ));
+}
+
+static void look_up_records(struct query *query)
+{
+	struct server *server = query->client.server;
+	const char *name = query->question.name;
+	uint16_t type = query->question.type;
+
+	/* Where a policy names an upstream proxy, its names are kept from the host's name servers.
+	 */
+	if ((type != ns_t_srv && type != ns_t_txt) || route_gateway(server->config, name) ||
+	    (!server->config->policy.upstream_is_callers &&
+	     route_upstream(server->config, dns_service_host(name), 0))) {
+		answer(query, ns_r_noerror, NULL);
+	} else if (server->record_lookups >= MAX_RECORD_LOOKUPS) {
+		client_fail(&query->client, OP_RESOLVE, name, "too many lookups");
+		answer(query, ns_r_servfail, NULL);
+	} else {
+		server->lookups++;
+		server->record_lookups++;
+		resolver_query(server->resolver, name, type, on_records, query);
+	}
+}
+
+/*
+ * An address is looked up only to tell whether the name exists. Once too many lookups wait, that is
+ * left to the connection, so that a client whose names get no answer starves no other.
+ */
+static void look_up_address(struct query *query)
+{
+	struct server *server = query->client.server;
+	const char *name = query->question.name;
+
+	if (server->lookups >= MAX_LOOKUPS || route_upstream(server->config, name, 0) ||
+	    route_gateway(server->config, name)) {
+		answer_with_synthetic_address(query);
+		return;
+	}
+	server->lookups++;
+	resolver_look_up(server->resolver, name, on_resolved, query);
+}
+
+/* A service's SRV record goes with its host's name, unless a rule denies the record's own. */
+static struct name_verdict check_name(const struct server *server, const struct question *question,
+                                      const char **ret_host)
+{
+	const struct names *names = &server->config->ruleset.names;
+	struct name_verdict verdict = names_check(names, question->name, 0);
+
+	*ret_host = question->name;
+	if (question->type != ns_t_srv || verdict.allowed || verdict.rule != BUILTIN_UNLISTED)
+		return verdict;
+	*ret_host = dns_service_host(question->name);
+	return names_check(names, *ret_host, 0);
+}
+
 /* Checks and answers a query, which it takes over. Returns false if the message was malformed. */
 static bool handle(struct query *query, const uint8_t *message, size_t size)
 {
@@ -88,6 +163,7 @@ static bool handle(struct query *query, const uint8_t *message, size_t size)
 	bool ipv6 = query->question.type == ns_t_aaaa,
 	     wants_address = ipv6 || query->question.type == ns_t_a;
 	struct name_verdict verdict;
+	const char *host;
 
 	if (fault) {
 		client_fail(&query->client, OP_RESOLVE, name, fault);
@@ -102,23 +178,18 @@ static bool handle(struct query *query, const uint8_t *message, size_t size)
 		return true;
 	}
 
-	verdict = names_check(&server->config->ruleset.names, name, 0);
+	verdict = check_name(server, &query->question, &host);
 	if (!verdict.allowed &&
-	    client_refuse(&query->client, (struct report_details){.op = OP_RESOLVE,
-	                                                          .rule = verdict.rule,
-	                                                          .host = name})) {
+	    client_refuse(
+		    &query->client,
+		    (struct report_details){.op = OP_RESOLVE, .rule = verdict.rule, .host = host}))
 		answer(query, ns_r_nxdomain, NULL);
-	} else if (!wants_address || !*name) {
+	else if (!*name)
 		answer(query, ns_r_noerror, NULL);
-	} else if (goes_upstream(server, name)) {
-		answer_with_synthetic_address(query);
-	} else if (server->lookups >= MAX_LOOKUPS) {
-		client_fail(&query->client, OP_RESOLVE, name, "too many lookups");
-		answer(query, ns_r_servfail, NULL);
-	} else {
-		server->lookups++;
-		resolver_look_up(server->resolver, name, on_resolved, query);
-	}
+	else if (wants_address)
+		look_up_address(query);
+	else
+		look_up_records(query);
 	return true;
 }
 

@@ -28,6 +28,13 @@ void http_add(struct http_head *head, const char *name, const char *value)
 	vec_push(&head->headers, {.name = xstrdup(name), .value = xstrdup(value)});
 }
 
+void http_set(struct http_head *head, const char *name, const char *value, bool secret)
+{
+	http_remove(head, name);
+	vec_push(&head->headers,
+	         {.name = xstrdup(name), .value = xstrdup(value), .secret = secret});
+}
+
 static int fold(char byte)
 {
 	return byte == '_' ? '-' : tolower((unsigned char)byte);

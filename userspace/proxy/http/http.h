@@ -29,6 +29,9 @@ void http_clear(struct http_head *head);
 /* Appends a copy of a header. */
 void http_add(struct http_head *head, const char *name, const char *value);
 
+/* Puts a copy of a header in place of all of that name. A `secret` one is wiped when freed. */
+void http_set(struct http_head *head, const char *name, const char *value, bool secret);
+
 /* Compares a header's name. Case is ignored, and _ counts as -, because CGI makes them one. */
 bool http_name_is(const struct header *header, const char *name);
 

@@ -21,12 +21,15 @@ struct h1_connection {
 	bool reused;
 
 	struct exchange_state {
-		bool request_done, response_begun, response_done;
-		bool upgrades;  /* the client has asked for a WebSocket */
-		bool tunnels;   /* and the server has agreed */
-		bool last;      /* the connection ends with this exchange */
-		bool closing;   /* the connection ends now */
-		bool truncated; /* the client must see that a message was cut short */
+		bool head_sent, request_done, response_begun, response_done;
+		bool has_body;
+		bool holds_response; /* its head has been read, and waits for the exchange */
+		bool server_closes;  /* it has been asked to, after this exchange */
+		bool upgrades;       /* the client has asked for a WebSocket */
+		bool tunnels;        /* and the server has agreed */
+		bool last;           /* the connection ends with this exchange */
+		bool closing;        /* the connection ends now */
+		bool truncated;      /* the client must see that a message was cut short */
 	} state;
 };
 
@@ -69,7 +72,8 @@ static void give_up(struct h1_connection *connection, unsigned status, const cha
 /* Takes the scheme and host off a target that has them. Returns false if Host differs. */
 static bool make_relative(struct http_head *head, const char *host)
 {
-	const char *rest = startswith(head->target, "https://");
+	const char *rest =
+		startswith(head->target, "https://") ?: startswith(head->target, "http://");
 
 	if (!rest)
 		return true;
@@ -99,12 +103,21 @@ static void normalize_framing(struct http_head *head, const struct http_reader *
 static void send_request_head(struct h1_connection *connection)
 {
 	struct http_head *head = &connection->exchange.request;
+	struct exchange_state *state = &connection->state;
+	/* A server that ignored the body would read it as the start of the next request. */
+	bool may_desync = state->has_body && (connection->exchange.without_secret ||
+	                                      usually_has_no_body(head->method));
 
-	if (connection->state.upgrades) {
-		http_add(head, "Connection", "Upgrade");
-		http_add(head, "Upgrade", "websocket");
-	} else if (connection->state.last) {
-		http_add(head, "Connection", "close");
+	state->head_sent = true;
+	state->last |= may_desync;
+	/* A request that may have to be repeated needs the connection to stay open. */
+	state->server_closes =
+		may_desync || head->is_1_0 || (state->last && !connection->exchange.kept);
+	if (state->upgrades) {
+		http_set(head, "Connection", "Upgrade", false);
+		http_set(head, "Upgrade", "websocket", false);
+	} else if (state->server_closes) {
+		http_set(head, "Connection", "close", false);
 	}
 	http_write_head(connection->pair->server_side->output, head);
 }
@@ -118,6 +131,7 @@ static void on_request_head(struct h1_connection *connection)
 
 	*head = TAKE_AS(connection->request.head, (struct http_head){});
 	connection->response.bodiless = streq(head->method, "HEAD");
+	connection->state.has_body = has_body;
 	connection->state.request_done = !has_body;
 	connection->state.last = head->is_1_0 || http_lists(head, "connection", "close");
 	/* Any other protocol, such as h2c, would carry requests that nobody checks. */
@@ -133,11 +147,6 @@ static void on_request_head(struct h1_connection *connection)
 		exchange_begin(exchange, host);
 	else
 		exchange_fail(exchange, 400, "the request's target and Host differ");
-	/* A server that ignored the body would read it as the start of the next request. */
-	connection->state.last |=
-		has_body && (exchange->without_secret || usually_has_no_body(head->method));
-	if (exchange->action == ACTION_FORWARD)
-		send_request_head(connection);
 	if (exchange->owes_continue)
 		buffer_printf(connection->pair->sandbox_side->output,
 		              "HTTP/1.1 100 Continue\r\n\r\n");
@@ -149,16 +158,19 @@ static void apply_action(struct h1_connection *connection)
 	struct exchange *exchange = &connection->exchange;
 	bool whole = connection->state.request_done;
 
-	if (exchange->action == ACTION_INSPECT) {
+	if (exchange->action == ACTION_INSPECT)
 		exchange_inspect(exchange, connection->request_body, whole);
-		if (exchange->action == ACTION_INSPECT)
-			return;
-		if (exchange->action == ACTION_FORWARD)
-			send_request_head(connection);
-	}
+	if (exchange->action == ACTION_INSPECT || exchange->action == ACTION_WAIT)
+		return;
 	if (exchange->action == ACTION_FORWARD) {
 		struct evbuffer *output = connection->pair->server_side->output;
+		size_t size = evbuffer_get_length(connection->request_body);
 
+		if (!connection->state.head_sent)
+			send_request_head(connection);
+		if (exchange->kept && size)
+			exchange_keep(exchange, must(evbuffer_pullup(connection->request_body, -1)),
+			              size);
 		http_write_body(output, connection->request.framing, connection->request_body);
 		if (whole) {
 			exchange_filter_trailers(exchange, &connection->request.trailers);
@@ -180,7 +192,8 @@ static bool forward_request(struct h1_connection *connection)
 			  *server_side = connection->pair->server_side;
 	enum exchange_action action = connection->exchange.action;
 
-	if (connection->state.request_done || (server_side && !tls_stream_has_room(server_side)) ||
+	if (connection->state.request_done || action == ACTION_WAIT ||
+	    (server_side && !tls_stream_has_room(server_side)) ||
 	    (action == ACTION_NONE && !tls_stream_has_room(sandbox_side)))
 		return false;
 	switch (http_read(&connection->request, sandbox_side->input, connection->request_body)) {
@@ -208,6 +221,31 @@ static bool forward_request(struct h1_connection *connection)
 	return true;
 }
 
+static bool response_ends_connection(const struct http_reader *response)
+{
+	return response->head.is_1_0 || http_lists(&response->head, "connection", "close") ||
+	       response->framing == FRAMING_CLOSE;
+}
+
+/* Sends the response's head on, unless the exchange waits or repeats its request. */
+static void release_response(struct h1_connection *connection)
+{
+	connection->state.holds_response = connection->exchange.action == ACTION_WAIT;
+	if (connection->state.holds_response || connection->exchange.repeats)
+		return;
+	connection->state.last |= response_ends_connection(&connection->response);
+	http_remove(&connection->response.head, "connection");
+	send_response_head(connection, &connection->response.head);
+}
+
+static void repeat_request(struct h1_connection *connection)
+{
+	http_reader_reset(&connection->response);
+	exchange_start_over(&connection->exchange, connection->request_body);
+	connection->state.head_sent = false;
+	apply_action(connection);
+}
+
 static void on_response_head(struct h1_connection *connection)
 {
 	struct http_head *head = &connection->response.head;
@@ -222,10 +260,11 @@ static void on_response_head(struct h1_connection *connection)
 		http_write_head(output, head);
 		http_reader_reset(&connection->response);
 	} else {
-		connection->state.last |= head->is_1_0 || http_lists(head, "connection", "close") ||
-		                          connection->response.framing == FRAMING_CLOSE;
-		http_remove(head, "connection");
-		send_response_head(connection, head);
+		exchange_check_response(&connection->exchange, head,
+		                        connection->state.request_done &&
+		                                !connection->state.server_closes &&
+		                                !response_ends_connection(&connection->response));
+		release_response(connection);
 	}
 }
 
@@ -271,9 +310,15 @@ static bool forward_response(struct h1_connection *connection)
 		on_response_head(connection);
 		break;
 	case HTTP_DATA:
+		if (connection->exchange.repeats)
+			buffer_empty(connection->response_body);
 		http_write_body(sandbox_side->output, reader->framing, connection->response_body);
 		break;
 	case HTTP_END:
+		if (connection->exchange.repeats) {
+			repeat_request(connection);
+			break;
+		}
 		http_write_end(sandbox_side->output, reader->framing, &reader->trailers);
 		connection->state.response_done = true;
 		break;
@@ -346,6 +391,7 @@ static void pump(void *context)
 {
 	struct h1_connection *connection = context;
 	struct tls_pair *pair = connection->pair;
+	bool cleanly;
 
 	while (!connection->state.closing && step(connection))
 		;
@@ -355,11 +401,23 @@ static void pump(void *context)
 			tls_stream_update(pair->server_side);
 		return;
 	}
-	tls_pair_close(pair, !connection->state.truncated);
+	cleanly = !connection->state.truncated;
 	forget_exchange(connection);
+	tls_pair_close(pair, cleanly);
 	evbuffer_free(connection->request_body);
 	evbuffer_free(connection->response_body);
 	free(connection);
+}
+
+static void resume(void *context)
+{
+	struct h1_connection *connection = context;
+
+	if (connection->state.holds_response)
+		release_response(connection);
+	else
+		apply_action(connection);
+	pump(connection);
 }
 
 void http1_serve(struct tls_pair *pair)
@@ -368,7 +426,7 @@ void http1_serve(struct tls_pair *pair)
 
 	*connection = (struct h1_connection){
 		.pair = pair,
-		.exchange.pair = pair,
+		.exchange = {.pair = pair, .resume = resume, .owner = connection},
 		.response.response = true,
 		.request_body = must(evbuffer_new()),
 		.response_body = must(evbuffer_new()),

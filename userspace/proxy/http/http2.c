@@ -94,7 +94,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 		return 0;
 	if (frame->hd.type == NGHTTP2_HEADERS)
 		stream_on_head(stream, side->index, ends);
-	if (ends)
+	/* A 401 may have moved the exchange to another stream. */
+	if (ends && stream_at(session, frame->hd.stream_id))
 		stream_on_end(stream, side->index);
 	if (frame->hd.type == NGHTTP2_HEADERS && !side->connection->pair->server_side)
 		send_goaway(side->connection);

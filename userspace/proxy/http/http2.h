@@ -34,6 +34,7 @@ struct h2_message {
 	int32_t id; /* 0 unless the stream is open on that side */
 	struct http_head head, trailers;
 	struct evbuffer *body; /* on its way to the other side */
+	size_t prepaid;        /* bytes of `body` for which the window has been reopened already */
 	bool has_head, ended;
 	bool discards;
 };
@@ -45,6 +46,8 @@ struct h2_stream {
 	struct exchange exchange;
 	struct h2_message messages[SIDES];
 	size_t header_bytes; /* its share of server->header_bytes */
+	bool forwarded;      /* the request has been handed to the server's session */
+	bool holds_response; /* its head has come, and waits for the exchange */
 	bool answered;       /* the client has been given a final head */
 };
 

@@ -18,12 +18,15 @@ static size_t *body_bytes(const struct h2_stream *stream)
 	return &stream->connection->pair->client.server->body_bytes;
 }
 
+static void resume(void *context);
+
 struct h2_stream *stream_new(struct h2_connection *connection, int32_t id)
 {
 	struct h2_stream *stream = xcalloc(1, sizeof(*stream));
 
 	stream->connection = connection;
-	stream->exchange.pair = connection->pair;
+	stream->exchange =
+		(struct exchange){.pair = connection->pair, .resume = resume, .owner = stream};
 	stream->messages[SANDBOX_SIDE].id = id;
 	for (int side = 0; side < SIDES; side++)
 		stream->messages[side].body = must(evbuffer_new());
@@ -62,11 +65,15 @@ bool stream_has_room(struct h2_stream *stream)
 
 static void reopen_window(struct h2_stream *stream, int side, size_t size)
 {
+	struct h2_message *message = &stream->messages[side];
+	size_t prepaid = MIN(size, message->prepaid);
+
 	assert(*body_bytes(stream) >= size);
 	*body_bytes(stream) -= size;
-	if (stream->messages[side].id && session_of(stream, side))
-		nghttp2_session_consume_stream(session_of(stream, side), stream->messages[side].id,
-		                               size);
+	message->prepaid -= prepaid;
+	if (message->id && session_of(stream, side))
+		nghttp2_session_consume_stream(session_of(stream, side), message->id,
+		                               size - prepaid);
 }
 
 static void discard(struct h2_stream *stream, int side)
@@ -128,12 +135,17 @@ static void add_headers(nv_list *list, const struct http_head *head)
 static ssize_t read_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room,
                          uint32_t *flags, nghttp2_data_source *source, void *context)
 {
-	struct h2_stream *stream = source->ptr;
+	struct h2_stream *stream = nghttp2_session_get_stream_user_data(session, id);
 	int from = !((struct h2_side *)context)->index;
-	struct h2_message *message = &stream->messages[from];
 	_cleanup_(nv_list_clear) nv_list trailers = {};
-	size_t size = MIN(room, evbuffer_get_length(message->body));
+	struct h2_message *message;
+	size_t size;
 
+	/* This is the first attempt of a request that has been repeated. */
+	if (!stream)
+		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+	message = &stream->messages[from];
+	size = MIN(room, evbuffer_get_length(message->body));
 	evbuffer_remove(message->body, out, size);
 	reopen_window(stream, from, size);
 	if (!message->ended || message->discards || evbuffer_get_length(message->body))
@@ -155,7 +167,7 @@ static ssize_t read_body(nghttp2_session *session, int32_t id, uint8_t *out, siz
  */
 static void respond(struct h2_stream *stream, const struct http_head *head, bool ends)
 {
-	nghttp2_data_provider provider = {.source.ptr = stream, .read_callback = read_body};
+	nghttp2_data_provider provider = {.read_callback = read_body};
 	_cleanup_free_ char *status = xformat("%u", head->status);
 	_cleanup_(nv_list_clear) nv_list list = {};
 	nghttp2_session *session = session_of(stream, SANDBOX_SIDE);
@@ -187,7 +199,7 @@ static void send_answer(struct h2_stream *stream)
 static void send_request(struct h2_stream *stream)
 {
 	const struct http_head *head = &stream->exchange.request;
-	nghttp2_data_provider provider = {.source.ptr = stream, .read_callback = read_body};
+	nghttp2_data_provider provider = {.read_callback = read_body};
 	const struct h2_message *message = &stream->messages[SANDBOX_SIDE];
 	bool ends = message->ended && !evbuffer_get_length(message->body);
 	_cleanup_(nv_list_clear) nv_list list = {};
@@ -199,6 +211,7 @@ static void send_request(struct h2_stream *stream)
 	add_headers(&list, head);
 	id = nghttp2_submit_request(session_of(stream, SERVER_SIDE), NULL, list.items, list.count,
 	                            ends ? NULL : &provider, stream);
+	stream->forwarded = true;
 	stream->messages[SERVER_SIDE].id = MAX(id, 0);
 	if (id < 0)
 		reset(stream, SANDBOX_SIDE, NGHTTP2_REFUSED_STREAM);
@@ -213,9 +226,9 @@ static void apply_action(struct h2_stream *stream)
 	if (exchange->action == ACTION_INSPECT) {
 		exchange_inspect(exchange, message->body, message->ended);
 		account_memory(stream);
-		if (exchange->action == ACTION_FORWARD)
-			send_request(stream);
 	}
+	if (exchange->action == ACTION_FORWARD && !stream->forwarded)
+		send_request(stream);
 	if (exchange->action != ACTION_DRAIN && exchange->action != ACTION_ANSWER)
 		return;
 	discard(stream, SANDBOX_SIDE);
@@ -260,11 +273,59 @@ static void on_request_head(struct h2_stream *stream)
 	 */
 	http_remove(&exchange->request, "transfer-encoding");
 	exchange_begin(exchange, authority);
-	if (exchange->action == ACTION_FORWARD)
-		send_request(stream);
 	if (exchange->owes_continue)
 		respond(stream, &(struct http_head){.status = 100}, false);
 	apply_action(stream);
+}
+
+/* Drops the response, and sends the request again on a new stream of the server's session. */
+static void repeat_request(struct h2_stream *stream)
+{
+	struct h2_message *request = &stream->messages[SANDBOX_SIDE];
+	struct h2_message *response = &stream->messages[SERVER_SIDE];
+
+	for (int side = 0; side < SIDES; side++)
+		discard(stream, side);
+	reset(stream, SERVER_SIDE, NGHTTP2_CANCEL);
+	if (response->id)
+		nghttp2_session_set_stream_user_data(session_of(stream, SERVER_SIDE), response->id,
+		                                     NULL);
+	http_clear(&response->head);
+	http_clear(&response->trailers);
+	*response = (struct h2_message){.body = response->body};
+
+	exchange_start_over(&stream->exchange, request->body);
+	request->discards = false;
+	request->prepaid = evbuffer_get_length(request->body);
+	*body_bytes(stream) += request->prepaid;
+	send_request(stream);
+}
+
+static void release_response(struct h2_stream *stream)
+{
+	struct h2_message *response = &stream->messages[SERVER_SIDE];
+
+	stream->holds_response = false;
+	if (stream->exchange.repeats && stream->messages[SANDBOX_SIDE].id) {
+		repeat_request(stream);
+		return;
+	}
+	respond(stream, &response->head,
+	        response->ended && !evbuffer_get_length(response->body) &&
+	                !response->trailers.headers.count);
+	http_clear(&response->head);
+}
+
+static void resume(void *context)
+{
+	struct h2_stream *stream = context;
+	const struct tls_stream *tls = stream->connection->pair->sandbox_side;
+
+	if (stream->holds_response)
+		release_response(stream);
+	else
+		apply_action(stream);
+	tls->changed(tls->owner);
 }
 
 void stream_on_head(struct h2_stream *stream, int side, bool ends)
@@ -282,8 +343,12 @@ void stream_on_head(struct h2_stream *stream, int side, bool ends)
 		return;
 	}
 	message->has_head = message->head.status >= 200;
-	respond(stream, &message->head, ends);
-	http_clear(&message->head);
+	if (message->has_head)
+		exchange_check_response(&stream->exchange, &message->head,
+		                        stream->messages[SANDBOX_SIDE].ended);
+	stream->holds_response = stream->exchange.action == ACTION_WAIT;
+	if (!stream->holds_response)
+		release_response(stream);
 }
 
 static void forward_body(struct h2_stream *stream, int side)
@@ -300,6 +365,7 @@ static void abandon(struct h2_stream *stream)
 		discard(stream, side);
 		reset(stream, side, NGHTTP2_ENHANCE_YOUR_CALM);
 	}
+	renewal_cancel(&stream->exchange.waiter);
 	stream->exchange.action = ACTION_NONE;
 }
 
@@ -316,11 +382,18 @@ void stream_on_data(struct h2_stream *stream, int side, const uint8_t *data, siz
 	if (stream->exchange.action == ACTION_INSPECT && !stream_has_room(stream))
 		abandon(stream);
 	*body_bytes(stream) += size;
+	if (side == SANDBOX_SIDE)
+		exchange_keep(&stream->exchange, data, size);
 	if (message->discards) {
 		reopen_window(stream, side, size);
 		return;
 	}
 	buffer_add(message->body, data, size);
+	/* A body that is needed whole may be larger than the window. The exchange limits it. */
+	if (stream->exchange.action == ACTION_INSPECT && stream->exchange.on_body) {
+		nghttp2_session_consume_stream(session_of(stream, side), message->id, size);
+		message->prepaid += size;
+	}
 	forward_body(stream, side);
 }
 
@@ -343,6 +416,9 @@ void stream_on_close(struct h2_stream *stream, int side, uint32_t error)
 		if (!complete || error || !stream->messages[SERVER_SIDE].ended)
 			reset(stream, SERVER_SIDE, NGHTTP2_CANCEL);
 	} else if (!complete && !pair->server_side && !stream->answered) {
+		renewal_cancel(&stream->exchange.waiter);
+		discard(stream, SERVER_SIDE);
+		stream->messages[SERVER_SIDE].discards = false;
 		exchange_fail(&stream->exchange, 502, pair->failure);
 		apply_action(stream);
 	} else if (!complete) {

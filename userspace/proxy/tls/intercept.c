@@ -13,13 +13,11 @@
 #include "proxy/tls/intercept.h"
 
 #include "proxy/core/dial.h"
+#include "proxy/core/route.h"
 #include "proxy/tls/authority.h"
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-
-#define ALPN_HTTP2 "\2h2"
-#define ALPN_HTTP1 "\10http/1.1"
 
 /* The state of a pair until both of its handshakes are over. */
 struct handshakes {
@@ -55,6 +53,8 @@ static void load_roots(X509_STORE *store, const struct secrets *secrets)
 		X509_free(root);
 	}
 	BIO_free(text);
+	/* A company may hand out only its intermediate CA, which curl accepts as an anchor too. */
+	X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
 	X509_STORE_load_path(store, secrets->root_directories);
 	ERR_clear_error();
 }
@@ -155,18 +155,20 @@ static void on_server(void *context)
 	struct handshakes *handshakes = context;
 	struct tls_pair *pair = handshakes->pair;
 	struct tls_stream *server_side = pair->server_side;
-	const uint8_t *protocol;
-	unsigned size;
+	const uint8_t *protocol = NULL;
+	unsigned size = 0;
 
 	if (pair->sandbox_side || (!server_side->established && !server_side->ended))
 		return;
-	SSL_get0_alpn_selected(server_side->tls, &protocol, &size);
+	if (server_side->tls)
+		SSL_get0_alpn_selected(server_side->tls, &protocol, &size);
 	handshakes->http2 = size == 2 && !memcmp(protocol, "h2", 2);
 
-	if (SSL_get_verify_result(server_side->tls) != X509_V_OK)
+	if (server_side->tls && SSL_get_verify_result(server_side->tls) != X509_V_OK)
 		pair->failure = xformat("the server's certificate is not trusted: %s",
 		                        server_side->failure ?: "it cannot be verified");
-	else if (!server_side->established || !SSL_get0_peer_certificate(server_side->tls))
+	else if (!server_side->established ||
+	         (server_side->tls && !SSL_get0_peer_certificate(server_side->tls)))
 		pair->failure = xformat("TLS with the server failed: %s",
 		                        server_side->failure ?: "it closed the connection");
 	else if (handshakes->http2 ? !handshakes->offers_http2 : !handshakes->offers_http1)
@@ -176,57 +178,81 @@ static void on_server(void *context)
 	start_client_handshake(handshakes);
 }
 
-static void on_dialed(int fd, void *context)
+struct tls_stream *tls_connect(struct server *server, int fd, const char *name,
+                               const char *protocols, tls_stream_changed_fn *changed, void *owner)
 {
-	struct handshakes *handshakes = context;
-	struct tls_pair *pair = handshakes->pair;
-	_cleanup_free_ char *protocols = xformat("%s%s", handshakes->offers_http2 ? ALPN_HTTP2 : "",
-	                                         handshakes->offers_http1 ? ALPN_HTTP1 : "");
-	SSL *tls = new_session(pair->client.server);
+	SSL *tls = new_session(server);
+	struct address address;
 
-	assert(pair->client.server->tls_streams_reserved);
-	pair->client.server->tls_streams_reserved--;
 	SSL_set_connect_state(tls);
 	SSL_set_verify(tls, SSL_VERIFY_PEER, NULL);
 	SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
 	                               X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
-	if (fd >= 0 && SSL_set1_host(tls, pair->name) &&
-	    SSL_set_tlsext_host_name(tls, pair->name) &&
-	    SSL_set_alpn_protos(tls, (uint8_t *)protocols, strlen(protocols)) == 0) {
-		pair->server_side = tls_stream_new(pair->client.server, fd, tls, NULL, 0, on_server,
-		                                   handshakes);
-		return;
-	}
+	if (fd >= 0 && SSL_set1_host(tls, name) &&
+	    (address_parse(name, &address) || SSL_set_tlsext_host_name(tls, name)) &&
+	    SSL_set_alpn_protos(tls, (const uint8_t *)protocols, strlen(protocols)) == 0)
+		return tls_stream_new(server, fd, tls, NULL, 0, changed, owner);
 	closep(&fd);
 	SSL_free(tls);
+	return NULL;
+}
+
+static void on_dialed(int fd, void *context)
+{
+	struct handshakes *handshakes = context;
+	struct tls_pair *pair = handshakes->pair;
+	struct server *server = pair->client.server;
+	const struct gateway *gateway = route_gateway(server->config, pair->name);
+	_cleanup_free_ char *protocols = xformat("%s%s", handshakes->offers_http2 ? ALPN_HTTP2 : "",
+	                                         handshakes->offers_http1 ? ALPN_HTTP1 : "");
+
+	assert(server->tls_streams_reserved);
+	server->tls_streams_reserved--;
+	if (fd >= 0 && gateway && gateway->is_plain)
+		pair->server_side =
+			tls_stream_new(server, fd, NULL, NULL, 0, on_server, handshakes);
+	else
+		pair->server_side = tls_connect(server, fd, gateway ? gateway->host : pair->name,
+		                                protocols, on_server, handshakes);
+	if (pair->server_side)
+		return;
 	pair->failure = xstrdup("cannot connect to the server");
 	start_client_handshake(handshakes);
+}
+
+struct tls_pair *tls_pair_new(const struct client *client, const char *name, uint16_t port,
+                              struct name_verdict verdict)
+{
+	struct server *server = client->server;
+	struct tls_pair *pair;
+
+	if (server->tls_streams + server->tls_streams_reserved >= MAX_TLS_STREAMS)
+		return NULL;
+	pair = xcalloc(1, sizeof(*pair));
+	*pair = (struct tls_pair){.client = *client, .port = port, .verdict = verdict};
+	snprintf(pair->name, sizeof(pair->name), "%s", name);
+	server->connections++;
+	server->tls_streams_reserved += 2;
+	return pair;
 }
 
 void intercept(const struct client *client, int fd, uint16_t port, const struct sniffed *sniffed,
                const uint8_t *hello, size_t size)
 {
 	struct server *server = client->server;
+	struct name_verdict verdict =
+		names_check(&server->config->ruleset.names, sniffed->host, port);
+	struct tls_pair *pair =
+		server->config->secrets ? tls_pair_new(client, sniffed->host, port, verdict) : NULL;
 	struct handshakes *handshakes;
-	struct tls_pair *pair;
 
-	if (!server->config->secrets ||
-	    server->tls_streams + server->tls_streams_reserved >= MAX_TLS_STREAMS) {
+	if (!pair) {
 		client_fail(client, OP_CONNECT, sniffed->host,
 		            server->config->secrets ? "too many connections to credentials' hosts"
 		                                    : "the proxy was given no secrets");
 		socket_reset(&fd);
 		return;
 	}
-	pair = xcalloc(1, sizeof(*pair));
-	*pair = (struct tls_pair){
-		.client = *client,
-		.port = port,
-		.verdict = names_check(&server->config->ruleset.names, sniffed->host, port)};
-	snprintf(pair->name, sizeof(pair->name), "%s", sniffed->host);
-	server->connections++;
-	server->tls_streams_reserved += 2;
-
 	handshakes = xcalloc(1, sizeof(*handshakes));
 	*handshakes = (struct handshakes){
 		.pair = pair,

@@ -2,7 +2,6 @@
 
 #include "proxy/tls/tls_stream.h"
 
-#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/param.h>
@@ -56,6 +55,34 @@ static void continue_handshake(struct tls_stream *stream)
 		event_del(stream->timer);
 }
 
+/* These two return the bytes that they have moved. If none, *ret_needs is as event_needed()'s. */
+
+static ssize_t write_some(struct tls_stream *stream, const void *data, size_t size, int *ret_needs)
+{
+	ssize_t sent = stream->tls ? SSL_write(stream->tls, data, (int)size)
+	                           : send(stream->fd, data, size, MSG_NOSIGNAL);
+
+	if (sent <= 0 && stream->tls)
+		*ret_needs = event_needed(stream, (int)sent);
+	else if (sent <= 0)
+		*ret_needs = errno == EAGAIN ? EV_WRITE : 0;
+	return sent;
+}
+
+static ssize_t read_some(struct tls_stream *stream, void *data, size_t size, int *ret_needs)
+{
+	ssize_t got = stream->tls ? SSL_read(stream->tls, data, (int)size)
+	                          : recv(stream->fd, data, size, 0);
+
+	if (got <= 0 && stream->tls) {
+		*ret_needs = event_needed(stream, (int)got);
+	} else if (got <= 0) {
+		*ret_needs = got < 0 && errno == EAGAIN ? EV_READ : 0;
+		stream->closed_cleanly = !got;
+	}
+	return got;
+}
+
 static void send_output(struct tls_stream *stream)
 {
 	size_t size;
@@ -63,12 +90,11 @@ static void send_output(struct tls_stream *stream)
 	stream->writing_needs = EV_WRITE;
 	while (!stream->write_failed &&
 	       (size = MIN(evbuffer_get_length(stream->output), RECORD_SIZE))) {
-		int sent =
-			SSL_write(stream->tls, must(evbuffer_pullup(stream->output, (ssize_t)size)),
-		                  (int)size);
+		ssize_t sent =
+			write_some(stream, must(evbuffer_pullup(stream->output, (ssize_t)size)),
+		                   size, &stream->writing_needs);
 
 		if (sent <= 0) {
-			stream->writing_needs = event_needed(stream, sent);
 			stream->write_failed = !stream->writing_needs;
 			return;
 		}
@@ -83,10 +109,9 @@ static void receive_input(struct tls_stream *stream)
 
 	stream->reading_needs = EV_READ;
 	while (!stream->ended && evbuffer_get_length(stream->input) < TLS_BUFFER_SIZE) {
-		int got = SSL_read(stream->tls, record, sizeof(record));
+		ssize_t got = read_some(stream, record, sizeof(record), &stream->reading_needs);
 
 		if (got <= 0) {
-			stream->reading_needs = event_needed(stream, got);
 			stream->ended = !stream->reading_needs;
 			return;
 		}
@@ -149,7 +174,6 @@ struct tls_stream *tls_stream_new(struct server *server, int fd, SSL *tls, const
                                   size_t size, tls_stream_changed_fn *changed, void *owner)
 {
 	struct tls_stream *stream = xcalloc(1, sizeof(*stream));
-	int on = 1;
 
 	*stream = (struct tls_stream){
 		.input = must(evbuffer_new()),
@@ -159,6 +183,8 @@ struct tls_stream *tls_stream_new(struct server *server, int fd, SSL *tls, const
 		.server = server,
 		.tls = tls,
 		.fd = fd,
+		.established = !tls,
+		.faces_sandbox = size,
 		.readable =
 			must(event_new(server->base, fd, EV_READ | EV_PERSIST, on_ready, stream)),
 		.writable =
@@ -167,14 +193,20 @@ struct tls_stream *tls_stream_new(struct server *server, int fd, SSL *tls, const
 	};
 	server->connections++;
 	server->tls_streams++;
-	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	socket_tune(fd, KEEPALIVE_SECONDS);
+	event_active(stream->readable, EV_READ, 0);
+	if (!tls) {
+		stream->reading_needs = EV_READ;
+		stream->writing_needs = EV_WRITE;
+		if (size)
+			buffer_add(stream->input, first, size);
+		return stream;
+	}
 	SSL_set_mode(tls, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
 	must(SSL_set_fd(tls, fd) ? stream : NULL);
 	event_add(stream->timer, &(struct timeval){.tv_sec = CONNECT_SECONDS});
 	if (size)
 		replay(stream, first, size);
-	event_active(stream->readable, EV_READ, 0);
 	return stream;
 }
 
@@ -190,13 +222,13 @@ static void on_closing(void *context)
 
 	buffer_empty(stream->input);
 	if (sends && evbuffer_get_length(stream->output)) {
-		if (!SSL_is_server(stream->tls))
+		if (!stream->faces_sandbox)
 			event_add(stream->timer, &(struct timeval){.tv_sec = CONNECT_SECONDS});
 		tls_stream_update(stream);
 		return;
 	}
 	if (sends && !stream->lingers) {
-		int r = stream->sends_close_notify ? SSL_shutdown(stream->tls) : 0;
+		int r = stream->tls && stream->sends_close_notify ? SSL_shutdown(stream->tls) : 0;
 
 		if (r < 0 && event_needed(stream, r) == EV_WRITE) {
 			tls_stream_update(stream);
@@ -207,7 +239,7 @@ static void on_closing(void *context)
 		event_add(stream->timer, &(struct timeval){.tv_sec = LINGER_SECONDS});
 		stream->lingers = true;
 	}
-	if (sends && !stream->ended && SSL_is_server(stream->tls))
+	if (sends && !stream->ended && stream->faces_sandbox)
 		tls_stream_update(stream);
 	else
 		tls_stream_free(stream);

@@ -30,10 +30,13 @@ struct tls_stream {
 	int fd;
 	struct event *readable, *writable, *timer;
 	int reading_needs, writing_needs; /* EV_READ or EV_WRITE */
-	bool sends_close_notify, lingers;
+	bool faces_sandbox, sends_close_notify, lingers;
 };
 
-/* Starts the handshake, and takes `fd` and `tls` over. `first` has been read from `fd` already. */
+/*
+ * Starts the handshake, and takes `fd` and `tls` over. With no `tls` the bytes go as they are. A
+ * stream to the sandbox has `first`, which has been read from `fd` already.
+ */
 struct tls_stream *tls_stream_new(struct server *server, int fd, SSL *tls, const uint8_t *first,
                                   size_t size, tls_stream_changed_fn *changed, void *owner);
 
