@@ -7,7 +7,6 @@ import pytest
 
 import mirrors
 import sites
-from backend import BACKEND
 from harness import make_tree
 from projects import WORK, inside, outside, popen, repository, works
 
@@ -186,7 +185,6 @@ def test_headless_chromium(project, unpacked):
     make_tree(pathlib.Path("/var/cache/fontconfig"), user="root")
     repository(project, {"index.html": "<body><script>document.body.append(6 * 7)</script>"})
     result = works("""read -r port < <(python3 -c "$SERVER")
-        chromium-headless-shell --disable-gpu $OPTIONS --dump-dom http://localhost:$port/""",
-                   project, PATH=unpacked, SERVER=SERVER,
-                   OPTIONS="" if BACKEND.has("nested_mounts") else "--no-sandbox")
+        chromium-headless-shell --disable-gpu --dump-dom http://localhost:$port/""",
+                   project, PATH=unpacked, SERVER=SERVER)
     assert "</script>42" in result.stdout

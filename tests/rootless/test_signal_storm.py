@@ -4,15 +4,11 @@ A signal that comes before the gate has taken a call interrupts it, even if the 
 These tools set SA_RESTART, so the kernel then repeats the call. dash and Python do not, and can see EINTR.
 """
 
-import contextlib
-import os
-import signal
-import threading
-
 import pytest
 
 from harness import make_tree
 from projects import repository, works
+from signals import storm
 
 JOBS = {
     "bash": "for i in {1..300}; do echo $i >f$i; read -r line <f$i; test $line = $i; true & done; wait",
@@ -23,26 +19,6 @@ JOBS = {
         for (let i = 0; i < 1000; i++) { fs.mkdirSync(`d`); fs.writeFileSync(`d/f`, "x"); fs.renameSync(`d/f`, `f`);
             fs.unlinkSync(`f`); fs.rmdirSync(`d`); }'""",
 }
-
-
-@contextlib.contextmanager
-def storm():
-    """SIGWINCH and SIGCHLD harm no process that does not expect them. Of dev's processes, cordon's get them too."""
-    def send():
-        while not done.wait(0.0005):
-            for pid in filter(str.isdigit, os.listdir("/proc")):
-                with contextlib.suppress(OSError):
-                    if os.stat(f"/proc/{pid}").st_uid == 1000:
-                        os.kill(int(pid), signal.SIGWINCH)
-                        os.kill(int(pid), signal.SIGCHLD)
-
-    done, sender = threading.Event(), threading.Thread(target=send)
-    sender.start()
-    try:
-        yield
-    finally:
-        done.set()
-        sender.join()
 
 
 @pytest.mark.parametrize("tool", JOBS)

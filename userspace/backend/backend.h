@@ -37,6 +37,7 @@ struct backend_sandbox {
  */
 struct backend {
 	const char *name;
+	bool forbids_nesting; /* a program cannot make a sandbox of its own inside */
 	const char
 		*self_test_path; /* a directory that no sandbox can make; ends in SELF_TEST_NAME */
 

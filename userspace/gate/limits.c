@@ -91,6 +91,38 @@ static void enforce_pids(process_list *processes, uint64_t limit)
 		report_limit("pids");
 }
 
+static uint64_t cgroup_counter(const char *file, const char *key)
+{
+	_cleanup_free_ char *path = xformat("%s/%s", gate.setup.cgroup, file), *text = NULL;
+
+	return file_read_at(AT_FDCWD, path, &text) < 0 ? 0 : number_of(text, key);
+}
+
+/* Before Linux 6.11 a refused fork counts where it was tried, and since then where the limit is. */
+static void report_cgroup_events(void)
+{
+	static uint64_t kills_seen, forks_seen;
+	uint64_t kills = cgroup_counter("memory.events", "oom_kill "),
+		 at_limit = cgroup_counter("pids.events", "max "),
+		 at_leaf = cgroup_counter("command/pids.events", "max ");
+
+	for (; kills_seen < kills; kills_seen++)
+		report_limit("memory");
+	if (MAX(at_limit, at_leaf) > forks_seen)
+		report_limit("pids");
+	forks_seen = MAX(at_limit, at_leaf);
+}
+
+void limits_finish(void)
+{
+	if (!*gate.setup.cgroup)
+		return;
+	report_cgroup_events();
+	if (cgroup_counter("cpu.stat", "nr_throttled "))
+		report_limit("cpu");
+	gate.state->peak_memory = cgroup_counter("memory.peak", "");
+}
+
 void limits_enforce(void)
 {
 	_cleanup_(process_list_clear) process_list processes = {};
@@ -98,6 +130,10 @@ void limits_enforce(void)
 	uint64_t now = monotonic_now();
 	static uint64_t next_time;
 
+	if (*gate.setup.cgroup) {
+		report_cgroup_events();
+		return;
+	}
 	if ((!limits->memory && !limits->pids) || now < next_time || host_is_within_limits(limits))
 		return;
 	process_list_descendants(gate.pid, &processes);

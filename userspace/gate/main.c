@@ -230,6 +230,7 @@ int main(int argc, char **argv)
 		poll(&(struct pollfd){.fd = signals, .events = POLLIN}, 1, KILL_AGAIN_MS);
 		read_signals(signals);
 	}
+	limits_finish();
 	record_usage();
 	_exit(EXIT_SUCCESS);
 }

@@ -32,6 +32,7 @@ struct gate_setup {
 	enum listen_mode listen;
 	bool ephemeral;
 	struct limits limits;
+	char cgroup[512]; /* the directory of one that enforces those, or empty */
 	struct layout layout;
 	uint32_t rows;
 };

@@ -22,6 +22,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "host/credentials.h"
+#include "host/own_sandboxes.h"
 #include "policy/resolve/exposure.h"
 #include "run/child.h"
 #include "run/control_client.h"
@@ -40,7 +41,7 @@ struct run {
 	bool has_tmpdir;
 	struct event_log log;
 	struct control_socket control;
-	strings environment;
+	strings environment, arguments;
 	struct secrets *secrets; /* NULL without credentials */
 	struct proxy_options proxy_options;
 	struct proxy proxy;
@@ -72,6 +73,7 @@ static void run_clear(struct run *run)
 	if (run->sandbox)
 		backend_destroy(run->sandbox);
 	strings_clear(&run->environment);
+	strings_clear(&run->arguments);
 	free(run->tmpdir);
 	closep(&run->signals);
 }
@@ -136,6 +138,15 @@ static int block_signals(struct run *run)
 	return run->signals < 0 ? log_error(errno, "cannot watch signals: %m") : 0;
 }
 
+static int turn_own_sandboxes_off(struct run *run)
+{
+	if (run->command.arguments) {
+		own_sandboxes_adjust(run->command.arguments, &run->arguments);
+		run->command.arguments = run->arguments.items;
+	}
+	return own_sandboxes_wrap(run->tmpdir, &run->environment);
+}
+
 static int prepare_command(struct run *run)
 {
 	struct plan *plan = run->plan;
@@ -147,6 +158,9 @@ static int prepare_command(struct run *run)
 	environment_build(plan, run->sandbox->id, run->tmpdir, &run->log.summary,
 	                  &run->environment);
 	r = credentials_prepare(plan, run->tmpdir, &run->environment, &run->secrets);
+	if (r < 0)
+		return r;
+	r = run->sandbox->backend->forbids_nesting ? turn_own_sandboxes_off(run) : 0;
 	if (r < 0)
 		return r;
 	run->command.environment = run->environment.items;

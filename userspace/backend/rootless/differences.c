@@ -62,8 +62,9 @@ static const char *const on_every_host[] = {
 	"socket with a port of the kernel's choice hears any host, and one with a fixed port gets"
 	" answers from another host only once it is connected",
 
-	"Memory and processes are counted five times a second. Past a limit the largest or newest"
-	" process is killed. Files in a tmpfs do not count, and cpu is an error",
+	"Without a cgroup from systemd's user manager, memory and processes are counted five "
+	"times a second. Past a limit the largest or newest process is killed. Files in a tmpfs "
+	"do not count, and cpu is an error",
 
 	"Audit mode does not lift the rules on other processes, keyrings, the terminal or perf",
 

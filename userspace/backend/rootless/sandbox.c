@@ -2,6 +2,7 @@
 
 #include "backend/rootless/sandbox.h"
 
+#include "backend/rootless/cgroup.h"
 #include "backend/rootless/confine.h"
 #include "backend/rootless/marker.h"
 #include "base/file.h"
@@ -50,17 +51,14 @@ static struct rootless_sandbox *rootless_of(const struct backend_sandbox *common
 	return (struct rootless_sandbox *)common;
 }
 
-static int check_host(const struct policy *policy)
+static int check_host(const struct plan *plan)
 {
 	if (landlock_abi() < LANDLOCK_ABI_NEEDED)
 		return log_error(
 			EOPNOTSUPP,
 			"the rootless back end needs Linux 6.1 with Landlock; add landlock to the "
 			"lsm= boot setting, and in a container allow its system calls");
-	if (policy->limits.cpu_percent)
-		return log_error(EOPNOTSUPP,
-		                 "the rootless back end cannot limit cpu; --cpu none does without");
-	return 0;
+	return rootless_cgroup_check(plan);
 }
 
 static int prepare(struct rootless_sandbox *sandbox)
@@ -86,7 +84,7 @@ static int prepare(struct rootless_sandbox *sandbox)
 static int create(const struct plan *plan, struct backend_sandbox **ret)
 {
 	struct rootless_sandbox *sandbox;
-	int r = check_host(plan->policy);
+	int r = check_host(plan);
 
 	if (r < 0)
 		return r;
@@ -164,12 +162,25 @@ static int map_state(struct rootless_sandbox *sandbox)
 	return TAKE_FD(fd);
 }
 
+static int make_cgroup(struct rootless_sandbox *sandbox, const struct plan *plan)
+{
+	_cleanup_free_ char *directory = NULL;
+	int r = rootless_cgroup_make(plan, sandbox->common.id, sandbox->gate, &directory);
+
+	if (r < 0 || !directory)
+		return r;
+	if (strlen(directory) >= sizeof(sandbox->setup.cgroup))
+		return log_error(ENAMETOOLONG, "cannot use the cgroup %s: %m", directory);
+	stpcpy(sandbox->setup.cgroup, directory);
+	return 0;
+}
+
 static int start(struct backend_sandbox *common, const struct plan *plan,
                  const struct ancillary_data *listeners, int child)
 {
 	struct rootless_sandbox *sandbox = rootless_of(common);
 	_cleanup_close_ int state = map_state(sandbox), events = -EBADF;
-	int fds[GATE_FD_DNS + 2], ends[2];
+	int fds[GATE_FD_DNS + 2], ends[2], r;
 
 	closep(&common->child_fds[CHILD_FD_CONTROL]);
 	sandbox->gate = fcntl(child, F_DUPFD_CLOEXEC, 0);
@@ -188,6 +199,9 @@ static int start(struct backend_sandbox *common, const struct plan *plan,
 		.limits = plan->policy->limits,
 	};
 	stpcpy(sandbox->setup.id, common->id);
+	r = make_cgroup(sandbox, plan);
+	if (r < 0)
+		return r;
 	assert(listeners->count >= 2 && listeners->count <= 4);
 	fds[GATE_FD_EVENTS] = events;
 	fds[GATE_FD_STATE] = state;
@@ -289,6 +303,7 @@ static bool dispatch(struct backend_sandbox *common)
 
 static int self_test(struct backend_sandbox *common, int result)
 {
+	const char *cgroup = rootless_of(common)->setup.cgroup;
 	int r = await_rules_in_force(rootless_of(common));
 
 	if (r < 0)
@@ -299,7 +314,7 @@ static int self_test(struct backend_sandbox *common, int result)
 		                 "the gate did not refuse and log a forbidden operation (%s), so "
 		                 "nothing was started",
 		                 strerror(-result));
-	return 0;
+	return *cgroup ? rootless_cgroup_enter(cgroup, common->command) : 0;
 }
 
 static int watch(const struct backend_sandbox *common, struct pollfd ret[BACKEND_FDS])
@@ -468,6 +483,7 @@ static void destroy(struct backend_sandbox *common)
 
 const struct backend rootless_backend = {
 	.name = "rootless",
+	.forbids_nesting = true,
 	.self_test_path = ROOTLESS_SELF_TEST_PATH,
 	.create = create,
 	.listen = open_proxy_sockets,
