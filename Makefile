@@ -45,7 +45,7 @@ SOURCES := $(sort $(wildcard userspace/*/*.c userspace/*/*/*.c)) $(BUILD)/genera
 	$(BUILD)/generated/filters.c
 
 # cordon-bpf.so has the daemon, and all of backend/bpf/ that the daemon's clients do not need.
-BPF_CLIENT := $(patsubst %,userspace/backend/bpf/%.c,admin daemon_client daemon_protocol module \
+BPF_CLIENT := $(patsubst %,userspace/backend/bpf/%.c,admin checked_calls daemon_client daemon_protocol module \
 	proxy_listeners sandbox sandbox_daemon)
 MODULE_SOURCES := $(filter-out $(BPF_CLIENT),$(filter userspace/backend/bpf/% userspace/daemon/%,$(SOURCES)))
 MODULE_OBJECTS := $(MODULE_SOURCES:%.c=$(BUILD)/objects/%.o)
@@ -53,7 +53,7 @@ MODULE_OBJECTS := $(MODULE_SOURCES:%.c=$(BUILD)/objects/%.o)
 # cordon shares two files with the gate, and one of the two seccomp programs.
 FILTERS := $(BUILD)/generated/filters.c
 GATE_ONLY := $(filter-out %/inode_set.c %/process_tree.c,$(wildcard userspace/gate/*.c))
-GATE_SOURCES := $(wildcard userspace/gate/*.c userspace/base/*.c) userspace/policy/resolve/folding.c $(FILTERS)
+GATE_SOURCES := $(wildcard userspace/gate/*.c userspace/checked/*.c userspace/base/*.c) userspace/policy/resolve/folding.c $(FILTERS)
 GATE_OBJECTS := $(GATE_SOURCES:%.c=$(BUILD)/objects/%.o)
 
 SPAWNER_ONLY := $(wildcard userspace/spawner/*.c)
@@ -101,9 +101,9 @@ $(BUILD)/cordon-gate: $(GATE_OBJECTS)
 $(BUILD)/cordon-spawner: $(SPAWNER_OBJECTS)
 	$(CC) $(CFLAGS) -static-pie $(HARDEN_LINK) -Wl,--gc-sections $(LDFLAGS) -o $@ $^
 
-$(BUILD)/generate-filters: scripts/generate-filters.c | packages
+$(BUILD)/generate-filters: scripts/generate-filters.c userspace/checked/protocol.h | packages
 	@mkdir -p $(@D)
-	$(CC_FOR_BUILD) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -o $@ $< -lseccomp
+	$(CC_FOR_BUILD) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -iquote userspace -o $@ $< -lseccomp
 
 $(FILTERS): $(BUILD)/generate-filters
 	@mkdir -p $(@D)

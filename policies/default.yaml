@@ -3,25 +3,33 @@ version: 1
 include: [credentials, caches]
 files:
   write: ["{root}", "{git}"]
-  # What git, shells, editors and agents would later run outside the sandbox.
-  readonly:
+  # What git, shells, editors and agents would later run outside the sandbox. git can still save
+  # harmless settings, and check out what your commits had before the run.
+  checked:
     - "{gitfile}"
     - "{git}/hooks"
     - "{git}/config"
     - "{git}/config.worktree"
     - "{git}/commondir"
+    - "{git}/worktrees/*/hooks"
+    - "{git}/worktrees/*/config"
     - "{git}/worktrees/*/config.worktree"
     - "{git}/worktrees/*/commondir"
     - "{git}/worktrees/*/modules/**/hooks"
     - "{git}/worktrees/*/modules/**/config"
+    - "{git}/worktrees/*/modules/**/config.worktree"
+    - "{git}/worktrees/*/modules/**/commondir"
     - "{git}/modules/**/hooks"
     - "{git}/modules/**/config"
+    - "{git}/modules/**/config.worktree"
+    - "{git}/modules/**/commondir"
     - "{root}/.envrc"
     - "{root}/.mcp.json"
     - "{root}/.codex/*"
     - "{root}/.claude/settings*.json"
     - "{root}/.gemini/settings.json"
     - "{root}/.vscode/tasks.json"
+  readonly: ["{git}/remotes/*", "{git}/branches/*"] # old ways to give a remote its URL
   scratch: [/tmp, /var/tmp, /dev/shm]
 limits: {time: 12h, memory: 75%, pids: 8192}
 network:

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Prints the C source of the rootless back end's two seccomp programs, for the architecture in its
- * argument. libseccomp takes milliseconds to build them, which is too long for each start.
+ * Prints the C source of the rootless back end's two seccomp programs, and of the one for checked
+ * writes under BPF, for the architecture in its argument. libseccomp takes milliseconds to build
+ * them, which is too long for each start.
  */
 
+#include "checked/protocol.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -20,6 +22,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 
 #define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
 #define LIBSECCOMP_API_NOTIFY 5
@@ -39,14 +42,14 @@
  */
 static const char sandbox_calls[] =
 	/* Descriptors. */
-	"read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close "
+	"read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek "
 	"close_range "
 	"dup dup2 dup3 pipe pipe2 sendfile splice tee vmsplice copy_file_range ftruncate fallocate "
 	"fadvise64 readahead fsync fdatasync sync syncfs sync_file_range getdents getdents64 "
 	"fgetxattr cachestat memfd_create memfd_secret "
 	"io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents "
 	/* Metadata. */
-	"stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink "
+	"stat lstat statx statfs fstatfs access faccessat faccessat2 readlink "
 	"readlinkat "
 	"listxattr llistxattr flistxattr name_to_handle_at getcwd chdir fchdir umask "
 	/* Waiting. */
@@ -154,9 +157,11 @@ static void allow_all(const char *names)
 	free(copy);
 }
 
-/* Allows a call if all the comparisons hold. */
-#define ALLOW_IF(name, ...)                                                                        \
-	check(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, SCMP_SYS(name),                       \
+/* These allow a call, or stop it for the listener, if all the comparisons hold. */
+#define ALLOW_IF(name, ...) ADD_RULE(SCMP_ACT_ALLOW, name, __VA_ARGS__)
+#define NOTIFY_IF(name, ...) ADD_RULE(SCMP_ACT_NOTIFY, name, __VA_ARGS__)
+#define ADD_RULE(action, name, ...)                                                                \
+	check(seccomp_rule_add_array(filter, action, SCMP_SYS(name),                               \
 	                             sizeof((struct scmp_arg_cmp[]){__VA_ARGS__}) /                \
 	                                     sizeof(struct scmp_arg_cmp),                          \
 	                             (struct scmp_arg_cmp[]){__VA_ARGS__}),                        \
@@ -167,6 +172,10 @@ static void allow_all(const char *names)
 #define IS(index, value)                                                                           \
 	{                                                                                          \
 		.arg = (index), .op = SCMP_CMP_EQ, .datum_a = (value)                              \
+	}
+#define IS_NOT(index, value)                                                                       \
+	{                                                                                          \
+		.arg = (index), .op = SCMP_CMP_NE, .datum_a = (value)                              \
 	}
 #define BITS(index, mask, value)                                                                   \
 	{                                                                                          \
@@ -214,6 +223,9 @@ static void add_sandbox_rules(void)
 {
 	allow_all(sandbox_calls);
 	allow_shortcuts();
+	ALLOW_IF(close, IS_NOT(0, CHECKED_FD));
+	ALLOW_IF(fstat, IS_NOT(0, CHECKED_FD));
+	ALLOW_IF(newfstatat, IS_NOT(0, CHECKED_FD));
 	ALLOW_IF(sendto, IS(4, 0));
 	/*
 	 * A namespace would give paths another meaning. See call_fds_are_stable() for CLONE_FILES.
@@ -243,6 +255,38 @@ static void add_gate_rules(void)
 	ALLOW_IF(mprotect, BITS(2, PROT_EXEC, 0));
 }
 
+/* The calls as git makes them. Most others, such as those of `rm -r`, start at a descriptor and
+ * pass. */
+static void add_checked_rules(void)
+{
+	static const unsigned creations[] = {O_WRONLY | O_CREAT | O_EXCL,
+	                                     O_WRONLY | O_CREAT | O_TRUNC};
+	const struct scmp_arg_cmp from_cwd = BITS(0, UINT32_MAX, (uint32_t)AT_FDCWD),
+				  always = BITS(0, 0, 0);
+
+	check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW), "ACT_BADARCH");
+	for (size_t i = 0; i < ELEMENTS(creations); i++) {
+		NOTIFY_IF(open, IS(1, creations[i]), BITS(2, 0666, 0666));
+		NOTIFY_IF(openat, from_cwd, IS(2, creations[i]), BITS(3, 0666, 0666));
+	}
+	NOTIFY_IF(rename, always);
+	NOTIFY_IF(renameat, from_cwd);
+	NOTIFY_IF(renameat2, from_cwd, IS(4, 0));
+	NOTIFY_IF(unlink, always);
+	NOTIFY_IF(rmdir, always);
+	NOTIFY_IF(unlinkat, from_cwd);
+	NOTIFY_IF(mkdir, always);
+	NOTIFY_IF(mkdirat, from_cwd);
+	/* git passes the type of the file along with the mode. */
+	NOTIFY_IF(chmod, BITS(1, S_IFMT, S_IFREG));
+	NOTIFY_IF(fchmodat, from_cwd, BITS(2, S_IFMT, S_IFREG));
+	NOTIFY_IF(symlink, always);
+	NOTIFY_IF(symlinkat, BITS(1, UINT32_MAX, (uint32_t)AT_FDCWD));
+	NOTIFY_IF(close, IS(0, CHECKED_FD));
+	NOTIFY_IF(fstat, IS(0, CHECKED_FD));
+	NOTIFY_IF(newfstatat, IS(0, CHECKED_FD));
+}
+
 static void print_program(const char *name)
 {
 	struct sock_filter instruction;
@@ -267,12 +311,15 @@ int main(int argc, char **argv)
 	check(argc == 2 ? 0 : -EINVAL, "name a machine, such as x86_64");
 	/* Otherwise libseccomp would ask the kernel of the machine that builds. */
 	check(seccomp_api_set(LIBSECCOMP_API_NOTIFY), "seccomp_api_set");
-	puts("#include \"gate/filters.h\"");
+	puts("#include \"checked/filter.h\"\n#include \"gate/filters.h\"");
 	begin(argv[1], SCMP_ACT_NOTIFY);
 	add_sandbox_rules();
 	print_program("sandbox_filter");
 	begin(argv[1], SCMP_ACT_ERRNO(ENOSYS));
 	add_gate_rules();
 	print_program("gate_filter");
+	begin(argv[1], SCMP_ACT_ALLOW);
+	add_checked_rules();
+	print_program("checked_filter");
 	return fflush(stdout) != 0 || ferror(stdout);
 }

@@ -14,18 +14,19 @@ MODULE = CORDON.with_name("cordon-bpf.so")
 # that its path, without the suffix, starts with.
 LAYERS = {
     "base": "",
+    "checked": "",
     "policy": "",
     "proxy": "policy",
     "host": "policy proxy",
     "audit": "policy proxy",
     "tools": "policy audit",
     "backend": "policy proxy host audit",
-    "backend/bpf": "policy proxy host audit backend",
-    "gate": "policy audit",
+    "backend/bpf": "checked policy proxy host audit backend",
+    "gate": "checked policy audit",
     "backend/rootless": "policy proxy host audit backend gate",
     "backend/select": "policy host audit backend backend/bpf backend/rootless",
     "spawner": "",
-    "run": "policy proxy host audit backend backend/select spawner",
+    "run": "checked policy proxy host audit backend backend/select spawner",
     "daemon": "policy proxy host audit backend/bpf",
     "cli": "policy host audit tools backend/bpf backend/rootless run",
 }

@@ -70,7 +70,6 @@ def test_default_policy_in_a_repository(repository, home):
         assert " .env" not in sandbox.allows(lambda: calls.shell("cd ..; git status --short"))
         for path in [".git/hooks/pre-commit", ".git/config", ".envrc", ".mcp.json"]:
             sandbox.refuses(lambda: calls.write(repository / path), EACCES, path=repository / path)
-        sandbox.refuses(lambda: calls.read("../.env"), ENOENT, op="read")
         os.unlink(repository / ".env")
         sandbox.allows(lambda: (os.mkdir("../.env"), calls.write("../.env/pyvenv.cfg")))
         sandbox.refuses(lambda: os.rename("../.git", "../.old"), EXDEV, op="rename")

@@ -32,7 +32,7 @@ def test_git(project):
     result = works(f"""git checkout -qb topic; echo two >new; git add new; git commit -qm two
         git checkout -q main; echo three >>README; git stash -q; git stash pop -q; git commit -qam three
         git checkout -q topic; git rebase -q main; git gc -q
-        git clone -q file://{library} vendored; git log --format=%s""", project)
+        git clone -q {library} vendored; rm -rf vendored; git log --format=%s""", project)
     assert result.stdout.split() == ["two", "three", "start"]
 
 
@@ -54,25 +54,15 @@ def test_git_in_a_linked_worktree_with_a_submodule(project):
 
 
 @pytest.mark.slow
-def test_git_adds_a_worktree_with_the_option_that_the_summary_names(project):
-    script = "git worktree add -q --detach side; git -C side commit -q --allow-empty -m two"
-    pointer = project / ".git/worktrees/side/commondir"
-    assert f"allow with --except {pointer}" in inside(script, project).stderr
-    works(script, project, "--except", pointer)
-
-
-@pytest.mark.slow
-def test_git_push_needs_no_upstream(project, servers):
+def test_git_push_saves_its_upstream(project, servers):
     remote = make_tree(project.parent / "remote")
-    outside(f"git init -q --bare {remote}; git remote add origin web.test:{remote}", project)
+    outside(f"git init -q --bare {remote}", project)
     ssh = f"ssh -F none -i {sites.ROOT}/user_key -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -q"
-    result = works("git checkout -qb agent/one; git push -q; git config user.name", project, "--allow", "web.test:22",
+    result = works(f"""git remote add origin web.test:{remote}; git checkout -qb agent/one
+        git push -qu origin HEAD >&2; git pull -q; git config user.name""", project, "--allow", "web.test:22",
                    GIT_SSH_COMMAND=ssh, GIT_CONFIG_COUNT=1, GIT_CONFIG_KEY_0="user.name", GIT_CONFIG_VALUE_0="Kept")
     assert result.stdout == "Kept\n"
     assert outside("git branch", remote).split() == ["agent/one"]
-
-    result = inside("git push -qu", project, "--allow", "web.test:22", GIT_SSH_COMMAND=ssh)
-    assert result.returncode == 0 and "git saved no upstream" in result.stderr
 
 
 @pytest.mark.slow

@@ -82,6 +82,9 @@ static bool is_routine(const struct event *event)
 		return endswith(event->host, ".arpa");
 	if (event->rule == BUILTIN_SOCKET && event->detail)
 		return streq(event->detail, "netlink") || streq(event->detail, "mptcp");
+	/* A local `git clone` copies the objects that it cannot link. */
+	if (event->op == OP_LINK && event->actor.comm && streq(event->actor.comm, "git"))
+		return event->path && strstr(event->path, "/objects/");
 	/* ps looks into every process that it lists. */
 	if (event->op == OP_PTRACE && event->detail)
 		return streq(event->detail, "inspect");

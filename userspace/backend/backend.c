@@ -50,6 +50,7 @@ void backend_destroy(struct backend_sandbox *sandbox)
 	protected_files_clear(&sandbox->protect);
 	for (size_t i = 0; i < ELEMENTS(sandbox->child_fds); i++)
 		closep(&sandbox->child_fds[i]);
+	closep(&sandbox->checked_socket);
 	closep(&sandbox->command);
 	free(sandbox->cgroup);
 	free(sandbox);

@@ -25,12 +25,14 @@ struct backend_sandbox {
 	char *cgroup;            /* that the command runs in, or NULL if it has none of its own */
 	protected_files protect; /* the back end's own files */
 	int child_fds[2];        /* that stay open in the child until enter(), or negative */
+	int checked_socket;      /* by which `run` is asked for checked writes, or negative */
 	int command;             /* a pidfd of the command; self_test() sets it if enter() forks */
 };
 
 #define BACKEND_SANDBOX_INIT(table)                                                                \
 	{                                                                                          \
-		.backend = (table), .child_fds = {-EBADF, -EBADF}, .command = -EBADF               \
+		.backend = (table), .child_fds = {-EBADF, -EBADF}, .checked_socket = -EBADF,       \
+		.command = -EBADF                                                                  \
 	}
 
 /* These functions log their failures, and return 0 or a negative errno unless they say otherwise.
@@ -50,6 +52,9 @@ struct backend {
 	/* Opens the proxy's sockets. It is called in the process that becomes the proxy. */
 	int (*listen)(struct ancillary_data *ret_listeners);
 	size_t own_listeners; /* how many of those come first, and are not for the proxy to serve */
+
+	/* Is called just before the child is forked. May be NULL. */
+	int (*prepare_child)(struct backend_sandbox *sandbox);
 
 	/* Puts the plan's rules and limits in force for the process behind the pidfd `child`. */
 	int (*start)(struct backend_sandbox *sandbox, const struct plan *plan,

@@ -51,15 +51,22 @@ int file_read(const char *path, size_t limit, char **ret, size_t *ret_size)
 	return fd < 0 ? last_error() : fd_read(fd, limit, ret, ret_size);
 }
 
-char *file_first_line(const char *path)
+int file_read_regular(int directory, const char *path, size_t limit, char **ret, size_t *ret_size)
 {
 	_cleanup_close_ int fd =
-		open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
+		openat(directory, path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
 	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return last_error();
+	return S_ISREG(status.st_mode) ? fd_read(fd, limit, ret, ret_size) : -EBADFD;
+}
+
+char *file_first_line(const char *path)
+{
 	char *text;
 
-	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-	    fd_read(fd, 1 << 16, &text, NULL) < 0)
+	if (file_read_regular(AT_FDCWD, path, 1 << 16, &text, NULL) < 0)
 		return NULL;
 	text[strcspn(text, "\r\n")] = 0;
 	return text;
@@ -220,6 +227,13 @@ const char *path_within(const char *path, const char *top)
 	const char *rest = streq(top, "/") ? path + streq(path, "/") : startswith(path, top);
 
 	return rest && (!*rest || *rest == '/') ? rest : NULL;
+}
+
+bool path_climbs_only_at_start(const char *path)
+{
+	while (startswith(path, "../"))
+		path += strlen("../");
+	return !strstr(path, "/../") && !endswith(path, "/..");
 }
 
 char *path_parent(const char *path)

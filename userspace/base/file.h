@@ -21,6 +21,10 @@ int file_read(const char *path, size_t limit, char **ret, size_t *ret_size);
 /* Does the same as file_read() for an open descriptor. */
 int fd_read(int fd, size_t limit, char **ret, size_t *ret_size);
 
+/* Does the same for a file that an adversary may have put there: no link, FIFO or device is read.
+ */
+int file_read_regular(int directory, const char *path, size_t limit, char **ret, size_t *ret_size);
+
 /* Returns the first line of a small regular file, or NULL. Never blocks, even on a FIFO. */
 char *file_first_line(const char *path);
 
@@ -65,6 +69,9 @@ char *path_absolute(const char *base, const char *path);
 
 /* Returns the rest of `path` ("" or "/...") if it is `top` or lies beneath it, or else NULL. */
 const char *path_within(const char *path, const char *top);
+
+/* Whether ".." comes only at the start of a path. Later on, a link could change its meaning. */
+bool path_climbs_only_at_start(const char *path);
 
 /* Returns the directory that holds an absolute path. */
 char *path_parent(const char *path);

@@ -21,11 +21,12 @@
  */
 #pragma once
 
+#include "checked/client.h"
 #include "gate/protocol.h"
 #include "tables.h"
 #include <pthread.h>
 
-/* All but the last three members are constant once the first worker has started. */
+/* All but the last four members are constant once the first worker has started. */
 struct gate {
 	struct gate_setup setup;
 	pid_t pid;
@@ -38,6 +39,7 @@ struct gate {
 	pthread_rwlock_t tables_lock;
 	struct tables tables;
 	struct gate_state *state;
+	struct checked_client checked;
 };
 
 extern struct gate gate;

@@ -117,6 +117,8 @@ static int set_up(void)
 		log_error(r, "the gate got no rules: %m");
 		return r;
 	}
+	/* If this fails, the client lists no name and asks for nothing. */
+	checked_client_init(&gate.checked, TAKE_FD(fds.fds[GATE_FD_CHECKED]), GATE_SECCOMP_FD);
 	gate.events = TAKE_FD(fds.fds[GATE_FD_EVENTS]);
 	gate.state = mmap(NULL, sizeof(*gate.state), PROT_READ | PROT_WRITE, MAP_SHARED,
 	                  fds.fds[GATE_FD_STATE], 0);

@@ -39,11 +39,13 @@ struct gate_setup {
 
 /* The descriptors that come with the first message. */
 enum {
-	GATE_FD_RULES,  /* a memfd with the matcher's rows */
-	GATE_FD_EVENTS, /* a pipe for struct gate_event */
-	GATE_FD_STATE,  /* a memfd with struct gate_state */
-	GATE_FD_PROXY,  /* a socket by which the proxy takes connections */
-	GATE_FD_DNS,    /* the proxy's UDP sockets, of which there may be none, one or two */
+	GATE_FD_RULES,   /* a memfd with the matcher's rows */
+	GATE_FD_EVENTS,  /* a pipe for struct gate_event */
+	GATE_FD_STATE,   /* a memfd with struct gate_state */
+	GATE_FD_PROXY,   /* a socket by which the proxy takes connections */
+	GATE_FD_CHECKED, /* a socket by which `run` is asked for checked writes, or any other file
+	                  */
+	GATE_FD_DNS,     /* the proxy's UDP sockets, of which there may be none, one or two */
 };
 
 enum gate_message_type {

@@ -49,6 +49,8 @@ static void serve(const struct seccomp_notif *notification)
 	};
 	long result;
 
+	if (checked_client_serve(&gate.checked, notification))
+		return;
 	memcpy(call.args, notification->data.args, sizeof(call.args));
 	result = dispatch(&call);
 	workers_end_blocking(&call);

@@ -8,9 +8,9 @@
 #include "host/git_config.h"
 
 #include "base/file.h"
+#include "host/git_program.h"
 #include "host/read_as_user.h"
 #include "host/shell_programs.h"
-#include "host/trusted_path.h"
 #include "policy/resolve/pattern.h"
 #include <fcntl.h>
 #include <pwd.h>
@@ -18,7 +18,6 @@
 
 #define MAX_CONFIG_SIZE (16 << 20)
 #define MAX_CONFIG_FILES 1024
-#define SYSTEM_PATH "/usr/bin:/usr/local/bin:/bin"
 
 /* From git-config(1). A key matches with any subsection or none, and "" stands for any name. */
 static const struct git_key {
@@ -143,51 +142,6 @@ static const struct git_key *find_key(const char *key)
 	return NULL;
 }
 
-/* Whether root owns the file and every directory above it, and the caller can write none. */
-static bool only_root_can_change(const char *path)
-{
-	_cleanup_free_ char *part = xstrdup(path);
-
-	for (;; replace(&part, path_parent(part))) {
-		struct stat status;
-
-		if (stat(part, &status) < 0 || status.st_uid != 0 || access(part, W_OK) == 0)
-			return false;
-		if (streq(part, "/"))
-			return true;
-	}
-}
-
-static bool is_exposed(const struct plan *plan, const char *program, const char *real)
-{
-	_cleanup_free_ char *libraries = path_absolute(real, "../../lib"), *error = NULL;
-	_cleanup_(ruleset_clear) struct ruleset rules = {};
-
-	return ruleset_compile(&plan->written, &plan->scope, NULL, &rules, &error) < 0 ||
-	       any_sandbox_can_change(&rules, program) || any_sandbox_can_change(&rules, libraries);
-}
-
-/* Returns a git that no sandbox can change, or NULL. */
-static char *find_trusted_git(const struct plan *plan)
-{
-	_cleanup_free_ char *search = xformat(SYSTEM_PATH ":%s", getenv("PATH") ?: "");
-	char *rest = search;
-
-	for (const char *directory; (directory = strsep(&rest, ":"));) {
-		_cleanup_free_ char *program = path_absolute(directory, "git");
-		_cleanup_free_ char *real = realpath(program, NULL);
-
-		if (directory[0] != '/' || !real || access(real, X_OK) < 0)
-			continue;
-		if (plan->user.uid != 0 && only_root_can_change(program) &&
-		    only_root_can_change(real))
-			return TAKE_PTR(program);
-		if (!is_exposed(plan, program, real))
-			return TAKE_PTR(program);
-	}
-	return NULL;
-}
-
 /* Has git list the file at `path`, or with no path what `variables` set. */
 static int parse(struct git_reader *reader, const char *path, const strings *variables,
                  struct git_config *ret)
@@ -202,7 +156,7 @@ static int parse(struct git_reader *reader, const char *path, const strings *var
 	int r;
 
 	if (!reader->program)
-		reader->program = find_trusted_git(reader->plan);
+		reader->program = git_find_trusted(reader->plan);
 	if (!reader->program)
 		return fail(&reader->error, ENOENT,
 		            "reading %s takes a git that the sandbox cannot change; install one, "

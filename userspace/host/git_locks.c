@@ -44,6 +44,11 @@ static const char *rule_name(struct plan *plan, const struct entry *entry)
 	return vec_push(&plan->labels, origin_format(&entry->origin));
 }
 
+static bool locks_git(const struct plan *plan)
+{
+	return find_restriction(plan, "hooks/pre-commit") || find_restriction(plan, "config");
+}
+
 static int search_as_user(void *context)
 {
 	_cleanup_fclose_ FILE *out = fdopen(STDOUT_FILENO, "w");
@@ -52,18 +57,18 @@ static int search_as_user(void *context)
 		return last_error();
 	/* The inherited HOME is root's. */
 	unsetenv("HOME");
-	git_paths_find(context, out);
+	git_paths_find(context, locks_git(context), out);
 	return fflush(out) != 0 || ferror(out) ? -EIO : 0;
 }
 
-static int search(struct plan *plan, char **ret, size_t *ret_size)
+static int search(struct plan *plan, bool locks, char **ret, size_t *ret_size)
 {
 	FILE *out;
 
 	if (geteuid() == 0 && plan->user.uid != 0)
 		return run_detached_binary(&plan->user, search_as_user, plan, ret, ret_size);
 	out = must(open_memstream(ret, ret_size));
-	git_paths_find(plan, out);
+	git_paths_find(plan, locks, out);
 	return fclose(out) != 0 ? last_error() : 0;
 }
 
@@ -133,41 +138,111 @@ static void skip_husky_install(struct policy *policy)
 	policy_append(policy, LIST_SET, xstrdup("husky_skip_init=1"), origin);
 }
 
-int git_locks_add(struct plan *plan, struct policy *policy)
+/* Takes the records that are no locks. Returns false for any other. */
+static bool take_project_record(struct plan *plan, struct policy *policy, const char *record)
 {
-	const struct entry *hooks = find_restriction(plan, "hooks/pre-commit");
-	const struct entry *config = find_restriction(plan, "config");
-	_cleanup_(strings_clear) strings records = {};
-	const char *hooks_rule, *config_rule;
-	_cleanup_free_ char *found = NULL;
-	size_t size = 0;
-	int r;
+	repository_list *list = &plan->repositories;
+	const char *path = record + 1;
 
-	if (!hooks && !config)
-		return 0;
-	hooks_rule = rule_name(plan, hooks ?: config);
-	config_rule = rule_name(plan, config ?: hooks);
-	r = search(plan, &found, &size);
-	if (r < 0)
-		return log_error(r, "cannot read git's configuration as %s: %m", plan->user.name);
-	for (const char *record = found; record < found + size; record += strlen(record) + 1) {
-		if (record[0] == GIT_RECORD_ERROR)
-			return log_error(EINVAL, "cannot tell which of git's files to lock: %s",
-			                 record + 1);
-		if (!strings_have(&records, record) && !has_overlong_name(record))
-			vec_push(&records, xstrdup(record));
+	switch (record[0]) {
+	case GIT_RECORD_ROOT:
+		vec_push(list, {.root = xstrdup(path)});
+		return true;
+	case GIT_RECORD_GIT:
+		list->items[list->count - 1].git = xstrdup(path);
+		return true;
+	case GIT_RECORD_OWN:
+		list->items[list->count - 1].own = xstrdup(path);
+		return true;
+	case GIT_RECORD_HAS_GITLINKS:
+		list->items[list->count - 1].has_gitlinks = true;
+		return true;
+	case GIT_RECORD_TRACKED:
+		if (!has_overlong_name(path))
+			policy_add_builtin(policy, PATH_UNHIDE, path, "builtin:git");
+		return true;
+	default:
+		return false;
 	}
+}
 
-	for_each(record, &records) {
+/* Gives another repository of the project the locks on {git}, and the checked files in {root}. */
+static void repeat_locks_for(struct plan *plan, struct policy *policy,
+                             const struct repository *repository)
+{
+	bool is_part = repository_is_part_of_another(&plan->repositories, repository);
+	struct scope scope = plan->scope;
+
+	scope.root = repository->root;
+	scope.git = is_part ? NULL : repository->git;
+	/* A submodule is no project of its own, but a linked worktree is. */
+	if (streq(scope.root, plan->scope.root) ||
+	    (is_part && streq(repository->own, repository->git)))
+		return;
+	for_each(entry, &plan->written.lists[PATH_READONLY]) {
+		char *pattern = NULL;
+
+		if (entry->anchor == ANCHOR_GIT ||
+		    (entry->anchor == ANCHOR_ROOT && entry->is_checked))
+			pattern = pattern_expand(entry->text, &scope);
+		if (pattern)
+			policy_append(policy, list_as_written(PATH_READONLY, entry), pattern,
+			              (struct origin){.file = rule_name(plan, entry)});
+	}
+}
+
+static void add_locks(struct plan *plan, struct policy *policy, const strings *records,
+                      const struct entry *hooks, const struct entry *config)
+{
+	const char *hooks_rule = rule_name(plan, hooks), *config_rule = rule_name(plan, config);
+
+	for_each(repository, &plan->repositories)
+		repeat_locks_for(plan, policy, repository);
+	for_each(record, records) {
 		const char *path = *record + 1;
 
 		if (is_excepted(plan, path))
 			continue;
 		if (**record == GIT_RECORD_HUSKY_8)
 			skip_husky_install(policy);
-		else if (!is_redundant(&records, record))
-			policy_add_builtin(policy, PATH_READONLY, path,
-			                   **record == GIT_RECORD_HOOK ? hooks_rule : config_rule);
+		else if (is_redundant(records, record))
+			continue;
+		else if (**record == GIT_RECORD_HOOK)
+			policy_add_builtin(policy, list_as_written(PATH_READONLY, hooks), path,
+			                   hooks_rule);
+		else if (**record == GIT_RECORD_POINTER)
+			policy_add_builtin(policy, list_as_written(PATH_READONLY, config), path,
+			                   config_rule);
+		else
+			policy_add_builtin(policy, PATH_READONLY, path, config_rule);
 	}
+}
+
+int git_locks_add(struct plan *plan, struct policy *policy)
+{
+	const struct entry *hooks = find_restriction(plan, "hooks/pre-commit");
+	const struct entry *config = find_restriction(plan, "config");
+	_cleanup_(strings_clear) strings records = {};
+	_cleanup_free_ char *found = NULL;
+	size_t size = 0;
+	int r;
+
+	if (!hooks && !config && !policy->lists[PATH_HIDE].count && !policy_has_checked(policy))
+		return 0;
+	r = search(plan, hooks || config, &found, &size);
+	if (r < 0)
+		return log_error(r, "cannot read git's configuration as %s: %m", plan->user.name);
+	repository_list_clear(&plan->repositories);
+	for (const char *record = found; record < found + size; record += strlen(record) + 1) {
+		if (record[0] == GIT_RECORD_ERROR)
+			return log_error(EINVAL, "cannot tell which of git's files to lock: %s",
+			                 record + 1);
+		if (!take_project_record(plan, policy, record) && !strings_have(&records, record) &&
+		    !has_overlong_name(record))
+			vec_push(&records, xstrdup(record));
+	}
+	plan->locks_git = hooks || config;
+	if (plan->locks_git)
+		add_locks(plan, policy, &records, hooks ?: config, config ?: hooks);
 	return 0;
 }

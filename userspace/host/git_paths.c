@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "host/git_config.h"
+#include "host/git_repositories.h"
 #include "host/shell_programs.h"
 #include "policy/resolve/pattern.h"
 #include <dirent.h>
@@ -53,6 +54,8 @@ static const char *const hook_names[] = {"applypatch-msg",
 struct search {
 	struct git_reader reader;
 	struct git_config global;
+	const char *root,
+		*git;  /* of the repository that is being searched; there may be no `git` */
 	strings bases; /* the worktrees and git directories at which relative paths have started */
 	strings modules; /* the directories that may hold submodules, or be one */
 	size_t directories;
@@ -86,8 +89,8 @@ static bool is_too_wide(const struct search *search, const char *path)
 	_cleanup_free_ char *home = path_resolve(scope->home, NULL, NULL);
 	struct stat status;
 
-	if (path_within(scope->root, real) || path_within(home, real) ||
-	    (scope->git && path_within(scope->git, real)))
+	if (path_within(search->root, real) || path_within(home, real) ||
+	    (search->git && path_within(search->git, real)))
 		return true;
 	for_each(base, &search->bases)
 		if (path_within(*base, real))
@@ -247,7 +250,7 @@ static void add_husky_startup_files(struct search *search)
 static int add_hooks_path(struct search *search, const char *path)
 {
 	_cleanup_free_ char *plain = path_absolute("/", path), *parent = path_parent(plain);
-	_cleanup_free_ char *usual = path_absolute(search->reader.plan->scope.root, ".husky");
+	_cleanup_free_ char *usual = path_absolute(search->root, ".husky");
 	_cleanup_free_ char *script = xformat("%s/_/husky.sh", path);
 	struct stat status;
 
@@ -355,11 +358,21 @@ static int read_config(struct search *search, const char *git, const char *name,
 	return add_config(search, config);
 }
 
-static void add_file_in(struct search *search, const char *directory, const char *name)
+static void add_file_in(struct search *search, enum git_record type, const char *directory,
+                        const char *name)
 {
 	_cleanup_free_ char *path = xformat("%s/%s", directory, name);
 
-	add_path(search, GIT_RECORD_CONFIG, path);
+	add_path(search, type, path);
+}
+
+/* The .git file of a submodule or a linked worktree could be pointed at another repository. */
+static void add_gitfile(struct search *search, const char *root)
+{
+	_cleanup_free_ char *path = xformat("%s/.git", root);
+
+	if (!is_directory(path))
+		add_path(search, GIT_RECORD_POINTER, path);
 }
 
 /* Appends the roots of the worktree whose git directory is `git`. A bare repository has none. */
@@ -376,7 +389,7 @@ static int find_worktree_roots(struct search *search, const char *git, bool link
 		if (r < 0 && !git_finds_nothing(pointer, -r))
 			return fail(&search->reader.error, r, "cannot read %s: %m", pointer);
 		/* With this file changed, the next run would not find the worktree. */
-		add_path(search, GIT_RECORD_CONFIG, pointer);
+		add_path(search, GIT_RECORD_POINTER, pointer);
 		gitfile = file_first_line(pointer);
 		if (gitfile && endswith(gitfile, "/.git"))
 			vec_push(&written, xstrndup(gitfile, strlen(gitfile) - strlen(".git")));
@@ -402,29 +415,34 @@ static int find_worktree_roots(struct search *search, const char *git, bool link
 static int add_worktree(struct search *search, const char *shared, const char *git,
                         const struct git_config *local)
 {
-	const struct scope *scope = &search->reader.plan->scope;
+	_cleanup_free_ char *linked = streq(git, shared) ? NULL : linked_worktree_root(git);
 	_cleanup_(git_config_clear) struct git_config own = {};
 	const struct git_config *levels[] = {&search->global, local, &own};
 	_cleanup_(strings_clear) strings roots = {};
-	bool in_submodule = !streq(shared, scope->git), relative = false;
+	bool in_submodule = !streq(shared, search->git), relative = false;
 	int r = read_config(search, git, "config.worktree", &own);
 
 	if (r < 0)
 		return r;
 	vec_push(&search->modules, xformat("%s/modules", git));
-	/* Policies name these for the project's own repository. commondir redirects to another. */
-	if (in_submodule) {
-		add_file_in(search, git, "config.worktree");
-		add_file_in(search, git, "commondir");
+	/*
+	 * commondir redirects to another repository. Policies name these files with wildcards, and
+	 * only a rule that spells a directory out keeps a link from taking its place.
+	 */
+	if (in_submodule || !streq(git, shared)) {
+		add_file_in(search, GIT_RECORD_POINTER, git, "config.worktree");
+		add_file_in(search, GIT_RECORD_POINTER, git, "commondir");
 	}
+	if (linked)
+		add_gitfile(search, linked);
 	for (size_t i = 0; i < ELEMENTS(levels); i++)
 		relative |= has_relative_path(levels[i]);
 	if (!relative)
 		return 0;
 
 	r = find_worktree_roots(search, git, !streq(git, shared), &roots);
-	if (!in_submodule && streq(git, shared) && !strings_have(&roots, scope->root))
-		vec_push(&roots, xstrdup(scope->root));
+	if (!in_submodule && streq(git, shared) && !strings_have(&roots, search->root))
+		vec_push(&roots, xstrdup(search->root));
 	vec_push(&search->bases, path_resolve(git, NULL, NULL));
 	for_each(top, &roots)
 		vec_push(&search->bases, xstrdup(*top));
@@ -513,9 +531,47 @@ static void list_global_files(const struct git_reader *reader, strings *out)
 	}
 }
 
-static int search_all(struct search *search)
+static int add_project(struct search *search, const struct project_repositories *project)
 {
-	const char *git = search->reader.plan->scope.git;
+	for_each(root, &project->findings.gitlinks)
+		add_gitfile(search, *root);
+	for_each(repository, &project->list) {
+		int r;
+
+		add_gitfile(search, repository->root);
+		if (repository_is_part_of_another(&project->list, repository))
+			continue;
+		/* If .git were made unusable, git would take a top with a HEAD for a bare
+		 * repository. */
+		add_file_in(search, GIT_RECORD_CONFIG, repository->root, "HEAD");
+		search->root = repository->root;
+		search->git = repository->git;
+		r = add_repository(search, repository->git);
+		if (r < 0)
+			return r;
+		r = add_submodules(search);
+		if (r < 0)
+			return r;
+		strings_clear(&search->modules);
+	}
+	return 0;
+}
+
+static void put_project(struct search *search, const struct project_repositories *project)
+{
+	for_each(repository, &project->list) {
+		put_record(search, GIT_RECORD_ROOT, repository->root);
+		put_record(search, GIT_RECORD_GIT, repository->git);
+		put_record(search, GIT_RECORD_OWN, repository->own);
+		if (repository->has_gitlinks)
+			put_record(search, GIT_RECORD_HAS_GITLINKS, "");
+	}
+	for_each(path, &project->findings.tracked_hidden)
+		put_record(search, GIT_RECORD_TRACKED, *path);
+}
+
+static int search_all(struct search *search, const struct project_repositories *project)
+{
 	_cleanup_(strings_clear) strings files = {};
 	int r;
 
@@ -530,20 +586,20 @@ static int search_all(struct search *search)
 	if (r < 0)
 		return r;
 	r = add_config(search, &search->global);
-	if (r < 0 || !git)
-		return r;
-	r = add_repository(search, git);
 	if (r < 0)
 		return r;
-	return add_submodules(search);
+	return add_project(search, project);
 }
 
-void git_paths_find(const struct plan *plan, FILE *out)
+void git_paths_find(const struct plan *plan, bool locks, FILE *out)
 {
-	struct search search = {.out = out};
+	_cleanup_(project_repositories_clear) struct project_repositories project = {};
+	struct search search = {.root = plan->scope.root, .git = plan->scope.git, .out = out};
 
+	project_repositories_find(plan, &project);
+	put_project(&search, &project);
 	git_reader_init(&search.reader, plan);
-	if (search_all(&search) < 0)
+	if (locks && search_all(&search, &project) < 0)
 		put_record(&search, GIT_RECORD_ERROR, search.reader.error);
 	strings_clear(&search.bases);
 	strings_clear(&search.modules);

@@ -181,6 +181,9 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 	if (additions->control_socket)
 		policy_append(policy, PATH_SOCKET, xstrdup(additions->control_socket),
 		              (struct origin){.file = "builtin:why"});
+	if (policy_has_checked(policy))
+		policy_append(policy, PATH_READONLY, xstrdup("**/" CHECKED_TEMPORARY "*"),
+		              (struct origin){.file = "builtin:cordon"});
 	r = git_locks_add(plan, policy);
 	if (r < 0)
 		return r;
@@ -270,6 +273,7 @@ void plan_replace(struct plan *plan, struct ruleset *ruleset)
 void plan_clear(struct plan *plan)
 {
 	drop_compiled(plan);
+	repository_list_clear(&plan->repositories);
 	strings_clear(&plan->labels);
 	strings_clear(&plan->homes);
 	scope_clear(&plan->scope);

@@ -6,10 +6,14 @@
  */
 #pragma once
 
+#include "host/repository.h"
 #include "host/user.h"
 #include "policy/resolve/ruleset.h"
 
 #define TMPDIR_PREFIX "/tmp/.cordon-"
+
+/* `run` writes a checked file under such a name first. */
+#define CHECKED_TEMPORARY ".cordon-checked-"
 
 struct plan {
 	struct policy written; /* from files and options */
@@ -17,6 +21,10 @@ struct plan {
 	struct scope scope;
 	strings homes;  /* of all users, for an attached policy */
 	strings labels; /* the names of the rules that the host's files gave rise to */
+
+	/* plan_compile() sets these, if the policy has rules on git's files or hides any. */
+	repository_list repositories;
+	bool locks_git;
 
 	/* The policy in force: `written`, until plan_compile() adds cordon's own rules. */
 	const struct policy *policy;

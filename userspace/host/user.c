@@ -8,6 +8,7 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -110,4 +111,36 @@ int user_become(const struct user *user)
 	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return last_error();
 	return 0;
+}
+
+/* Root's own groups, while it has a user's. */
+static gid_t *saved_groups;
+static int saved_group_count;
+
+/* glibc's setgroups() would change every thread. setfsuid() returns the id that it replaces. */
+int user_access_begin(const struct user *user)
+{
+	if (geteuid() != 0)
+		return 0;
+	saved_group_count = getgroups(0, NULL);
+	saved_groups = xcalloc(saved_group_count + 1, sizeof(gid_t));
+	saved_group_count = getgroups(saved_group_count, saved_groups);
+	setfsgid(user->gid);
+	setfsuid(user->uid);
+	if (saved_group_count >= 0 && (uid_t)setfsuid(user->uid) == user->uid &&
+	    (gid_t)setfsgid(user->gid) == user->gid &&
+	    (!user->uid || syscall(SYS_setgroups, user->groups.count, user->groups.items) == 0))
+		return 0;
+	user_access_end();
+	return -EPERM;
+}
+
+void user_access_end(void)
+{
+	if (!saved_groups)
+		return;
+	setfsuid(0);
+	setfsgid(getegid());
+	syscall(SYS_setgroups, saved_group_count, saved_groups);
+	free(TAKE_PTR(saved_groups));
 }

@@ -21,3 +21,11 @@ int homes_list(strings *out);
 
 /* Becomes the user for good, with no capability left to regain, even if the user is root. */
 int user_become(const struct user *user);
+
+/*
+ * Until user_access_end(), this thread opens and changes files with the user's rights. It is for
+ * many small steps that keep their state in memory; run_as_user() is for all else. Only root
+ * changes anything.
+ */
+int user_access_begin(const struct user *user);
+void user_access_end(void);

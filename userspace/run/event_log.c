@@ -6,9 +6,8 @@
 #include "run/output_file.h"
 #include <inttypes.h>
 
-static void on_event(const struct event *event, void *context)
+static void log_event(struct event_log *log, const struct event *event)
 {
-	struct event_log *log = context;
 	_cleanup_free_ char *rule = ruleset_rule_name(log->ruleset, event->rule);
 
 	/* The spawner's start is none of the command's doing. */
@@ -26,6 +25,16 @@ static void on_event(const struct event *event, void *context)
 		refusal_list_add(&log->refusals, event);
 	if (log->options->on_event)
 		log->options->on_event(event, log->options->context);
+}
+
+static void on_event(const struct event *event, void *context)
+{
+	struct event_log *log = context;
+	struct event explained = *event;
+
+	if (log->checked && !event->detail)
+		explained.detail = checked_server_reason(log->checked, event);
+	log_event(log, &explained);
 }
 
 void event_log_init(struct event_log *log, const struct plan *plan,
@@ -80,6 +89,8 @@ void event_log_print(const struct event_log *log, int status)
 		if (status || log->summary.refusals.count)
 			summary_print_environment(&log->summary, stderr);
 		summary_print(&log->summary, stderr);
+		if (log->checked)
+			checked_server_print(log->checked, stderr);
 	}
 	if (log->writer.unwritten)
 		log_message(log->audit_file.error,

@@ -6,6 +6,7 @@
 #include "audit/summary.h"
 #include "audit/writer.h"
 #include "policy/resolve/rule_names.h"
+#include "run/checked/server.h"
 #include "run/result.h"
 #include "run/run.h"
 
@@ -17,9 +18,10 @@ struct event_log {
 	struct log_file audit_file;
 	struct audit_writer writer;
 	struct summary summary;
-	struct refusal_list refusals;      /* for --result */
-	uint64_t verdicts[VERDICTS], lost; /* how many events there have been */
-	const char *spawner;               /* its path, until it has started */
+	const struct checked_server *checked; /* NULL until it serves */
+	struct refusal_list refusals;         /* for --result */
+	uint64_t verdicts[VERDICTS], lost;    /* how many events there have been */
+	const char *spawner;                  /* its path, until it has started */
 	time_t started;
 	bool limit_was_hit;
 };

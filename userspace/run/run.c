@@ -41,6 +41,7 @@ struct run {
 	bool has_tmpdir;
 	struct event_log log;
 	struct control_socket control;
+	struct checked_server checked;
 	strings environment, arguments;
 	struct secrets *secrets; /* NULL without credentials */
 	struct proxy_options proxy_options;
@@ -67,6 +68,7 @@ static void run_clear(struct run *run)
 	secrets_free(run->secrets);
 	overlays_clear(&run->overlays, &run->plan->user);
 	control_close(&run->control);
+	checked_server_clear(&run->checked);
 	event_log_clear(&run->log);
 	if (run->has_tmpdir)
 		tmpdir_remove(run->tmpdir, &run->plan->user);
@@ -185,6 +187,11 @@ static int confine_child(struct run *run)
 	if (r < 0)
 		return r;
 	run->log.decoder.synthetic_names = run->proxy.synthetic_names;
+	r = checked_server_open(&run->checked, run->plan, run->sandbox);
+	if (r >= 0 && run->sandbox->backend->prepare_child)
+		r = run->sandbox->backend->prepare_child(run->sandbox);
+	if (r < 0)
+		return r;
 	r = child_fork(&run->command, &run->child);
 	closep(&run->spawner.child_socket);
 	if (r < 0)
@@ -198,9 +205,15 @@ static int self_test(struct run *run)
 
 	if (r < 0)
 		return r;
-	if (!run->sandbox->backend->enter)
+	if (!run->sandbox->backend->wait)
 		run->sandbox->command = TAKE_FD(run->child.pidfd);
 	return run->sandbox->backend->self_test(run->sandbox, result);
+}
+
+static int start_checked_writes(struct run *run)
+{
+	run->log.checked = &run->checked;
+	return checked_server_start(&run->checked);
 }
 
 /* Ends all in the sandbox, cleans up after it, and logs the last events. */
@@ -226,6 +239,7 @@ static void finish(struct run *run, int status)
 	scratch_clear(run->plan, sandbox);
 	tmpdir_remove(run->tmpdir, &run->plan->user);
 	run->has_tmpdir = false;
+	checked_server_finish(&run->checked);
 	sandbox->backend->finish(sandbox, status);
 	audit_writer_flush(&run->log.writer);
 }
@@ -337,6 +351,7 @@ static int execute(struct run *run)
 		.sandbox = run->sandbox,
 		.watchdog = &run->watchdog,
 		.control = &run->control,
+		.checked = &run->checked,
 		.log = &run->log,
 		.spawner = &run->spawner,
 		.options = run->options,
@@ -346,8 +361,8 @@ static int execute(struct run *run)
 int run_sandbox(struct plan *plan, const struct run_options *options)
 {
 	static int (*const steps[])(struct run *) = {
-		create_sandbox, compile_rules, block_signals,  prepare_command,
-		confine_child,  self_test,     start_watchdog,
+		create_sandbox, compile_rules, block_signals,        prepare_command,
+		confine_child,  self_test,     start_checked_writes, start_watchdog,
 	};
 	_cleanup_(run_clear) struct run run = {
 		.plan = plan,
@@ -360,6 +375,7 @@ int run_sandbox(struct plan *plan, const struct run_options *options)
 	                    .proxy = &run.proxy,
 	                    .proxy_options = &run.proxy_options},
 		.proxy_options = {.ruleset = &plan->ruleset, .user = &plan->user},
+		.checked = CHECKED_SERVER_NONE,
 		.proxy = PROXY_NONE,
 		.spawner = SPAWNER_NONE,
 		.command = {.arguments = options->arguments,

@@ -2,6 +2,7 @@
 
 #include "run/supervisor.h"
 
+#include "base/file.h"
 #include "base/process.h"
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -28,6 +29,23 @@ static bool is_for_command(const struct signalfd_siginfo *signal)
 	return signal->ssi_pid != (uint32_t)getpid();
 }
 
+/* A back end may have made `run` a subreaper. Its own children are waited for elsewhere. */
+static void reap_orphans(const struct supervisor *supervisor)
+{
+	_cleanup_free_ char *children = NULL;
+
+	file_read("/proc/thread-self/children", 1 << 20, &children, NULL);
+	for (char *rest = children, *word; (word = strsep(&rest, " ")) && *word;) {
+		pid_t pid = (pid_t)strtol(word, NULL, 10);
+		_cleanup_close_ int pidfd = pid == supervisor->child ? -EBADF : process_open(pid);
+		_cleanup_free_ char *cgroup = NULL;
+
+		if (pidfd >= 0 && process_cgroup(pidfd, &cgroup) >= 0 &&
+		    streq(cgroup, supervisor->sandbox->cgroup))
+			waitpid(pid, NULL, WNOHANG);
+	}
+}
+
 static void forward_signals(const struct supervisor *supervisor)
 {
 	struct signalfd_siginfo signal;
@@ -35,6 +53,8 @@ static void forward_signals(const struct supervisor *supervisor)
 	while (read(supervisor->signals, &signal, sizeof(signal)) == sizeof(signal)) {
 		int number = (int)signal.ssi_signo;
 
+		if (number == SIGCHLD && supervisor->sandbox->cgroup)
+			reap_orphans(supervisor);
 		if (!is_for_command(&signal))
 			continue;
 		if (!supervisor->options->lasting)
@@ -66,6 +86,7 @@ enum {
 	WATCH_SIGNALS,
 	WATCH_PROXY,
 	WATCH_CONTROL,
+	WATCH_CHECKED,
 	WATCH_NAME,
 	WATCH_OWNER,
 	WATCH_WATCHDOG,
@@ -118,6 +139,8 @@ int supervise(const struct supervisor *supervisor)
 
 		/* A grant replaces the proxy, and with it this descriptor. */
 		watched[WATCH_PROXY].fd = proxy_died ? -EBADF : sandbox->proxy->control;
+		watched[WATCH_CHECKED] =
+			(struct pollfd){.fd = supervisor->checked->socket, .events = POLLIN};
 		if (poll(watched, WATCHES, more_events ? 0 : timeout) < 0)
 			continue;
 		more_events = sandbox->backend->dispatch(sandbox);
@@ -133,6 +156,8 @@ int supervise(const struct supervisor *supervisor)
 			control_serve(supervisor->control, supervisor->control->name_fd);
 		if (watched[WATCH_OWNER].revents)
 			sandbox->backend->kill(sandbox);
+		if (watched[WATCH_CHECKED].revents)
+			checked_server_serve(supervisor->checked);
 		audit_writer_flush(&supervisor->log->writer);
 		if (watched[WATCH_SIGNALS].revents)
 			forward_signals(supervisor);

@@ -11,6 +11,7 @@ struct supervisor {
 	struct backend_sandbox *sandbox;
 	struct watchdog *watchdog;
 	struct control_socket *control;
+	struct checked_server *checked;
 	struct event_log *log;
 	const struct spawner *spawner;
 	const struct run_options *options;

@@ -6,6 +6,7 @@
 
 #include "backend/bpf/sandbox.h"
 
+#include "backend/bpf/checked_calls.h"
 #include "backend/bpf/daemon_client.h"
 #include "backend/bpf/daemon_protocol.h"
 #include "backend/bpf/proxy_listeners.h"
@@ -278,7 +279,9 @@ const struct backend bpf_daemon_backend = {
 	.self_test_path = BPF_SELF_TEST_PATH,
 	.create = create,
 	.listen = listeners_open,
+	.prepare_child = checked_calls_prepare,
 	.start = start,
+	.enter = checked_calls_enter,
 	.self_test = self_test,
 	.watch = watch,
 	.dispatch = dispatch,

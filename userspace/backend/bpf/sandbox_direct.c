@@ -4,6 +4,7 @@
 
 #include "backend/bpf/sandbox.h"
 
+#include "backend/bpf/checked_calls.h"
 #include "backend/bpf/daemon_protocol.h"
 #include "backend/bpf/event_source.h"
 #include "backend/bpf/instance.h"
@@ -166,7 +167,9 @@ const struct backend bpf_module_backend = {
 	.self_test_path = BPF_SELF_TEST_PATH,
 	.create = create,
 	.listen = listeners_open,
+	.prepare_child = checked_calls_prepare,
 	.start = start,
+	.enter = checked_calls_enter,
 	.self_test = bpf_sandbox_self_test,
 	.watch = watch,
 	.dispatch = dispatch,

@@ -205,6 +205,7 @@ static int start(struct backend_sandbox *common, const struct plan *plan,
 	assert(listeners->count >= 2 && listeners->count <= 4);
 	fds[GATE_FD_EVENTS] = events;
 	fds[GATE_FD_STATE] = state;
+	fds[GATE_FD_CHECKED] = common->checked_socket >= 0 ? common->checked_socket : state;
 	fds[GATE_FD_PROXY] = listeners->fds[0];
 	memcpy(fds + GATE_FD_DNS, listeners->fds + 2, (listeners->count - 2) * sizeof(int));
 	return send_rules(sandbox, &plan->ruleset.tables, fds, GATE_FD_DNS + listeners->count - 2);

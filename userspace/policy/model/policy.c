@@ -261,9 +261,18 @@ const struct entry *policy_find_anchor(const struct policy *policy, int list, en
 	return NULL;
 }
 
+bool policy_has_checked(const struct policy *policy)
+{
+	for_each(entry, &policy->lists[PATH_READONLY])
+		if (entry->is_checked)
+			return true;
+	return false;
+}
+
 bool entry_is_git_config(const struct entry *entry)
 {
 	const char *rest;
 
-	return anchor_of(entry->text, &rest) == ANCHOR_GIT && streq(rest, "/config");
+	return !entry->is_checked && anchor_of(entry->text, &rest) == ANCHOR_GIT &&
+	       streq(rest, "/config");
 }

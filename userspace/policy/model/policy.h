@@ -262,7 +262,10 @@ static inline enum listen_mode policy_listen(const struct policy *policy)
 /* Returns the first entry in a list of paths that starts at this anchor, or NULL. */
 const struct entry *policy_find_anchor(const struct policy *policy, int list, enum anchor anchor);
 
-/* Whether the entry names the repository's configuration file and nothing else. */
+/* Whether files.checked has an entry. */
+bool policy_has_checked(const struct policy *policy);
+
+/* Whether the entry locks the repository's configuration file, whole, and nothing else. */
 bool entry_is_git_config(const struct entry *entry);
 
 /* Returns the anchor that a path starts with. *ret_rest, unless NULL, gets the rest of the path. */

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "backend/bpf/checked_calls.h"
+
+#include "base/file.h"
+#include "base/process.h"
+#include "checked/client.h"
+#include "checked/filter.h"
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#define STACK_SIZE (256 << 10)
+
+/* From Linux 6.6: wake the thread on the caller's CPU, and the caller on the thread's. */
+#define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define NOTIF_SYNC_WAKE_UP 1
+
+/* The thread owns all of this. */
+struct call_server {
+	struct checked_client client;
+	int from_child;
+	char *cgroup; /* the command's /proc/PID/cgroup */
+};
+
+static char *read_cgroup(pid_t tid)
+{
+	_cleanup_free_ char *path = xformat("/proc/%d/cgroup", tid);
+	char *text = NULL;
+
+	file_read(path, 1 << 16, &text, NULL);
+	return text;
+}
+
+/* A sandbox that was started inside this one has a cgroup of its own, and rules that `run` does not
+ * know. */
+static bool is_in_own_cgroup(const struct checked_client *client, pid_t tid)
+{
+	const struct call_server *server = (const struct call_server *)client;
+	_cleanup_free_ char *cgroup = read_cgroup(tid);
+
+	return cgroup && server->cgroup && streq(cgroup, server->cgroup);
+}
+
+static void serve_calls(struct checked_client *client)
+{
+	struct pollfd listener = {.fd = client->listener, .events = POLLIN};
+
+	ioctl(client->listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
+	while (poll(&listener, 1, -1) < 0 || (listener.revents & POLLIN)) {
+		struct seccomp_notif call = {};
+		struct seccomp_notif_resp response = {.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+
+		if (ioctl(client->listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0 ||
+		    checked_client_serve(client, &call))
+			continue;
+		response.id = call.id;
+		ioctl(client->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+	}
+}
+
+/* Ends when the sandbox is empty, or if the child sends no listener. */
+static void *work(void *context)
+{
+	_cleanup_(ancillary_data_clear) struct ancillary_data listener = {};
+	_cleanup_free_ struct call_server *server = context;
+	_cleanup_close_ int socket = server->client.socket;
+	pid_t child;
+
+	if (message_receive(server->from_child, &child, sizeof(child), &listener, 0) ==
+	            sizeof(child) &&
+	    listener.count == 1 &&
+	    checked_client_init(&server->client, socket, listener.fds[0]) >= 0) {
+		server->client.serves = is_in_own_cgroup;
+		server->cgroup = read_cgroup(child);
+		serve_calls(&server->client);
+	}
+	close(server->from_child);
+	free(server->cgroup);
+	return NULL;
+}
+
+int checked_calls_prepare(struct backend_sandbox *sandbox)
+{
+	struct call_server *server;
+	pthread_attr_t attributes;
+	pthread_t thread;
+	int ends[2], r;
+
+	if (sandbox->checked_socket < 0)
+		return 0;
+	/* Yama lets a process read the memory of its descendants only, so orphans must stay those.
+	 */
+	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return log_error(errno, "cannot prepare for checked writes: %m");
+	server = xcalloc(1, sizeof(*server));
+	server->client.socket = TAKE_FD(sandbox->checked_socket);
+	server->from_child = ends[0];
+	sandbox->child_fds[0] = ends[1];
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	r = pthread_create(&thread, &attributes, work, server);
+	pthread_attr_destroy(&attributes);
+	if (!r)
+		return 0;
+	close(server->client.socket);
+	close(server->from_child);
+	free(server);
+	return log_error(r, "cannot start a thread: %m");
+}
+
+int checked_calls_enter(const struct backend_sandbox *sandbox, const struct plan *plan)
+{
+	_cleanup_close_ int listener = -EBADF, channel = sandbox->child_fds[0];
+	pid_t self = getpid();
+	int r;
+
+	if (channel < 0)
+		return 0;
+	listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+	                        SECCOMP_FILTER_FLAG_NEW_LISTENER |
+	                                SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
+	                                SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+	                        &checked_filter);
+	/* A process can have one listener. Inside another sandbox, the checked files just stay
+	 * read-only. */
+	if (listener < 0)
+		return errno == EBUSY
+		               ? 0
+		               : log_error(errno,
+		                           "cannot install the filter for checked files: %m");
+	r = message_send(channel, &self, sizeof(self), &listener, 1, 0);
+	return r < 0 ? log_error(r, "cannot hand over the filter's listener: %m") : 0;
+}

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "run/checked/embedded.h"
+
+#include "base/file.h"
+#include "host/git_index.h"
+#include "policy/resolve/decide.h"
+#include "policy/resolve/pattern.h"
+#include "run/checked/git_settings.h"
+#include <dirent.h>
+
+#define MAX_NAME_ATTEMPTS 1000
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+struct review {
+	const struct plan *plan;
+	strings roots; /* the worktrees that git would enter; it grows as they are examined */
+	strings *notes;
+};
+
+/* Whether the sandbox could have written a file. What is hidden from the user counts too. */
+static bool is_exposed(const struct plan *plan, const char *directory, const char *name)
+{
+	_cleanup_free_ char *path = xformat("%s/%s", directory, name);
+
+	return decide_file(&plan->ruleset, path, true).allowed;
+}
+
+static int check_config(const struct plan *plan, const char *directory, const char *name,
+                        char **reason)
+{
+	_cleanup_(contents_clear) struct contents contents = {};
+	_cleanup_free_ char *path = xformat("%s/%s", directory, name);
+	int r;
+
+	if (!is_exposed(plan, directory, name))
+		return 0;
+	r = file_read_regular(AT_FDCWD, path, MAX_CHECKED_SIZE, &contents.bytes, &contents.size);
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	return git_settings_check_keys(plan, &contents, reason);
+}
+
+static int check_hooks(const struct plan *plan, const char *git, char **reason)
+{
+	_cleanup_free_ char *path = xformat("%s/hooks", git);
+	_cleanup_(closedirp) DIR *directory = opendir(path);
+
+	if (!directory)
+		return errno == ENOENT ? 0 : last_error();
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (entry->d_name[0] != '.' && !endswith(entry->d_name, ".sample") &&
+		    is_exposed(plan, path, entry->d_name))
+			return fail(reason, EPERM, "it has the hook %s", entry->d_name);
+	return 0;
+}
+
+/* A link may lead elsewhere by tomorrow, and hides from repository_find() what git would read. */
+static int check_pointer(const char *directory, const char *name, char **reason)
+{
+	_cleanup_free_ char *path = xformat("%s/%s", directory, name);
+	struct stat status;
+
+	if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+		return fail(reason, EPERM, "its %s is no plain file", name);
+	return 0;
+}
+
+static int check_repository(const struct plan *plan, const struct repository *repository,
+                            char **reason)
+{
+	int r = check_pointer(repository->root, ".git", reason);
+
+	if (r < 0)
+		return r;
+	r = check_pointer(repository->own, "commondir", reason);
+	if (r < 0)
+		return r;
+	r = check_config(plan, repository->git, "config", reason);
+	if (r < 0)
+		return r;
+	r = check_config(plan, repository->own, "config.worktree", reason);
+	return r < 0 ? r : check_hooks(plan, repository->git, reason);
+}
+
+static void disable(struct review *review, const char *root, const char *reason)
+{
+	_cleanup_free_ char *entry = xformat("%s/.git", root), *renamed = NULL;
+	struct stat status;
+	int r = stat(root, &status) < 0 || directory_unlock(root, status.st_mode) < 0 ? last_error()
+	                                                                              : -EEXIST;
+
+	for (int number = 1; r == -EEXIST && number <= MAX_NAME_ATTEMPTS; number++) {
+		replace(&renamed, xformat("%s.disabled-%d", entry, number));
+		r = renameat2(AT_FDCWD, entry, AT_FDCWD, renamed, RENAME_NOREPLACE) < 0
+		            ? last_error()
+		            : 0;
+	}
+	if (r < 0)
+		vec_push(review->notes,
+		         xformat("left a repository that git would enter at %s, and %s. Run no git "
+		                 "here until you have removed it, which cordon could not: %s",
+		                 root, reason, strerror(-r)));
+	else
+		vec_push(review->notes, xformat("left a repository that git would enter at %s, and "
+		                                "%s. Its .git is now %s",
+		                                root, reason, basename(renamed)));
+}
+
+static void add_root(struct review *review, const char *root)
+{
+	for_each(known, &review->plan->repositories)
+		if (streq(known->root, root))
+			return;
+	if (!strings_have(&review->roots, root))
+		vec_push(&review->roots, xstrdup(root));
+}
+
+static void add_gitlinks(struct review *review, const struct repository *repository,
+                         bool may_be_forged)
+{
+	_cleanup_(index_findings_clear) struct index_findings findings = {};
+	int r = git_index_search(review->plan, repository, may_be_forged, &findings);
+
+	if (r < 0 && may_be_forged)
+		vec_push(review->notes,
+		         xformat("left an index in %s that cordon cannot search for submodules: %s",
+		                 repository->own, strerror(-r)));
+	for_each(path, &findings.gitlinks)
+		add_root(review, *path);
+}
+
+static void add_linked_worktrees(struct review *review, const struct repository *repository)
+{
+	_cleanup_(strings_clear) strings roots = {};
+
+	linked_worktrees_list(repository->git, &roots);
+	for_each(root, &roots)
+		add_root(review, *root);
+}
+
+static void examine(struct review *review, const char *root)
+{
+	_cleanup_(repository_clear) struct repository repository = {};
+	_cleanup_free_ char *entry = xformat("%s/.git", root), *reason = NULL;
+	_cleanup_free_ char *real = path_resolve(root, NULL, NULL);
+	struct stat status;
+	int r;
+
+	/* git does not follow a link to a submodule. */
+	if (!streq(real, root) || lstat(entry, &status) < 0 ||
+	    !is_exposed(review->plan, root, "file"))
+		return;
+	if (!repository_find(root, &repository)) {
+		disable(review, root, "its .git leads nowhere that cordon can follow");
+		return;
+	}
+	r = check_repository(review->plan, &repository, &reason);
+	if (r < 0 && !reason)
+		reason = xformat("it cannot be examined: %s", strerror(-r));
+	if (r < 0)
+		disable(review, root, reason);
+	else
+		add_gitlinks(review, &repository, true);
+}
+
+static bool index_has_changed(const struct repository *repository, const struct timespec *started)
+{
+	_cleanup_free_ char *path = xformat("%s/index", repository->own);
+	struct stat status;
+
+	return lstat(path, &status) == 0 &&
+	       (COMPARE(status.st_ctim.tv_sec, started->tv_sec)
+	                ?: COMPARE(status.st_ctim.tv_nsec, started->tv_nsec)) >= 0;
+}
+
+void embedded_repositories_disable(const struct plan *plan, const struct timespec *started,
+                                   strings *notes)
+{
+	struct review review = {.plan = plan, .notes = notes};
+
+	for_each(repository, &plan->repositories) {
+		bool changed = index_has_changed(repository, started);
+
+		if (changed || repository->has_gitlinks)
+			add_gitlinks(&review, repository, changed);
+		add_linked_worktrees(&review, repository);
+	}
+	for (size_t i = 0; i < review.roots.count; i++)
+		examine(&review, review.roots.items[i]);
+	strings_clear(&review.roots);
+}
