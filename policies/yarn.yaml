@@ -4,3 +4,5 @@ version: 1
 include: [npm]
 network:
   allow: ["{yarn}"] # as ~/.yarnrc and ~/.yarnrc.yml say
+# yarn 1 tries to make this for global programs, but works without it.
+quiet: [~/.yarn]

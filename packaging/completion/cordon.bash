@@ -3,33 +3,36 @@
 
 # BEGIN GENERATED from userspace/cli/command_table.c by `make generated`. Do not edit.
 _cordon_shipped() {
-	shipped=(caches cargo claude-code codex credentials default gemini-cli github go npm pypi)
+	shipped=(caches cargo claude-code codex credentials default gemini-cli github go gradle maven mcp-server npm pnpm pypi uv yarn)
 }
 
 # Sets the caller's lists of commands, of those that run a program, and of the options
 # that take a value.
 _cordon_words() {
-	commands=( run start exec check explain learn tighten import status log stop grant why daemon reload doctor unload )
+	commands=( run start exec check explain learn tighten import status log stop grant revoke watch trust why daemon reload doctor unload )
 	runs_program=' run learn '
-	takes_value=' --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --verdict --since --until --policies '
+	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --verdict --since --until --policies '
 }
 
 # Offers the options of command $1.
 _cordon_options() {
 	case $1 in
-	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --export --audit --user --quiet --name --cwd --env --result --help ;;
-	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --export --audit --user --quiet --name --cwd --env --while-pid --json --help ;;
+	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --export --audit --user --quiet --name --cwd --env --result --help ;;
+	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --export --audit --user --quiet --name --cwd --env --while-pid --json --help ;;
 	exec) _cordon_offer --cwd --env --result --time --quiet --help ;;
 	check) _cordon_offer --help ;;
-	explain) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --user --help ;;
-	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --export --audit --user --quiet --output --help ;;
+	explain) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --ignore-project --user --json --help ;;
+	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ignore-project --export --audit --user --quiet --output --help ;;
 	tighten) _cordon_offer --help ;;
 	import) _cordon_offer --help ;;
 	status) _cordon_offer --json --prometheus --help ;;
 	log) _cordon_offer --follow --json --sandbox --verdict --since --until --help ;;
 	stop) _cordon_offer --help ;;
-	grant) _cordon_offer --write --allow --help ;;
-	why) _cordon_offer --help ;;
+	grant) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --save --help ;;
+	revoke) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --help ;;
+	watch) _cordon_offer --help ;;
+	trust) _cordon_offer --remove --help ;;
+	why) _cordon_offer --hook --json --help ;;
 	daemon) _cordon_offer --audit --policies --help ;;
 	reload) _cordon_offer --force --help ;;
 	doctor) _cordon_offer --backend --help ;;
@@ -40,6 +43,7 @@ _cordon_options() {
 # Offers the values of option $1.
 _cordon_value() {
 	case $1 in
+	--policy | -p) _cordon_policies ;;
 	--policy | -p) _cordon_policies ;;
 	--read) _cordon_find -f ;;
 	--write) _cordon_find -f ;;
@@ -91,6 +95,7 @@ _cordon_argument() {
 	log:*) _cordon_find -f ;;
 	stop:0) _cordon_ids SANDBOX ;;
 	grant:0) _cordon_ids SANDBOX ;;
+	revoke:0) _cordon_ids SANDBOX ;;
 	esac
 }
 # END GENERATED

@@ -2,7 +2,7 @@
 
 # BEGIN GENERATED from userspace/cli/command_table.c by `make generated`. Do not edit.
 _cordon_shipped() {
-	shipped=(caches cargo claude-code codex credentials default gemini-cli github go npm pypi)
+	shipped=(caches cargo claude-code codex credentials default gemini-cli github go gradle maven mcp-server npm pnpm pypi uv yarn)
 }
 
 _cordon_commands() {
@@ -18,7 +18,10 @@ _cordon_commands() {
 		'status:list sandboxes, attached policies and counters'
 		'log:show audit events'
 		'stop:end a sandbox'
-		'grant:widen a running sandbox'
+		'grant:widen a running sandbox, or a project'\''s later runs'
+		'revoke:take a grant back'
+		'watch:show refusals as they come, and answer them with one key'
+		'trust:let the project'\''s .cordon.yaml count'
 		'why:inside a sandbox: say what it has refused'
 		'daemon:serve run for all users, and attach policies to cgroups'
 		'reload:apply changes to the attached policies'
@@ -47,6 +50,8 @@ _cordon_specs() {
 		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
 		'--pids=[limit processes and threads, or none]:NUMBER:(none)'
 		'--ephemeral[send writes to overlays, which are discarded when the run ends]'
+		'--ask[let a connection to an unlisted name wait for an answer in cordon watch]'
+		'--ignore-project[leave out the project'\''s saved grants and its .cordon.yaml]'
 		'--export=[save an ephemeral run'\''s changes beneath the working directory to FILE, as a patch]:FILE:_files'
 		'--audit=[append events to FILE as JSON lines]:FILE:_files'
 		'--user=[run as USER, for root only; under sudo the default is whoever invoked it]:USER:_users'
@@ -75,6 +80,8 @@ _cordon_specs() {
 		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
 		'--pids=[limit processes and threads, or none]:NUMBER:(none)'
 		'--ephemeral[send writes to overlays, which are discarded when the run ends]'
+		'--ask[let a connection to an unlisted name wait for an answer in cordon watch]'
+		'--ignore-project[leave out the project'\''s saved grants and its .cordon.yaml]'
 		'--export=[save an ephemeral run'\''s changes beneath the working directory to FILE, as a patch]:FILE:_files'
 		'--audit=[append events to FILE as JSON lines]:FILE:_files'
 		'--user=[run as USER, for root only; under sudo the default is whoever invoked it]:USER:_users'
@@ -110,7 +117,9 @@ _cordon_specs() {
 		'*--socket=[allow the use of this unix socket of the host]:PATH:_files'
 		'--listen=[who may reach servers inside: none, loopback or any]:WHO:(none loopback any)'
 		'--mode=[enforce, or audit to log what would be refused and protect only cordon itself]:MODE:(enforce audit)'
+		'--ignore-project[leave out the project'\''s saved grants and its .cordon.yaml]'
 		'--user=[run as USER, for root only; under sudo the default is whoever invoked it]:USER:_users'
+		'( --json)--json[print one JSON object]'
 		'(- : *)'{-h,--help}'[show the command'\''s help]'
 		'(-)1:ACTION:(read write connect)'
 		'(-)2:TARGET:_files'
@@ -131,6 +140,7 @@ _cordon_specs() {
 		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
 		'--pids=[limit processes and threads, or none]:NUMBER:(none)'
 		'--ephemeral[send writes to overlays, which are discarded when the run ends]'
+		'--ignore-project[leave out the project'\''s saved grants and its .cordon.yaml]'
 		'--export=[save an ephemeral run'\''s changes beneath the working directory to FILE, as a patch]:FILE:_files'
 		'--audit=[append events to FILE as JSON lines]:FILE:_files'
 		'--user=[run as USER, for root only; under sudo the default is whoever invoked it]:USER:_users'
@@ -170,12 +180,46 @@ _cordon_specs() {
 		'(-)1:ID:{_cordon_ids SANDBOX}'
 		) ;;
 	grant) specs=(
+		'*'{-p+,--policy=}'[all that this policy allows, if it restricts nothing]:NAME|FILE:_cordon_policies'
+		'*--read=[allow reading PATH, if the policy limits reading]:PATH:_files'
 		'*--write=[allow writing PATH]:PATH:_files'
+		'*--except=[exempt PATH from the deny and readonly rules]:PATH:_files'
 		'*--allow=[allow connections to HOST, by default on ports 80 and 443]:HOST[\:PORT]:_hosts'
+		'*--socket=[allow the use of this unix socket of the host]:PATH:_files'
+		'--listen=[who may reach servers inside: none, loopback or any]:WHO:(none loopback any)'
+		'--time=[limit the run'\''s time, as in 30m, or none]:DURATION:(none)'
+		'--memory=[limit memory, as in 4G or 75% of the host'\''s, or none]:SIZE:(none)'
+		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
+		'--pids=[limit processes and threads, or none]:NUMBER:(none)'
+		'--save[keep the grant for the project'\''s later runs]'
 		'(- : *)'{-h,--help}'[show the command'\''s help]'
 		'1:ID:{_cordon_ids SANDBOX}'
 		) ;;
+	revoke) specs=(
+		'*'{-p+,--policy=}'[all that this policy allows, if it restricts nothing]:NAME|FILE:_cordon_policies'
+		'*--read=[allow reading PATH, if the policy limits reading]:PATH:_files'
+		'*--write=[allow writing PATH]:PATH:_files'
+		'*--except=[exempt PATH from the deny and readonly rules]:PATH:_files'
+		'*--allow=[allow connections to HOST, by default on ports 80 and 443]:HOST[\:PORT]:_hosts'
+		'*--socket=[allow the use of this unix socket of the host]:PATH:_files'
+		'--listen=[who may reach servers inside: none, loopback or any]:WHO:(none loopback any)'
+		'--time=[limit the run'\''s time, as in 30m, or none]:DURATION:(none)'
+		'--memory=[limit memory, as in 4G or 75% of the host'\''s, or none]:SIZE:(none)'
+		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
+		'--pids=[limit processes and threads, or none]:NUMBER:(none)'
+		'(- : *)'{-h,--help}'[show the command'\''s help]'
+		'1:ID:{_cordon_ids SANDBOX}'
+		) ;;
+	watch) specs=(
+		'(- : *)'{-h,--help}'[show the command'\''s help]'
+		) ;;
+	trust) specs=(
+		'--remove[take the trust back]'
+		'(- : *)'{-h,--help}'[show the command'\''s help]'
+		) ;;
 	why) specs=(
+		'( --hook --json)--hook[act as a hook of Claude Code, which adds each new refusal to a tool'\''s result]'
+		'( --hook --json)--json[print one JSON object]'
 		'(- : *)'{-h,--help}'[show the command'\''s help]'
 		) ;;
 	daemon) specs=(

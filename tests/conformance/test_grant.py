@@ -29,7 +29,8 @@ def test_a_grant_follows_no_link_under_a_path_that_was_writable_at_the_start(wor
     with Sandbox({"files": {"write": [work / "current/data"]}}, cwd=work / "project") as sandbox:
         sh("ln -sfn b current", cwd=work)
         sandbox.allows(lambda: os.symlink(work / "private", work / "a/data/out"))
-        assert cordon("grant", sandbox.id, "--write", work / "a/data/out/x").returncode == 0
+        assert "changes nothing" in cordon("grant", sandbox.id, "--write", work / "a/data/out/x").stderr
+        assert cordon("grant", sandbox.id, "--write", work / "a/data/out/x", "--write", work / "b").returncode == 0
         sandbox.refuses(lambda: calls.write(work / "private/x/file"), EACCES, op="create")
         sandbox.allows(lambda: calls.write(work / "a/data/file"))
 

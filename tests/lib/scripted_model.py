@@ -49,6 +49,7 @@ def contents(request, calls):
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
         protocol = responses if "input" in request else messages if "messages" in request else contents
         outputs, events = protocol(request, self.server.calls)
         self.server.outputs = max(self.server.outputs, [str(output) for output in outputs], key=len)
@@ -68,7 +69,7 @@ class Model(http.server.ThreadingHTTPServer):
 
     def __init__(self, *calls):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.calls, self.outputs = calls, []
+        self.calls, self.outputs, self.requests = calls, [], []
         self.url, self.entry = f"http://127.0.0.1:{self.server_port}", f"localhost:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

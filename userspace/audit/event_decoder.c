@@ -102,9 +102,16 @@ static const char *or_null(const char *text)
 	return *text ? text : NULL;
 }
 
+struct actor decoder_find_client(struct event_decoder *decoder, uint8_t protocol, uint16_t port)
+{
+	const struct flow *flow = flow_at(decoder, protocol, port);
+
+	return flow->actor && flow->port == port && flow->protocol == protocol ? *flow->actor
+	                                                                       : (struct actor){};
+}
+
 void decoder_take_report(struct event_decoder *decoder, const struct proxy_report *report)
 {
-	const struct flow *flow = flow_at(decoder, report->protocol, report->client_port);
 	struct event event = {
 		.op = report->op,
 		.verdict = report->verdict,
@@ -117,10 +124,9 @@ void decoder_take_report(struct event_decoder *decoder, const struct proxy_repor
 		.endpoint = report->endpoint,
 		.has_endpoint = report->has_endpoint,
 		.protocol = report->protocol,
+		.actor = decoder_find_client(decoder, report->protocol, report->client_port),
 	};
 
-	if (flow->actor && flow->port == report->client_port && flow->protocol == report->protocol)
-		event.actor = *flow->actor;
 	decoder_count_lost(decoder, report->lost & UINT32_MAX);
 	if (event.verdict)
 		decoder_emit(decoder, event);

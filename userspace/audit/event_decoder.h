@@ -31,6 +31,9 @@ void decoder_take_event(struct event_decoder *decoder, struct event event);
 /* The same for one that is still in the BPF ring's format. */
 void decoder_take_record(struct event_decoder *decoder, const struct record *record, size_t size);
 
+/* Returns the process that last connected from this port, or zeros. It borrows from the decoder. */
+struct actor decoder_find_client(struct event_decoder *decoder, uint8_t protocol, uint16_t port);
+
 /* Takes a decision of the proxy's. */
 void decoder_take_report(struct event_decoder *decoder, const struct proxy_report *report);
 

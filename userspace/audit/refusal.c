@@ -33,6 +33,8 @@ void refusal_describe(struct refusal *refusal, const struct ruleset *ruleset)
 		return;
 	refusal->remedy = remedy_for(&refusal->event, ruleset);
 	refusal->advice = event_advice(&refusal->event, ruleset, &refusal->remedy);
+	refusal->seemed_allowed = ruleset_rule(ruleset, refusal->event.rule) &&
+	                          event_is_now_allowed(&refusal->event, ruleset);
 	refusal->rule_name = ruleset_rule_name(ruleset, refusal->event.rule);
 }
 

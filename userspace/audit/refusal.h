@@ -14,6 +14,8 @@ struct refusal {
 	/* refusal_describe() sets these. */
 	char *advice, *rule_name;
 	struct remedy remedy;
+	bool seemed_allowed; /* by its path or name alone, as when another path to the file is
+	                        denied */
 };
 
 /* Copies an event. `action` is what event_action() returns for it. */
@@ -22,6 +24,12 @@ void refusal_clear(struct refusal *refusal);
 
 /* Works the advice out, unless that has been done. `ruleset` is the one that refused the event. */
 void refusal_describe(struct refusal *refusal, const struct ruleset *ruleset);
+
+/* Whether these rules, which are later than a described refusal, allow what it refused. */
+static inline bool refusal_is_granted(const struct refusal *refusal, const struct ruleset *ruleset)
+{
+	return !refusal->seemed_allowed && event_is_now_allowed(&refusal->event, ruleset);
+}
 
 /* Returns the name if a DNS query was refused, or else NULL. */
 static inline const char *refusal_lookup(const struct refusal *refusal)

@@ -61,6 +61,9 @@ static char *table_pattern(const char *entry)
 /* Returns what the table says of a path that the pattern is, holds or lies in. */
 static const char *find_unsafe(const struct unsafe_path *table, const char *marked)
 {
+	/* The abstract names in the tables look like paths. */
+	if (marked[0] == '@' && marked[1] != '/')
+		return NULL;
 	for (; table->entry; table++) {
 		_cleanup_free_ char *unsafe = table_pattern(table->entry);
 
@@ -90,22 +93,40 @@ static bool is_too_wide(const char *directory, const struct scope *scope)
 	return false;
 }
 
+/* Whether an exception with this pattern would lift the rule. With no rule there is nothing to
+ * lift. */
+static bool would_lift(const char *pattern, const char *path, const struct rule *rule,
+                       const struct ruleset *ruleset)
+{
+	_cleanup_free_ char *parent = path_parent(path), *directory = xformat("%s/", parent);
+
+	/* A rule that has matched further up is lifted by any exception. */
+	if (!rule ||
+	    ruleset_rule(ruleset, path_match_of(ruleset, directory, ACCESS_WRITE).restriction) ==
+	            rule)
+		return true;
+	for_each(each, &ruleset->resolved)
+		if (each->entry == rule->entry && each->specificity > pattern_specificity(pattern))
+			return false;
+	return true;
+}
+
 /* Returns the pattern that covers a new name, and the names that it will have in later runs. */
-static char *pattern_for_new_name(const char *path, const struct ruleset *ruleset, bool restricted)
+static char *pattern_for_new_name(const char *path, const struct rule *rule,
+                                  const struct ruleset *ruleset)
 {
 	_cleanup_free_ char *pattern = pattern_from_path(path), *parent = path_parent(pattern);
-	_cleanup_free_ char *varying = NULL;
-	char *for_target = pattern_for_replacement(pattern);
+	_cleanup_free_ char *with_target = pattern_for_replacement(pattern);
+	_cleanup_free_ char *varying = pattern_for_varying_name(pattern);
 
-	if (for_target)
-		return for_target;
-	varying = pattern_for_varying_name(pattern);
-	if (!varying ||
-	    (endswith(varying, "/*") && (restricted || is_too_wide(parent, ruleset->scope))))
-		return TAKE_PTR(pattern);
+	if (with_target && would_lift(with_target, path, rule, ruleset))
+		return TAKE_PTR(with_target);
 	/* Such a file is mostly renamed, and the event does not say to what. */
-	return restricted || is_too_wide(parent, ruleset->scope) ? TAKE_PTR(varying)
-	                                                         : TAKE_PTR(parent);
+	if (varying && !rule && !is_too_wide(parent, ruleset->scope))
+		return TAKE_PTR(parent);
+	if (varying && !endswith(varying, "/*") && would_lift(varying, path, rule, ruleset))
+		return TAKE_PTR(varying);
+	return TAKE_PTR(pattern);
 }
 
 static void judge_exception(struct remedy *remedy, const char *marked, const struct rule *rule)
@@ -188,13 +209,18 @@ static bool add_path(struct remedy *remedy, const struct event *event, const cha
 	struct path_match match = match_path(ruleset, path, access, event);
 	const struct rule *rule = ruleset_rule(ruleset, match.restriction);
 	_cleanup_free_ char *pattern =
-		is_new ? pattern_for_new_name(path, ruleset, rule) : pattern_from_path(path);
+		is_new ? pattern_for_new_name(path, rule, ruleset) : pattern_from_path(path);
 	_cleanup_free_ char *marked = with_home_mark(pattern, ruleset->scope);
 
 	if (match.restriction && (!rule || rule->list == PATH_PROTECT))
 		return false;
 	if (rule) {
-		add(remedy, "except", pattern);
+		/* A rule for directories only is more specific than the same name without a slash.
+		 */
+		_cleanup_free_ char *lifting = xformat(
+			"%s%s", pattern, would_lift(pattern, path, rule, ruleset) ? "" : "/");
+
+		add(remedy, "except", lifting);
 		judge_exception(remedy, marked, rule);
 	}
 	/* Of a rename's two ends, one in a scratch directory is mostly the sandbox's own file. */
@@ -424,7 +450,12 @@ char *event_proxy_advice(const struct event *event, const struct policy *policy)
 static bool path_is_allowed(const struct event *event, const char *path,
                             const struct ruleset *ruleset)
 {
-	return path[0] == '/' && path_match_allows(path_match_of(ruleset, path, access_of(event)));
+	_cleanup_free_ char *directory = xformat("%s/", path);
+
+	/* The event does not say whether it is a directory, so it has to be allowed as either. */
+	return path[0] == '/' &&
+	       path_match_allows(path_match_of(ruleset, path, access_of(event))) &&
+	       path_match_allows(path_match_of(ruleset, directory, access_of(event)));
 }
 
 bool event_is_now_allowed(const struct event *event, const struct ruleset *ruleset)

@@ -37,5 +37,5 @@ char *event_destination(const struct event *event);
  */
 char *event_proxy_advice(const struct event *event, const struct policy *policy);
 
-/* Whether these rules, which are later than the event, allow what it refused. */
+/* Whether these rules allow the event's path, name or address. See refusal_is_granted(). */
 bool event_is_now_allowed(const struct event *event, const struct ruleset *ruleset);

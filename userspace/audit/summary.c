@@ -88,6 +88,9 @@ static bool is_routine(const struct event *event)
 	/* ps looks into every process that it lists. */
 	if (event->op == OP_PTRACE && event->detail)
 		return streq(event->detail, "inspect");
+	/* jps sends signal 0 to each JVM that it lists. */
+	if (event->op == OP_SIGNAL && streq(event->actor.comm ?: "", "jps"))
+		return true;
 	/* `kill 0` also reaches cordon, which shares the command's process group. */
 	return event->op == OP_SIGNAL && event->target_pid == (uint32_t)getpid();
 }
@@ -147,6 +150,8 @@ void summary_add(struct summary *summary, const struct event *event)
 	action = event_action(event);
 	if (event->verdict == VERDICT_DENY)
 		add_recent(summary, event, action);
+	if (event->verdict == VERDICT_DENY && summary->on_refusal)
+		summary->on_refusal(event, summary->context);
 	for_each(refusal, &summary->refusals) {
 		if (streq(refusal->action, action)) {
 			refusal->count++;
@@ -266,7 +271,7 @@ static char *advice_for_sandbox(const struct summary *summary, const struct refu
 	_cleanup_free_ char *options = remedy_options(&refusal->remedy);
 	_cleanup_free_ char *ending = xformat(ADVICE_BEFORE_OPTIONS "%s", options);
 
-	if (event_is_now_allowed(&refusal->event, summary->ruleset))
+	if (refusal_is_granted(refusal, summary->ruleset))
 		return xstrdup("the user has allowed it since; try again");
 	if (!*options || !endswith(refusal->advice, ending))
 		return xstrdup(refusal->advice);
@@ -323,7 +328,7 @@ json_t *summary_explain_json(struct summary *summary, const char *id)
 		if (summary_is_search_domain_expansion(summary, refusal_lookup(each)))
 			continue;
 		object = refusal_json(each);
-		if (event_is_now_allowed(&each->event, summary->ruleset)) {
+		if (refusal_is_granted(each, summary->ruleset)) {
 			json_object_del(object, "remedy");
 			json_object_del(object, "advice");
 			json_object_set_new(object, "granted", json_true());

@@ -20,6 +20,8 @@ struct summary {
 	uint64_t others; /* refusals that did not fit in the list */
 	uint64_t lost;
 	struct refusal recent[MAX_RECENT]; /* the latest first */
+	event_fn *on_refusal;              /* NULL, or is given each that enters `recent` */
+	void *context;
 	struct usage usage;
 	bool audited;
 	bool network_refused;

@@ -2,6 +2,8 @@
 
 #include "cli/commands.h"
 
+#include "audit/advice.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/run_options.h"
 #include "policy/parse/schema.h"
@@ -66,6 +68,61 @@ static void print_rule(const struct ruleset *ruleset, struct decision decision)
 	puts(text);
 }
 
+/* Adds what the summary would say if a sandbox tried this. */
+static void add_advice(json_t *object, const struct plan *plan, const char *action,
+                       const char *target, uint32_t rule)
+{
+	_cleanup_free_ char *given = expand_target(&plan->scope, target);
+	_cleanup_free_ char *path = path_resolve(given, NULL, NULL), *advice = NULL, *cause = NULL;
+	struct event event = {.verdict = VERDICT_DENY, .rule = rule, .path = path};
+	_cleanup_(remedy_clear) struct remedy remedy = {};
+	struct destination where = {};
+	json_t *data;
+
+	if (!streq(action, "connect")) {
+		event.op = streq(action, "read") ? OP_READ : OP_WRITE;
+	} else if (strchr("/~.@", target[0])) {
+		event.op = OP_UNIX;
+		event.path = target[0] == '@' ? target : path;
+	} else if (destination_parse(target, false, &where, &cause) >= 0) {
+		event = (struct event){
+			.verdict = VERDICT_DENY,
+			.rule = rule,
+			.op = OP_CONNECT,
+			.host = where.type == DESTINATION_NAME ? where.name : NULL,
+			.has_endpoint = where.type != DESTINATION_NAME,
+			.endpoint = {.address = where.first,
+		                     .port = where.port_given ? where.ports[0].first : 443}};
+		if (where.type == DESTINATION_LOCALHOST)
+			address_parse("127.0.0.1", &event.endpoint.address);
+	}
+	remedy = remedy_for(&event, &plan->ruleset);
+	advice = event_advice(&event, &plan->ruleset, &remedy);
+	json_set_bytes(object, "advice", advice);
+	data = remedy_json(&remedy);
+	if (data)
+		json_object_set_new(object, "remedy", data);
+}
+
+static void print_json(const struct plan *plan, const char *action, const char *target,
+                       struct decision decision)
+{
+	const struct rule *rule = ruleset_rule(&plan->ruleset, decision.rule);
+	_cleanup_free_ char *name = ruleset_rule_name(&plan->ruleset, decision.rule);
+	_cleanup_free_ char *key =
+		rule ? schema_list_name(list_as_written(rule->list, rule->entry)) : NULL;
+	json_auto_t *object =
+		must(json_pack("{ss}", "verdict", decision.allowed ? "allow" : "deny"));
+
+	json_set_bytes(object, "rule", name);
+	json_set_bytes(object, "key", key);
+	json_set_bytes(object, "entry", rule ? rule->entry->text : NULL);
+	if (!decision.allowed)
+		add_advice(object, plan, action, target, decision.rule);
+	json_dumpf(object, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+	putchar('\n');
+}
+
 int command_explain(const struct command_line *line)
 {
 	const char *action = line->arguments[0], *target = line->arguments[1];
@@ -78,7 +135,11 @@ int command_explain(const struct command_line *line)
 	if (options_make_plan(line, &plan) < 0 || plan_compile(&plan, NULL) < 0 ||
 	    decide(&plan, action, target, &decision) < 0)
 		return EXIT_USAGE;
-	puts(decision.allowed ? "allow" : "deny");
-	print_rule(&plan.ruleset, decision);
+	if (option_is_given(line, OPTION_JSON)) {
+		print_json(&plan, action, target, decision);
+	} else {
+		puts(decision.allowed ? "allow" : "deny");
+		print_rule(&plan.ruleset, decision);
+	}
 	return decision.allowed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

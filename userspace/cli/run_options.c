@@ -3,6 +3,7 @@
 #include "cli/run_options.h"
 
 #include "base/file.h"
+#include "host/project_settings.h"
 #include "policy/parse/lint.h"
 
 #define VARIABLE_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
@@ -57,6 +58,8 @@ static int apply_option(struct policy *policy, const struct given_option *option
 	const struct option_spec *spec = option->spec;
 	struct origin origin = {};
 
+	if (spec->id == OPTION_ASK && !policy->ask_milliseconds)
+		policy->ask_milliseconds = USUAL_ASK_SECONDS * 1000ULL;
 	if (spec->id != OPTION_POLICY_LIST && spec->id != OPTION_POLICY_SETTING)
 		return 0;
 	origin.file = vec_push(&policy->labels, xformat("--%s", spec->name));
@@ -67,24 +70,41 @@ static int apply_option(struct policy *policy, const struct given_option *option
 	return policy_add(policy, spec->policy_key, option->value, origin, error);
 }
 
-static int make_policy(const struct command_line *line, struct policy *policy, char **error)
+static int load_policies(const struct command_line *line, struct policy *policy, char **error)
+{
+	for_each(option, &line->options) {
+		int r = option->spec->id == OPTION_POLICY
+		                ? policy_load(policy, option->value, error)
+		                : 0;
+
+		if (r < 0)
+			return r;
+	}
+	return policy->merged.count ? 0 : policy_load(policy, "default", error);
+}
+
+static int merge_project_settings(const struct command_line *line, struct plan *plan)
 {
 	int r;
 
+	if (option_is_given(line, OPTION_IGNORE_PROJECT) || plan->written.lists[LIST_ATTACH].count)
+		return 0;
+	r = plan_find_project(plan, option_value(line, OPTION_USER));
+	if (r < 0)
+		return r;
+	return project_settings_merge(plan, option_is_given(line, OPTION_QUIET));
+}
+
+static int apply_options(const struct command_line *line, struct policy *policy)
+{
+	_cleanup_free_ char *error = NULL;
+
 	for_each(option, &line->options) {
-		if (option->spec->id != OPTION_POLICY)
-			continue;
-		r = policy_load(policy, option->value, error);
-		if (r < 0)
-			return r;
-	}
-	if (!policy->merged.count) {
-		r = policy_load(policy, "default", error);
-		if (r < 0)
-			return r;
-	}
-	for_each(option, &line->options) {
-		r = apply_option(policy, option, error);
+		int r = option->spec->id == OPTION_ENV ? add_variable(policy, option->value)
+		                                       : apply_option(policy, option, &error);
+
+		if (r < 0 && error)
+			log_plain(error);
 		if (r < 0)
 			return r;
 	}
@@ -94,23 +114,23 @@ static int make_policy(const struct command_line *line, struct policy *policy, c
 int options_make_plan(const struct command_line *line, struct plan *plan)
 {
 	_cleanup_free_ char *error = NULL;
-	int r = make_policy(line, &plan->written, &error);
+	int r = load_policies(line, &plan->written, &error);
 
 	if (r < 0) {
 		fprintf(stderr, "%s\n", error);
 		return r;
 	}
-	for_each(warning, &plan->written.warnings)
-		log_plain(*warning);
-	for_each(option, &line->options) {
-		r = option->spec->id == OPTION_ENV ? add_variable(&plan->written, option->value)
-		                                   : 0;
-		if (r < 0)
-			return r;
-	}
 	r = option_is_given(line, OPTION_CWD) ? enter_directory(option_value(line, OPTION_CWD)) : 0;
 	if (r < 0)
 		return r;
+	r = merge_project_settings(line, plan);
+	if (r < 0)
+		return r;
+	r = apply_options(line, &plan->written);
+	if (r < 0)
+		return r;
+	for_each(warning, &plan->written.warnings)
+		log_plain(*warning);
 	return plan_locate(plan, option_value(line, OPTION_USER));
 }
 

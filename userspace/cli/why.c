@@ -5,24 +5,89 @@
 #include "base/text.h"
 #include "run/control_client.h"
 
-int command_why(const struct command_line *line)
+static int ask_run(const char *id, const char *form, struct control_reply *ret)
+{
+	json_auto_t *request = must(json_pack("{ss}", "why", form));
+
+	return control_call(id, request, ret);
+}
+
+static int print_text(const char *id)
 {
 	struct control_reply reply;
-	json_auto_t *request = must(json_pack("{sb}", "why", true));
-	const char *id = getenv("CORDON_SANDBOX");
-	char *rest = reply.text, *refusal;
+	char *rest = reply.text, *line;
+	int r = ask_run(id, "text", &reply);
 
-	if (!id) {
-		log_notice("CORDON_SANDBOX is not set, so this is no sandbox of `cordon run`; "
-		           "outside, try `cordon log`");
-		return EXIT_FAILURE;
-	}
-	if (control_call(id, request, &reply) < 0)
-		return EXIT_FAILURE;
-	while ((refusal = strsep(&rest, "\n")) && rest) {
-		_cleanup_free_ char *text = text_printable(refusal);
+	if (r < 0)
+		return r;
+	while ((line = strsep(&rest, "\n")) && rest) {
+		_cleanup_free_ char *text = text_printable(line);
 
 		puts(text);
 	}
-	return EXIT_SUCCESS;
+	return 0;
+}
+
+static void print_object(json_t *object)
+{
+	json_dumpf(object, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+	putchar('\n');
+}
+
+static int print_json(const char *id)
+{
+	json_auto_t *object = NULL;
+	struct control_reply reply;
+	int r = ask_run(id, "json", &reply);
+
+	if (r < 0)
+		return r;
+	object = json_loads(reply.text, 0, NULL);
+	if (!object)
+		return log_error(EPROTO,
+		                 "this sandbox is run by an earlier release, which has no --json");
+	print_object(object);
+	return 0;
+}
+
+/* Answers a hook of Claude Code, which sends its event and adds `additionalContext` to the result.
+ */
+static int print_for_hook(const char *id)
+{
+	json_auto_t *input = json_loadf(stdin, JSON_ALLOW_NUL, NULL), *output = NULL;
+	const char *event = json_string_value(json_object_get(input, "hook_event_name"));
+	_cleanup_free_ char *text = NULL;
+	struct control_reply reply;
+	int r;
+
+	/* The same settings serve the agent outside a sandbox. */
+	if (!id)
+		return 0;
+	if (!event)
+		return log_error(EINVAL,
+		                 "--hook reads an event of Claude Code's on its standard input");
+	r = ask_run(id, "new", &reply);
+	if (r < 0 || !*reply.text)
+		return r;
+	text = text_utf8(reply.text);
+	output = must(json_pack("{s{ss ss}}", "hookSpecificOutput", "hookEventName", event,
+	                        "additionalContext", text));
+	print_object(output);
+	return 0;
+}
+
+int command_why(const struct command_line *line)
+{
+	const char *id = getenv("CORDON_SANDBOX");
+	int r;
+
+	if (option_is_given(line, OPTION_HOOK))
+		r = print_for_hook(id);
+	else if (!id)
+		r = log_error(ENOENT,
+		              "CORDON_SANDBOX is not set, so this is no sandbox of `cordon run`; "
+		              "outside, try `cordon log`");
+	else
+		r = option_is_given(line, OPTION_JSON) ? print_json(id) : print_text(id);
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -410,6 +410,9 @@ int managed_sandbox_update(const struct call *call)
 	                    &blob.rule_names);
 	if (r < 0)
 		return r;
+	if (call->request->force)
+		instance_set_listen(&managed->daemon->kernel, &managed->instance,
+		                    call->request->listen);
 	pipeline_add_rule_names(&managed->pipeline, &blob.rule_names, 2);
 	client_reply(call->client, 0, "", 0, -EBADF);
 	return 0;

@@ -170,7 +170,10 @@ static int update_rules(void)
 	struct gate_setup setup;
 	int r = receive_rules(&setup, &fds);
 
-	return r < 0 ? r : confirm_rules();
+	if (r < 0)
+		return r;
+	__atomic_store_n(&gate.setup.listen, setup.listen, __ATOMIC_RELAXED);
+	return confirm_rules();
 }
 
 /* Returns when the sandbox is empty, or is to be killed. */

@@ -141,18 +141,28 @@ bool credential_command_is_safe(const struct ruleset *rules, const struct user *
 	return find_arguments(rules, user, words, &arguments, &cause) != -EPERM;
 }
 
+int outside_command_prepare(const struct ruleset *rules, const struct user *user,
+                            const entries *words, strings *arguments, strings *environment,
+                            char **cause)
+{
+	int r = find_arguments(rules, user, words, arguments, cause);
+
+	if (r < 0)
+		return r;
+	vec_push(arguments, NULL);
+	build_environment(rules, user, environment);
+	return 0;
+}
+
 int credential_command_run(const struct ruleset *rules, const struct user *user,
                            const entries *words, char **ret, size_t *ret_size, char **cause)
 {
 	_cleanup_(strings_clear) strings arguments = {}, environment = {};
 	const char *name = words->items[0].text;
-	int r = find_arguments(rules, user, words, &arguments, cause);
+	int r = outside_command_prepare(rules, user, words, &arguments, &environment, cause);
 
 	if (r < 0)
 		return r;
-	vec_push(&arguments, NULL);
-	build_environment(rules, user, &environment);
-
 	r = read_program_output(user, arguments.items, environment.items, MAX_SECRET, ret,
 	                        ret_size);
 	if (r > 0)

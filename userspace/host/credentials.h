@@ -64,3 +64,11 @@ int trust_make_ca(struct plan *plan, const struct user *user, strings *seen,
  */
 int trust_prepare(struct plan *plan, const char *tmpdir, char *const *environment,
                   struct secrets *secrets, strings *out);
+
+/*
+ * Fills in the NULL-terminated arguments and environment of a command that is to run outside the
+ * sandbox, unless the sandbox could have changed it. Does not log: on failure *cause says why.
+ */
+int outside_command_prepare(const struct ruleset *rules, const struct user *user,
+                            const entries *words, strings *arguments, strings *environment,
+                            char **cause);

@@ -44,14 +44,11 @@ int plan_attach(struct plan *plan)
 	return 0;
 }
 
-int plan_locate(struct plan *plan, const char *user)
+int plan_find_project(struct plan *plan, const char *user)
 {
 	_cleanup_free_ char *directory = NULL;
 	int r;
 
-	if (plan->written.lists[LIST_ATTACH].count)
-		return plan_attach(plan);
-	plan->policy = policy_freeze(&plan->written);
 	directory = getcwd(NULL, 0);
 	if (!directory)
 		return log_error(errno, "cannot find the working directory: %m");
@@ -65,6 +62,14 @@ int plan_locate(struct plan *plan, const char *user)
 	if (r < 0)
 		return log_error(r, "cannot tell whether %s is in a git repository: %m", directory);
 	return 0;
+}
+
+int plan_locate(struct plan *plan, const char *user)
+{
+	if (plan->written.lists[LIST_ATTACH].count)
+		return plan_attach(plan);
+	plan->policy = policy_freeze(&plan->written);
+	return plan->scope.root ? 0 : plan_find_project(plan, user);
 }
 
 static int check_root(const struct plan *plan, const struct policy *policy)
@@ -86,7 +91,8 @@ static int check_root(const struct plan *plan, const struct policy *policy)
 			return log_error(
 				EPERM,
 				"%s: {root} is %s here, so all of %s would be writable; start in a "
-				"project's directory, or use a policy that names what to write",
+				"project's directory, or use a policy that names what to write, "
+				"such as -p mcp-server with --write",
 				origin, plan->scope.root, home);
 	}
 	return 0;
@@ -168,6 +174,25 @@ static void add_tmpdir(struct policy *policy, const char *tmpdir)
 	policy_add_builtin(policy, PATH_EXCEPT, tmpdir, "builtin:tmpdir");
 }
 
+/*
+ * Every JVM records itself in this directory, whatever TMPDIR says, and jps and jcmd look there. It
+ * is mostly left over from outside, and a scratch rule does not reach into the host's directories.
+ */
+static void add_jvm_directory(const struct plan *plan, struct policy *policy)
+{
+	_cleanup_free_ char *path = xformat("/tmp/hsperfdata_%s", plan->user.name);
+	bool tmp_is_scratch = false;
+
+	for_each(entry, &policy->lists[PATH_SCRATCH])
+		tmp_is_scratch |= streq(entry->text, "/tmp");
+	if (!tmp_is_scratch || policy->ephemeral)
+		return;
+	policy_add_builtin(policy, PATH_SCRATCH, path, "builtin:jvm");
+	/* A JVM also tries to lock the others' files, to learn whether they are stale. */
+	policy_append(policy, LIST_QUIET, pattern_escape(path),
+	              (struct origin){.file = "builtin:jvm"});
+}
+
 static int add_rules_of_run(struct plan *plan, const struct plan_additions *additions,
                             struct policy *policy)
 {
@@ -176,6 +201,8 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 	if (additions->learn)
 		policy->mode = MODE_LEARN;
 	add_tmpdir(policy, additions->tmpdir);
+	if (additions->tmpdir)
+		add_jvm_directory(plan, policy);
 	if (additions->spawner)
 		policy_add_builtin(policy, PATH_READ, additions->spawner, "builtin:cordon");
 	if (additions->control_socket)

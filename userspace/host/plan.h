@@ -56,6 +56,9 @@ struct plan_additions {
 /* Freezes the written policy, and finds the user (NULL for the usual one) and the project. */
 int plan_locate(struct plan *plan, const char *user);
 
+/* Does the finding ahead of plan_locate(), while the written policy can still take entries. */
+int plan_find_project(struct plan *plan, const char *user);
+
 /* Does as plan_locate() for a policy that the daemon attaches, which has no user or project. */
 int plan_attach(struct plan *plan);
 

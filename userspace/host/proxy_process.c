@@ -325,6 +325,10 @@ static int start(const struct proxy_options *options, struct proxy *proxy,
 		assert(served.count < MAX_MESSAGE_FDS);
 		served.fds[served.count++] = agent;
 	}
+	if (options->ask_socket) {
+		assert(served.count < MAX_MESSAGE_FDS);
+		served.fds[served.count++] = *options->ask_socket;
+	}
 	r = configure(options, proxy, reports, served.fds + options->unserved_listeners,
 	              served.count - options->unserved_listeners);
 	if (r < 0)

@@ -30,6 +30,8 @@ struct proxy_options {
 	 * it.
 	 */
 	size_t unserved_listeners;
+
+	const int *ask_socket; /* the proxy's end of the socket in proxy/core/ask.h, or NULL */
 };
 
 struct proxy {

@@ -20,7 +20,7 @@ struct control_reply {
 	uint32_t reserved;
 	int32_t error; /* 0 or a negative errno, which the text then explains */
 	uint64_t reserved_too;
-	char text[4096];
+	char text[96 << 10]; /* an earlier release reads 4 KiB of it */
 };
 
 /* The address of the sandbox with this id or name. Returns its size. */

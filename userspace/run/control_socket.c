@@ -6,6 +6,8 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "run/control_client.h"
+#include "run/grants.h"
+#include "run/questions.h"
 
 #define REQUEST_MS 1000
 #define MAX_COMMAND_SHOWN 200
@@ -45,71 +47,56 @@ int control_open(struct control_socket *control)
 	               : 0;
 }
 
-/* Adds a JSON array's texts to a list, and appends them to *words as options. */
-static int add_entries(struct policy *policy, int list, const char *option, json_t *texts,
-                       char **words)
+static int change_rules(struct control_socket *control, json_t *request,
+                        const struct ancillary_data *ancillary, char **text)
 {
-	_cleanup_free_ char *error = NULL;
-	json_t *text;
-	size_t i;
+	_cleanup_(widening_entries_clear) widening_entries list = {};
+	json_t *revoked = json_object_get(request, "revoke");
+	int r;
 
-	json_array_foreach(texts, i, text) {
-		if (policy_add(policy, list, json_string_value(text) ?: "",
-		               (struct origin){.file = option}, &error) < 0)
-			return log_error(EINVAL, "%s", error);
-		replace(words, xformat("%s%s%s %s", *words ?: "", *words ? " " : "", option,
-		                       json_string_value(text)));
-	}
+	if (!control->sandbox->backend->is_outside(control->sandbox, ancillary))
+		return log_error(EPERM, "a sandbox's rules are changed only from outside; ask its "
+		                        "owner to run this");
+	r = grants_from_json(revoked ?: request, &list);
+	if (r < 0)
+		return r;
+	r = revoked ? grants_revoke(control, &list)
+	            : grants_add(control, &list, json_is_true(json_object_get(request, "save")));
+	if (r >= 0)
+		replace(text, xformat("%s" GRANT_DONE, *text ?: ""));
+	return r;
+}
+
+static int watch(struct control_socket *control, const struct ancillary_data *ancillary,
+                 char **text, int *ret_fd)
+{
+	int fd;
+
+	if (!control->sandbox->backend->is_outside(control->sandbox, ancillary))
+		return log_error(EPERM, "a sandbox is watched only from outside");
+	fd = questions_add_watcher(control->questions, text);
+	if (fd < 0)
+		return fd;
+	*ret_fd = fd;
 	return 0;
 }
 
-/* Derives a policy with the request's entries, and puts its rules in force. */
-static int widen(struct control_socket *control, json_t *request, char **words)
+/* `form` is "json", "new" for a hook, or anything else for the text. */
+static char *explain(struct control_socket *control, const char *form)
 {
-	_cleanup_(policy_freep) struct policy *policy = policy_derive(control->plan->policy);
-	_cleanup_(ruleset_clear) struct ruleset ruleset = {};
-	int r;
+	struct summary *summary = &control->log->summary;
+	const char *id = control->sandbox->id;
+	json_auto_t *object = NULL;
 
-	r = add_entries(policy, LIST_ALLOW, "--allow", json_object_get(request, "allow"), words);
-	if (r < 0)
-		return r;
-	r = add_entries(policy, PATH_WRITE, "--write", json_object_get(request, "write"), words);
-	if (r < 0)
-		return r;
-	r = plan_compile_derived(control->plan, policy, event_log_keep_rule_names(control->log),
-	                         &ruleset);
-	if (r < 0)
-		return r;
-	r = control->sandbox->backend->update(control->sandbox, &ruleset);
-	if (r < 0)
-		return r;
-	TAKE_PTR(policy);
-	plan_replace(control->plan, &ruleset);
-	return 0;
-}
-
-static int grant(struct control_socket *control, json_t *request,
-                 const struct ancillary_data *ancillary)
-{
-	struct backend_sandbox *sandbox = control->sandbox;
-	_cleanup_free_ char *words = NULL;
-	int r;
-
-	if (!sandbox->backend->is_outside(sandbox, ancillary))
-		return log_error(
-			EPERM, "a sandbox is widened only from outside; ask its owner to run this");
-	if (json_array_size(json_object_get(request, "write")) && control->plan->policy->ephemeral)
-		return log_error(EOPNOTSUPP,
-		                 "an ephemeral run's writable places are fixed when it starts");
-	proxy_pause_renewal(control->proxy);
-	r = widen(control, request, &words);
-	proxy_resume_renewal(control->proxy_options, control->proxy);
-	if (r < 0)
-		return r;
-	sandbox->backend->emit(sandbox, (struct event){.op = OP_GRANT, .detail = words});
-	if (!json_array_size(json_object_get(request, "allow")))
-		return 0;
-	return proxy_replace(control->proxy_options, control->proxy);
+	if (!streq(form, "json"))
+		return streq(form, "new") ? summary_explain_new(summary, id)
+		                          : summary_explain(summary, id);
+	object = summary_explain_json(summary, id);
+	/* Very long paths push the oldest refusals out. */
+	for (size_t count = MAX_RECENT; count && json_dumpb(object, NULL, 0, JSON_COMPACT) >=
+	                                                 sizeof(((struct control_reply *)0)->text);)
+		json_array_remove(json_object_get(object, "refusals"), --count);
+	return must(json_dumps(object, JSON_COMPACT));
 }
 
 static int stop(struct backend_sandbox *sandbox, const struct ancillary_data *ancillary)
@@ -243,14 +230,17 @@ static int answer(struct control_socket *control, int client, struct ancillary_d
 		return enter(control, json_object_get(request, "exec"), text, ret_fd);
 	if (json_object_get(request, "refusals"))
 		return list_refusals(control, json_object_get(request, "refusals"), ret_fd);
+	if (json_object_get(request, "watch"))
+		return watch(control, ancillary, text, ret_fd);
 	if (json_object_get(request, "stop"))
 		return stop(control->sandbox, ancillary);
 	if (json_object_get(request, "status"))
 		replace(text, describe(control));
 	else if (json_object_get(request, "why"))
-		replace(text, summary_explain(&control->log->summary, control->sandbox->id));
+		replace(text,
+		        explain(control, json_string_value(json_object_get(request, "why")) ?: ""));
 	else
-		return grant(control, request, ancillary);
+		return change_rules(control, request, ancillary, text);
 	return 0;
 }
 

@@ -14,6 +14,8 @@ struct control_socket {
 	struct plan *plan;
 	struct backend_sandbox *sandbox;
 	struct event_log *log;
+	struct watchdog *watchdog;
+	struct questions *questions; /* questions_open() sets it */
 
 	/* A grant of a host replaces the proxy. */
 	struct proxy *proxy;

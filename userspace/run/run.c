@@ -28,6 +28,7 @@
 #include "run/control_client.h"
 #include "run/environment.h"
 #include "run/name.h"
+#include "run/questions.h"
 #include "run/scratch.h"
 #include "run/supervisor.h"
 #include <sys/signalfd.h>
@@ -64,6 +65,7 @@ static void run_clear(struct run *run)
 	child_clear(&run->child);
 	spawner_clear(&run->spawner);
 	result_file_clear(&run->result_file);
+	questions_free(run->control.questions);
 	proxy_clear(&run->proxy);
 	secrets_free(run->secrets);
 	overlays_clear(&run->overlays, &run->plan->user);
@@ -183,6 +185,9 @@ static int confine_child(struct run *run)
 	run->proxy_options.secrets = run->secrets;
 	run->proxy_options.open_listeners = run->sandbox->backend->listen;
 	run->proxy_options.unserved_listeners = run->sandbox->backend->own_listeners;
+	r = questions_open(&run->control, &run->proxy_options);
+	if (r < 0)
+		return r;
 	r = proxy_start(&run->proxy_options, &run->proxy, &listeners);
 	if (r < 0)
 		return r;
@@ -372,6 +377,7 @@ int run_sandbox(struct plan *plan, const struct run_options *options)
 	                    .spawner = &run.spawner,
 	                    .plan = plan,
 	                    .log = &run.log,
+	                    .watchdog = &run.watchdog,
 	                    .proxy = &run.proxy,
 	                    .proxy_options = &run.proxy_options},
 		.proxy_options = {.ruleset = &plan->ruleset, .user = &plan->user},

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/process.h"
+#include "run/questions.h"
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -89,6 +90,7 @@ enum {
 	WATCH_CHECKED,
 	WATCH_NAME,
 	WATCH_OWNER,
+	WATCH_QUESTIONS,
 	WATCH_WATCHDOG,
 	WATCH_BACKEND,
 	WATCHES = WATCH_BACKEND + BACKEND_FDS,
@@ -129,6 +131,8 @@ int supervise(const struct supervisor *supervisor)
 		[WATCH_OWNER] = {.fd = supervisor->options->lasting ? supervisor->options->owner
 	                                                            : -EBADF,
 	                         .events = POLLIN},
+		[WATCH_QUESTIONS] = {.fd = questions_fd(supervisor->control->questions),
+	                             .events = POLLIN},
 		[WATCH_WATCHDOG] = {.fd = supervisor->watchdog->socket, .events = POLLIN},
 	};
 	bool proxy_died = false, more_events = false;
@@ -154,6 +158,8 @@ int supervise(const struct supervisor *supervisor)
 			control_serve(supervisor->control, supervisor->control->fd);
 		if (watched[WATCH_NAME].revents)
 			control_serve(supervisor->control, supervisor->control->name_fd);
+		if (watched[WATCH_QUESTIONS].revents)
+			questions_serve(supervisor->control->questions);
 		if (watched[WATCH_OWNER].revents)
 			sandbox->backend->kill(sandbox);
 		if (watched[WATCH_CHECKED].revents)

@@ -22,7 +22,7 @@ enum alarm {
 struct timers {
 	struct backend_sandbox *sandbox;
 	int run; /* the socket to `run` */
-	uint64_t deadline, next_size_check;
+	uint64_t started, deadline, next_size_check;
 	bool terminated; /* SIGTERM has been sent, and the deadline is that of the grace period */
 };
 
@@ -62,6 +62,19 @@ static void check_size(struct timers *timers, const struct overlays *overlays)
 	}
 }
 
+/* Returns false if `run` has died instead of sending another limit. */
+static bool receive_time_limit(struct timers *timers)
+{
+	uint64_t milliseconds;
+
+	if (recv(timers->run, &milliseconds, sizeof(milliseconds), MSG_WAITALL) !=
+	    sizeof(milliseconds))
+		return false;
+	if (!timers->terminated)
+		timers->deadline = milliseconds ? timers->started + milliseconds : NEVER;
+	return true;
+}
+
 static _Noreturn void watchdog_main(const struct watchdog_params *params, int socket, pid_t run)
 {
 	struct pollfd watched[] = {{.fd = socket, .events = POLLIN},
@@ -69,6 +82,7 @@ static _Noreturn void watchdog_main(const struct watchdog_params *params, int so
 	struct timers timers = {
 		.sandbox = params->sandbox,
 		.run = socket,
+		.started = monotonic_now(),
 		.deadline = params->milliseconds ? monotonic_now() + params->milliseconds : NEVER,
 		.next_size_check = params->overlays->on_disk ? 0 : NEVER,
 	};
@@ -79,7 +93,7 @@ static _Noreturn void watchdog_main(const struct watchdog_params *params, int so
 	prctl(PR_SET_NAME, "cordon-watchdog");
 	fds_detach_streams(STDERR_FILENO);
 
-	while (!watched[0].revents) {
+	while (!watched[0].revents || receive_time_limit(&timers)) {
 		uint64_t now = monotonic_now(), next = MIN(timers.deadline, timers.next_size_check);
 
 		poll(watched, ELEMENTS(watched), next > now ? (int)MIN(next - now, INT32_MAX) : 0);
@@ -126,6 +140,16 @@ void watchdog_read(struct watchdog *watchdog, struct backend_sandbox *sandbox)
 		watchdog->out_of_room |= alarm == ALARM_SIZE;
 		backend_report_limit(sandbox, alarm == ALARM_TIME ? "time" : "size");
 	}
+}
+
+int watchdog_set_time_limit(struct watchdog *watchdog, uint64_t milliseconds)
+{
+	if (watchdog->out_of_time)
+		return log_error(ETIME, "the time is up, and the sandbox is ending");
+	if (send(watchdog->socket, &milliseconds, sizeof(milliseconds), MSG_NOSIGNAL) < 0)
+		return log_error(errno, "cannot reach the watchdog: %m");
+	watchdog->has_limits |= milliseconds > 0;
+	return 0;
 }
 
 void watchdog_stop(struct watchdog *watchdog)

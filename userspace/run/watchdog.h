@@ -35,4 +35,7 @@ int watchdog_start(struct watchdog *watchdog, const struct watchdog_params *para
 /* Logs an event for each limit that the watchdog has enforced since the last call. */
 void watchdog_read(struct watchdog *watchdog, struct backend_sandbox *sandbox);
 
+/* Replaces the time limit, which still counts from the start. 0 is none. Logs its failures. */
+int watchdog_set_time_limit(struct watchdog *watchdog, uint64_t milliseconds);
+
 void watchdog_stop(struct watchdog *watchdog);

@@ -71,8 +71,8 @@ struct request {
 	uint32_t uid, gid;
 
 	uint8_t mode, listen, ephemeral; /* VERB_START */
-	uint8_t force;                   /* VERB_RELOAD and VERB_UNLOAD */
-	struct limits limits;            /* VERB_START */
+	uint8_t force;        /* VERB_RELOAD and VERB_UNLOAD; in VERB_UPDATE, `listen` counts */
+	struct limits limits; /* VERB_START */
 
 	/* VERB_START and VERB_UPDATE describe the tables in FD_POLICY_BLOB. */
 	struct layout layout;

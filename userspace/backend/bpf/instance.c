@@ -300,6 +300,15 @@ int instance_update(const struct kernel *kernel, const struct instance *instance
 	return kernel_set_tables(kernel, instance->slot, tables);
 }
 
+void instance_set_listen(const struct kernel *kernel, const struct instance *instance,
+                         enum listen_mode listen)
+{
+	struct sandbox *sandbox = instance_sandbox(kernel, instance);
+
+	if (sandbox)
+		sandbox->config.listen = listen;
+}
+
 int instances_unload(bool force)
 {
 	_cleanup_(kernel_close) struct kernel kernel = KERNEL_CLOSED;

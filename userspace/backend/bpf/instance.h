@@ -33,6 +33,10 @@ int instance_start(const struct kernel *kernel, struct instance *instance,
 int instance_update(const struct kernel *kernel, const struct instance *instance,
                     const struct tables *tables, const struct rule_names *rule_names);
 
+/* Changes who may reach the servers of a running sandbox. */
+void instance_set_listen(const struct kernel *kernel, const struct instance *instance,
+                         enum listen_mode listen);
+
 /* Returns the instance's entry in the `sandboxes` map, or NULL if it has none. */
 struct sandbox *instance_sandbox(const struct kernel *kernel, const struct instance *instance);
 

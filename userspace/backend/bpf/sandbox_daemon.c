@@ -238,7 +238,8 @@ static void emit(struct backend_sandbox *common, struct event event)
 static int update(struct backend_sandbox *common, const struct ruleset *ruleset)
 {
 	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
-	struct request request = {.verb = VERB_UPDATE};
+	struct request request = {
+		.verb = VERB_UPDATE, .listen = policy_listen(ruleset->policy), .force = true};
 	_cleanup_close_ int blob = policy_blob_pack(ruleset, &request);
 
 	if (blob < 0)

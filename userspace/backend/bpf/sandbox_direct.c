@@ -126,9 +126,14 @@ static int update(struct backend_sandbox *common, const struct ruleset *ruleset)
 {
 	struct direct_sandbox *sandbox = direct_of(common);
 	_cleanup_(rule_names_clear) struct rule_names rule_names = {};
+	int r;
 
 	rule_names_make(ruleset, "", &rule_names);
-	return instance_update(&sandbox->kernel, &sandbox->instance, &ruleset->tables, &rule_names);
+	r = instance_update(&sandbox->kernel, &sandbox->instance, &ruleset->tables, &rule_names);
+	if (r >= 0)
+		instance_set_listen(&sandbox->kernel, &sandbox->instance,
+		                    policy_listen(ruleset->policy));
+	return r;
 }
 
 /* A child inherits none of the maps' memory, so it maps that again. */

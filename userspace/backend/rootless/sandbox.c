@@ -364,9 +364,10 @@ static bool is_outside(const struct backend_sandbox *sandbox, const struct ancil
 
 static int update(struct backend_sandbox *common, const struct ruleset *ruleset)
 {
-	int fds[GATE_FD_RULES + 1],
-		r = send_rules(rootless_of(common), &ruleset->tables, fds, ELEMENTS(fds));
+	int fds[GATE_FD_RULES + 1], r;
 
+	rootless_of(common)->setup.listen = policy_listen(ruleset->policy);
+	r = send_rules(rootless_of(common), &ruleset->tables, fds, ELEMENTS(fds));
 	return r < 0 ? r : await_rules_in_force(rootless_of(common));
 }
 

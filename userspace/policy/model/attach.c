@@ -133,8 +133,8 @@ static int check_guard(const struct policy *policy, char **error)
 
 int policy_check_for_daemon(const struct policy *policy, char **error)
 {
-	static const int lists[] = {PATH_SCRATCH, PATH_HIDE, PATH_UNHIDE,
-	                            LIST_DROP,    LIST_KEEP, LIST_SET};
+	static const int lists[] = {PATH_SCRATCH, PATH_HIDE, PATH_UNHIDE,     LIST_DROP,
+	                            LIST_KEEP,    LIST_SET,  LIST_ASK_COMMAND};
 	static const char cause[] = "only `cordon run` can enforce this; the daemon takes files "
 				    "(not scratch, checked or hide), network and mode";
 	int r;

@@ -48,6 +48,8 @@ static int check_entry(int list, const char *text, char **cause)
 {
 	struct destination destination;
 
+	if (list == LIST_ASK_COMMAND)
+		return 0;
 	if (!*text)
 		return fail(cause, EINVAL, "an entry is empty; remove it");
 	if (list == PATH_SCRATCH && strpbrk(text, "*?"))
@@ -101,6 +103,16 @@ void policy_append(struct policy *policy, int list, char *text, struct origin or
 	          .is_registry = list == LIST_ALLOW && text_index(text, registry_entries) >= 0});
 }
 
+/* Two files' commands cannot be joined, so the later takes the place of the earlier. */
+static void prepare_ask_command(struct policy *policy, const struct origin *origin)
+{
+	entries *words = &policy->lists[LIST_ASK_COMMAND];
+
+	while (words->count && words->items[0].origin.file != origin->file)
+		free(words->items[--words->count].text);
+	policy->ask_milliseconds = policy->ask_milliseconds ?: USUAL_ASK_SECONDS * 1000ULL;
+}
+
 int policy_add(struct policy *policy, int list, const char *text, struct origin origin,
                char **error)
 {
@@ -113,6 +125,8 @@ int policy_add(struct policy *policy, int list, const char *text, struct origin 
 			error, &origin,
 			"more than %d rules, which is the limit; name folders or use wildcards",
 			MAX_RULES);
+	if (list == LIST_ASK_COMMAND)
+		prepare_ask_command(policy, &origin);
 	policy_append(policy, list, xstrdup(text), origin);
 	return 0;
 }
@@ -165,6 +179,11 @@ static int parse_setting(struct policy *policy, enum setting setting, const char
 		r = parse_choice(text, (const char *[]){"deny", "allow", NULL}, "value", cause);
 		policy->guard = streq(text, "allow");
 		return r;
+	case SETTING_ASK_TIMEOUT:
+		if (!duration_parse(text, &policy->ask_milliseconds) || !policy->ask_milliseconds)
+			return fail(cause, EINVAL, "'%s' is no time to wait; write one as in 60s",
+			            text);
+		return 0;
 	case SETTING_UPSTREAM:
 		return upstream_parse(text, &policy->upstream, cause);
 	case SETTING_TIME ... SETTING_PIDS:

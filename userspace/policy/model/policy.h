@@ -15,6 +15,7 @@
 #define MAX_POLICY_SIZE (4 << 20)
 #define MAX_INCLUDE_DEPTH 16
 #define MAX_RULES 50000
+#define USUAL_ASK_SECONDS 60
 
 /* For a policy with all that it includes. They bound what aliases and includes can multiply. */
 #define MAX_INCLUDES 1024
@@ -77,7 +78,8 @@ enum list {
 	LIST_SSH_HOSTS,
 	LIST_BYPASS,
 	LIST_PRIVATE,
-	LIST_CHECKED, /* stays empty: see list_that_holds() */
+	LIST_ASK_COMMAND, /* its words, all from one file */
+	LIST_CHECKED,     /* stays empty: see list_that_holds() */
 	LISTS,
 };
 
@@ -106,6 +108,7 @@ enum setting {
 	SETTING_MEMORY,
 	SETTING_CPU,
 	SETTING_PIDS,
+	SETTING_ASK_TIMEOUT,
 	SETTING_EPHEMERAL,
 	SETTING_BACKEND,
 	SETTING_DEFAULT,
@@ -194,7 +197,8 @@ struct policy {
 	enum backend_choice backend;
 	bool guard; /* default: allow */
 	bool ephemeral;
-	enum listen_mode listen; /* read it with policy_listen() */
+	uint64_t ask_milliseconds; /* 0 if nothing is asked; read it with policy_asks() */
+	enum listen_mode listen;   /* read it with policy_listen() */
 	struct limits limits;
 	struct upstream upstream; /* its port is 0 if there is none */
 	/* The upstream is from https_proxy, and port 80 has that of http_proxy. Either may be none.
@@ -257,6 +261,12 @@ const char *policy_name(const struct policy *policy);
 static inline enum listen_mode policy_listen(const struct policy *policy)
 {
 	return policy->settings[SETTING_LISTEN].text ? policy->listen : LISTEN_LOOPBACK;
+}
+
+/* Whether a connection to an unlisted name waits for an answer. The other modes let it through. */
+static inline bool policy_asks(const struct policy *policy)
+{
+	return policy->ask_milliseconds && policy->mode == MODE_ENFORCE;
 }
 
 /* Returns the first entry in a list of paths that starts at this anchor, or NULL. */

@@ -21,8 +21,10 @@ const struct widening *widening_find(const char *name);
 static inline bool widening_is_possible_while_running(const struct widening *kind,
                                                       const struct policy *policy)
 {
+	if (kind->is_setting)
+		return kind->slot == SETTING_LISTEN || kind->slot == SETTING_TIME;
 	/* An ephemeral run's overlays are mounted when it starts. */
-	return !kind->is_setting && !(kind->slot == PATH_WRITE && policy->ephemeral);
+	return kind->slot != PATH_WRITE || !policy->ephemeral;
 }
 
 /* An option with its value. */

@@ -263,6 +263,8 @@ struct lint lint_find(int list, const char *text, enum quoting quoting)
 {
 	struct lint lint = {}, lookalike;
 
+	if (list == LIST_ASK_COMMAND)
+		list = LIST_NONE;
 	if (list == LIST_SET)
 		return find_in_variable(text, quoting);
 	lookalike = find_lookalike(text);

@@ -20,6 +20,7 @@ struct source {
 	const char *label;
 	char *identity;
 	bool on_disk;
+	bool includes_only_names;
 	int depth;
 	struct kept_file *kept; /* if not NULL, receives the file that this one includes */
 };
@@ -156,6 +157,10 @@ static int include(const char *reference, struct origin origin, void *context, c
 	if (source.depth && ++source.policy->size.includes > MAX_INCLUDES)
 		return fail_at(error, &origin, "more than %d includes, which is the limit",
 		               MAX_INCLUDES);
+	if (includer->includes_only_names && policy_is_file(reference))
+		return fail_at(error, &origin,
+		               "this policy may include only names; copy the rules of %s into it",
+		               reference);
 	if (policy_is_file(reference))
 		r = fetch_file(&source, include_path(includer, reference), &origin, &text, &size,
 		               error);
@@ -215,6 +220,16 @@ int policy_load_text(struct policy *policy, const char *label, const char *text,
                      char **error)
 {
 	struct source top = {.policy = policy, .label = keep_label(policy, xstrdup(label))};
+
+	return merge(&top, text, size, error);
+}
+
+int policy_load_self_contained(struct policy *policy, const char *label, const char *text,
+                               size_t size, char **error)
+{
+	struct source top = {.policy = policy,
+	                     .label = keep_label(policy, xstrdup(label)),
+	                     .includes_only_names = true};
 
 	return merge(&top, text, size, error);
 }

@@ -8,6 +8,10 @@
 int policy_load_with_text(struct policy *policy, const char *name_or_file, const char **ret_label,
                           char **ret_text, size_t *ret_size, char **error);
 
+/* Does as policy_load_text(), but fails on an include of a file. Names can be included. */
+int policy_load_self_contained(struct policy *policy, const char *label, const char *text,
+                               size_t size, char **error);
+
 /* Whether an include or a -p is a path, and not a name. */
 bool policy_is_file(const char *reference);
 

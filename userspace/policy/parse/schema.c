@@ -42,6 +42,12 @@ static const struct key limit_keys[] = {
 	{},
 };
 
+static const struct key ask_keys[] = {
+	{"command", KEY_LIST, LIST_ASK_COMMAND},
+	{"timeout", KEY_SETTING, SETTING_ASK_TIMEOUT},
+	{},
+};
+
 static const struct key attach_keys[] = {
 	{"cgroups", KEY_LIST, LIST_ATTACH},
 	{},
@@ -126,6 +132,7 @@ const struct key policy_keys[] = {
 	{"credentials", KEY_CREDENTIALS},
 	{"ssh", KEY_SECTION, .keys = ssh_keys},
 	{"limits", KEY_SECTION, .keys = limit_keys},
+	{"ask", KEY_SECTION, .keys = ask_keys},
 	{"ephemeral", KEY_SETTING, SETTING_EPHEMERAL},
 	{"backend", KEY_SETTING, SETTING_BACKEND},
 	{"attach", KEY_SECTION, .keys = attach_keys},

@@ -47,11 +47,16 @@ static void add_destination(ranges *list, const struct destination *destination,
 }
 
 /* Adds the addresses that stand for allowed names: the synthetic ones, and those in /etc/hosts. */
-static void add_named(ranges *list, const struct names *names)
+static void add_named(ranges *list, const struct names *names, bool asks)
 {
 	uint32_t block = names_block_size(names);
 
-	for (unsigned class = 0; class < names->classes.count; class ++)
+	/* Any name and port may yet be allowed, so the proxy has to see them all. */
+	for (int ipv6 = 0; asks && ipv6 < 2; ipv6++)
+		add_range(list, synthetic_address(0, ipv6),
+		          synthetic_address(SYNTHETIC_ADDRESSES - 1, ipv6), every_port, RANGE_NAMED,
+		          BUILTIN_PROXY);
+	for (unsigned class = 0; !asks && class < names->classes.count; class ++)
 		for_each(ports, &names->classes.items[class])
 			for (int ipv6 = 0; ipv6 < 2; ipv6++)
 				add_range(list, synthetic_address(class * block, ipv6),
@@ -157,7 +162,7 @@ int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts 
 	names_read_hosts(&ruleset->names, facts->hosts ?: "");
 	/* A guard has only its own entries, so the kernel can tell whether it has any. */
 	if (!ruleset->policy->guard) {
-		add_named(&list, &ruleset->names);
+		add_named(&list, &ruleset->names, policy_asks(ruleset->policy));
 		for_each(address, &facts->own)
 			add_range(&list, *address, *address, every_port, RANGE_HOST,
 			          BUILTIN_ADDRESS);

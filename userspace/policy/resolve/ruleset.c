@@ -29,31 +29,55 @@ static const char *const builtin_rule_names[RULE_FIRST] = {
 	[BUILTIN_LIMIT] = "limit",
 };
 
-/* Finds the entry of a derived policy that is the copy of one in the policy before it. */
-static const struct entry *copy_of(const struct entry *entry, const struct policy *before,
-                                   const struct policy *after)
+static bool is_copy_of(const struct entry *copy, const struct entry *entry)
 {
-	for (int kind = 0; kind < PATH_KINDS; kind++) {
-		size_t index =
-			((uintptr_t)entry - (uintptr_t)before->lists[kind].items) / sizeof(*entry);
+	return copy->origin.file == entry->origin.file && streq(copy->text, entry->text);
+}
 
-		if (index < before->lists[kind].count)
-			return &after->lists[kind].items[index];
-	}
-	return entry;
+/*
+ * A derived policy has either gained entries at the end, or lost some. Returns for each entry of
+ * `before` its copy in `after`, or NULL. *ret_count is the number of copies.
+ */
+static const struct entry **find_copies(const entries *before, const entries *after,
+                                        size_t *ret_count)
+{
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): they are pointers */
+	const struct entry **copies = xcalloc(before->count + 1, sizeof(*copies));
+	size_t count = 0;
+
+	for (size_t i = 0; i < before->count && count < after->count; i++)
+		if (is_copy_of(&after->items[count], &before->items[i]))
+			copies[i] = &after->items[count++];
+	*ret_count = count;
+	return copies;
 }
 
 static void inherit_resolved_patterns(struct ruleset *ruleset, const struct ruleset *earlier)
 {
-	memcpy(ruleset->resolved_entries, earlier->resolved_entries,
-	       sizeof(ruleset->resolved_entries));
+	const entries *before = earlier->policy->lists;
+	const struct entry **copies[PATH_KINDS];
+
+	for (int kind = 0; kind < PATH_KINDS; kind++)
+		copies[kind] = find_copies(&before[kind], &ruleset->policy->lists[kind],
+		                           &ruleset->resolved_entries[kind]);
 	for_each(each, &earlier->resolved) {
 		struct resolved_pattern resolved = *each;
 
+		/* The entry of a built-in rule may be in no list. */
+		for (int kind = 0; kind < PATH_KINDS; kind++) {
+			size_t index = ((uintptr_t)each->entry - (uintptr_t)before[kind].items) /
+			               sizeof(struct entry);
+
+			if (index < before[kind].count)
+				resolved.entry = copies[kind][index];
+		}
+		if (!resolved.entry)
+			continue;
 		resolved.pattern = xstrdup(each->pattern);
-		resolved.entry = copy_of(each->entry, earlier->policy, ruleset->policy);
 		vec_push(&ruleset->resolved, resolved);
 	}
+	for (int kind = 0; kind < PATH_KINDS; kind++)
+		free(copies[kind]);
 }
 
 int ruleset_build(const struct ruleset_source *source, struct ruleset *ret, char **error)

@@ -159,6 +159,7 @@ static void transfer_config(struct stream *stream, struct proxy_config *config)
 
 	transfer_value(stream, policy->mode);
 	transfer_value(stream, policy->guard);
+	transfer_value(stream, policy->ask_milliseconds);
 	transfer_value(stream, policy->upstream);
 	transfer_value(stream, policy->http_upstream);
 	transfer_value(stream, policy->upstream_is_callers);

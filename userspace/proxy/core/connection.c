@@ -15,6 +15,7 @@
  */
 
 #include "policy/model/request.h"
+#include "proxy/core/ask.h"
 #include "proxy/core/dial.h"
 #include "proxy/core/relay.h"
 #include "proxy/core/route.h"
@@ -308,10 +309,13 @@ void connection_open(const struct client *client, int fd, const struct endpoint 
 	                      connection->port);
 	connection->verdict = verdict;
 	if (!verdict.allowed &&
-	    client_refuse(client, (struct report_details){.op = OP_CONNECT,
-	                                                  .rule = verdict.rule,
-	                                                  .host = connection->name,
-	                                                  .port = connection->port}))
+	    ask_about_connection(client, fd, destination, connection->name, verdict.rule))
+		end(connection, false);
+	else if (!verdict.allowed &&
+	         client_refuse(client, (struct report_details){.op = OP_CONNECT,
+	                                                       .rule = verdict.rule,
+	                                                       .host = connection->name,
+	                                                       .port = connection->port}))
 		end(connection, true);
 	else if (verdict.has_credential || uses_http_upstream(connection))
 		start_sniffing(connection);

@@ -14,6 +14,7 @@
 
 #include "proxy/core/server.h"
 
+#include "proxy/core/ask.h"
 #include "proxy/ssh/agent.h"
 #include <netinet/tcp.h>
 
@@ -186,6 +187,7 @@ static void on_handed_connection(int channel, short events, void *context)
 	ssize_t got =
 		message_receive(channel, &destination, sizeof(destination), &given, MSG_DONTWAIT);
 
+	client.was_asked_about = channel == ask_socket(client.server);
 	/* The back end has gone, and the end of the channel would wake the loop for ever. */
 	if (got == 0)
 		event_del(event_base_get_running_event(client.server->base));

@@ -59,6 +59,7 @@ struct client {
 	struct server *server;
 	uint16_t port;
 	uint8_t protocol;
+	bool was_asked_about; /* cordon has handed the connection back; see ask.h */
 };
 
 /* What a report says besides its client and its verdict. Any pointer may be NULL. */

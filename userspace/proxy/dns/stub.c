@@ -6,6 +6,7 @@
  * only the allowed name and the type.
  */
 
+#include "proxy/core/ask.h"
 #include "proxy/core/route.h"
 #include "proxy/core/server.h"
 #include "proxy/dns/dns.h"
@@ -179,10 +180,13 @@ static bool handle(struct query *query, const uint8_t *message, size_t size)
 	}
 
 	verdict = check_name(server, &query->question, &host);
-	if (!verdict.allowed &&
-	    client_refuse(
-		    &query->client,
-		    (struct report_details){.op = OP_RESOLVE, .rule = verdict.rule, .host = host}))
+	if (!verdict.allowed && wants_address &&
+	    ask_covers_lookup(&query->client, name, verdict.rule))
+		answer_with_synthetic_address(query);
+	else if (!verdict.allowed &&
+	         client_refuse(&query->client, (struct report_details){.op = OP_RESOLVE,
+	                                                               .rule = verdict.rule,
+	                                                               .host = host}))
 		answer(query, ns_r_nxdomain, NULL);
 	else if (!*name)
 		answer(query, ns_r_noerror, NULL);
