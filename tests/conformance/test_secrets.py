@@ -128,8 +128,10 @@ def test_the_sandbox_is_not_steered_at_the_callers_proxy(project, servers):
     variables = dict(http_proxy=PROXY_URL, ALL_PROXY=PROXY)
     result = inside("curl -sS web.test; curl -s evil.test", project, "--allow", "web.test", **variables)
     assert result.stdout == "web.test" and {event["host"] for event in result.refusals} == {"evil.test"}
-    assert "--allow evil.test" in result.stderr and "network.upstream: http://" in result.stderr
+    assert "--allow evil.test" in result.stderr and "network.upstream" not in result.stderr
     assert "s3cret" not in result.stderr
+    result = inside("curl -s evil.test", project, ALL_PROXY=f"socks5://{PROXY}")
+    assert "set network.upstream to an http:// proxy" in result.stderr
 
     upstream = policy_file({"include": ["default"], "network": {"allow": ["web.test"], "upstream": PROXY_URL}})
     assert works("curl -sS web.test", project, "-p", upstream, **variables).stdout == "web.test"
@@ -145,7 +147,7 @@ def test_the_proxy_is_never_advised(project, servers, proxy, allowed):
     result = inside(f"{script} || {CORDON} why", project, "--allow", allowed, https_proxy=f"http://{proxy}")
     assert result.refusals
     for text in result.stdout, result.stderr:
-        assert f"it is your proxy: set network.upstream: http://{proxy} " in text and "--allow" not in text
+        assert "it is your proxy, which cordon uses by itself" in text and "--allow" not in text
 
 
 def test_learn_writes_the_hosts_and_not_the_proxy(project, servers):

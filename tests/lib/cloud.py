@@ -61,6 +61,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def serving(kind, address):
     """A server whose `answer` turns a request into (status, bytes or JSON, *headers). It keeps its `requests`."""
     with kind(address, Handler) as server:
+        server.socket.listen(128)
         server.daemon_threads, server.requests, server.answer = True, [], lambda request: (200, {})
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

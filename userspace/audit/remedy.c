@@ -439,6 +439,12 @@ char *event_proxy_advice(const struct event *event, const struct policy *policy)
 	if ((event->rule != BUILTIN_UNLISTED && event->rule != BUILTIN_ADDRESS) ||
 	    (!event->host && !event->has_endpoint))
 		return NULL;
+	/* Such a VPN is a proxy too. The address that it gave will soon stand for another name. */
+	if (event->rule == BUILTIN_ADDRESS && event->host &&
+	    address_is_ipv4(&event->endpoint.address) &&
+	    address_is_synthetic(&event->endpoint.address))
+		return xstrdup("if your VPN answers every name from that range, set "
+		               "network.private: [198.18.0.0/15] in a policy");
 	destination = event_destination(event);
 	advice = caller_proxy_advice(policy, destination, event->op == OP_RESOLVE);
 	/* Another name may lead to the proxy's address. */
