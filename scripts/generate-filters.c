@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Prints the C source of the rootless back end's two seccomp programs, and of the one for checked
+ * Prints the C source of the rootless back end's seccomp programs, and of the one for checked
  * writes under BPF, for the architecture in its argument. libseccomp takes milliseconds to build
  * them, which is too long for each start.
  */
@@ -48,10 +48,8 @@ static const char sandbox_calls[] =
 	"fadvise64 readahead fsync fdatasync sync syncfs sync_file_range getdents getdents64 "
 	"fgetxattr cachestat memfd_create memfd_secret "
 	"io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents "
-	/* Metadata. */
-	"stat lstat statx statfs fstatfs access faccessat faccessat2 readlink "
-	"readlinkat "
-	"listxattr llistxattr flistxattr name_to_handle_at getcwd chdir fchdir umask "
+	/* Metadata that no rule hides. */
+	"statfs fstatfs access faccessat faccessat2 name_to_handle_at getcwd chdir fchdir umask "
 	/* Waiting. */
 	"poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
 	"epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime "
@@ -97,6 +95,7 @@ static const char gate_calls[] =
 	"pwrite64 dup2 dup3 fcntl ioctl truncate mkdirat mknodat symlinkat unlinkat renameat "
 	"renameat2 "
 	"linkat chmod fchmod fchmodat fchownat utimensat getxattr setxattr removexattr "
+	"listxattr "
 	"inotify_add_watch "
 	"chdir fchdir memfd_create name_to_handle_at pread64 "
 	"socket bind listen accept4 connect getsockname getpeername getsockopt setsockopt sendto "
@@ -224,8 +223,6 @@ static void add_sandbox_rules(void)
 	allow_all(sandbox_calls);
 	allow_shortcuts();
 	ALLOW_IF(close, IS_NOT(0, CHECKED_FD));
-	ALLOW_IF(fstat, IS_NOT(0, CHECKED_FD));
-	ALLOW_IF(newfstatat, IS_NOT(0, CHECKED_FD));
 	ALLOW_IF(sendto, IS(4, 0));
 	/*
 	 * A namespace would give paths another meaning. See call_fds_are_stable() for CLONE_FILES.
@@ -241,6 +238,14 @@ static void add_sandbox_rules(void)
 	ALLOW_IF(seccomp, BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0));
 	/* glibc tries this for each thread, and then falls back to clone(). */
 	check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0), "clone3");
+}
+
+/* The sandbox may make these too, unless its policy has hide_metadata. */
+static void allow_metadata(void)
+{
+	allow_all("stat lstat statx readlink readlinkat listxattr llistxattr flistxattr");
+	ALLOW_IF(fstat, IS_NOT(0, CHECKED_FD));
+	ALLOW_IF(newfstatat, IS_NOT(0, CHECKED_FD));
 }
 
 static void add_gate_rules(void)
@@ -314,7 +319,11 @@ int main(int argc, char **argv)
 	puts("#include \"checked/filter.h\"\n#include \"gate/filters.h\"");
 	begin(argv[1], SCMP_ACT_NOTIFY);
 	add_sandbox_rules();
+	allow_metadata();
 	print_program("sandbox_filter");
+	begin(argv[1], SCMP_ACT_NOTIFY);
+	add_sandbox_rules();
+	print_program("metadata_hiding_filter");
 	begin(argv[1], SCMP_ACT_ERRNO(ENOSYS));
 	add_gate_rules();
 	print_program("gate_filter");

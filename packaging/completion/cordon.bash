@@ -17,12 +17,12 @@ _cordon_words() {
 # Offers the options of command $1.
 _cordon_options() {
 	case $1 in
-	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --export --audit --user --quiet --name --cwd --env --result --help ;;
-	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --export --audit --user --quiet --name --cwd --env --while-pid --json --help ;;
+	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --result --help ;;
+	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --while-pid --json --help ;;
 	exec) _cordon_offer --cwd --env --result --time --quiet --help ;;
 	check) _cordon_offer --help ;;
 	explain) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --ignore-project --user --json --help ;;
-	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ignore-project --export --audit --user --quiet --output --help ;;
+	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ignore-project --hide-metadata --export --audit --user --quiet --output --help ;;
 	tighten) _cordon_offer --help ;;
 	import) _cordon_offer --help ;;
 	status) _cordon_offer --json --prometheus --help ;;

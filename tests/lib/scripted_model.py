@@ -9,7 +9,7 @@ def responses(request, calls):
     """OpenAI's Responses API. Returns the tools' outputs so far, and the events to send."""
     outputs = [item["output"] for item in request["input"] if item.get("type", "").endswith("call_output")]
     item = dict(type="message", role="assistant", content=[dict(type="output_text", text="done")])
-    if len(outputs) < len(calls):
+    if request.get("tools") and len(outputs) < len(calls):
         name, arguments = calls[len(outputs)]
         item = dict(type="function_call", call_id=f"c{len(outputs)}", name=name, arguments=json.dumps(arguments))
     return outputs, [dict(type="response.created", response=dict(id="r")),

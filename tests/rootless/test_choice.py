@@ -41,6 +41,13 @@ def test_doctor_needs_no_privilege(work):
     assert "uses the rootless back end" in result.stdout and "The bpf back end does not work here" in result.stdout
 
 
+@pytest.mark.needs("root_caller")
+def test_doctor_tells_root_why_bpf_is_not_used(work):
+    result = cordon("doctor", cwd=work)
+    assert result.returncode == 0 and "uses the rootless back end" in result.stdout
+    assert "lsm=" in result.stdout.split("The bpf back end does not work here:")[1].split("It takes root")[0]
+
+
 def test_explain_and_check_work_inside(home, work):
     make_tree(home, ".netrc")
     result = run("cordon check default >/dev/null && cordon explain read ~/.netrc", cwd=work)

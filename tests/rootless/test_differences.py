@@ -212,8 +212,8 @@ def test_limits(work):
     result = run("for i in {1..12}; do sleep 100 & done; wait -n; echo $?", "--pids", "6", cwd=work)
     assert result.stdout == f"{128 + signal.SIGKILL}\n"
     assert "pids" in {event.get("detail") for event in result.events if event["op"] == "limit"}
-    result = cordon("run", "--backend", "rootless", "--cpu", "1", "--", "true", cwd=work, **as_user("dev"))
-    assert result.returncode == 125 and "cpu" in result.stderr
+    result = cordon("run", "--backend", "rootless", "--cpu", "50%", "--", "true", cwd=work, **as_user("dev"))
+    assert result.returncode == 125 and "limit cpu" in result.stderr
 
 
 def test_audit_mode(work):

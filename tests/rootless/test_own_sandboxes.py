@@ -1,4 +1,4 @@
-"""The options that cordon adds for programs whose own sandbox cannot run inside. The real ones are in the slow tests."""
+"""The options that cordon adds for programs whose own sandbox cannot run inside. Slow tests run the real ones."""
 
 import pytest
 

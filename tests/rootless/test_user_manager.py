@@ -48,5 +48,5 @@ def test_no_scope_for_the_shipped_limits_or_for_a_system_service(work):
     for slice_name, options in ("user-1000.slice", []), ("system.slice", ["--pids", "50"]):
         result = run_in(slice_name, work, "cat /proc/self/cgroup", *options)
         assert result.stdout.endswith(".service\n"), result.stderr
-    result = run_in("system.slice", work, "touch ran", "--cpu", "1")
+    result = run_in("system.slice", work, "touch ran", "--cpu", "50%")
     assert result.returncode == 125 and "user manager" in result.stderr and not (work / "ran").exists()

@@ -331,7 +331,7 @@ static bool serve_entry_call(struct checked_client *client,
  * call fails, it uses the file's path instead. So the file is written then, and fstat() fails if
  * there is one. stdio calls fstat() before it writes, but never opens with O_EXCL.
  */
-static void serve_staged_call(struct checked_client *client, const struct seccomp_notif *call)
+static bool serve_staged_call(struct checked_client *client, const struct seccomp_notif *call)
 {
 	struct seccomp_notif_resp response = {.id = call->id,
 	                                      .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
@@ -350,7 +350,10 @@ static void serve_staged_call(struct checked_client *client, const struct seccom
 		staged_file_clear(file);
 	}
 	pthread_mutex_unlock(&client->lock);
+	if (client->leaves_stat && !closing && !response.error)
+		return false;
 	answer(client, response);
+	return true;
 }
 
 bool checked_client_serve(struct checked_client *client, const struct seccomp_notif *call)
@@ -358,10 +361,7 @@ bool checked_client_serve(struct checked_client *client, const struct seccomp_no
 	int number = call->data.nr;
 	struct entry_call decoded;
 
-	/* No back end checks these calls, so they may always continue. */
-	if (number == SYS_close || number == SYS_fstat || number == SYS_newfstatat) {
-		serve_staged_call(client, call);
-		return true;
-	}
+	if (number == SYS_close || number == SYS_fstat || number == SYS_newfstatat)
+		return call->data.args[0] == CHECKED_FD && serve_staged_call(client, call);
 	return decode(&call->data, &decoded) && serve_entry_call(client, call, &decoded);
 }

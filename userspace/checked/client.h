@@ -24,6 +24,9 @@ struct checked_client {
 	/* May be NULL. Says whether `run`'s rules are the only ones that bind a thread. */
 	bool (*serves)(const struct checked_client *client, pid_t tid);
 
+	bool leaves_stat; /* the back end answers a stat() that is to succeed, as it may hide files
+	                   */
+
 	pthread_mutex_t lock; /* for the socket, and the members below */
 	_Atomic bool wants_index;
 	struct staged_file staged[MAX_STAGED_FILES];

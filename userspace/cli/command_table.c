@@ -77,6 +77,8 @@ const struct option_spec option_table[] = {
 	 .help = "let a connection to an unlisted name wait for an answer in `cordon watch`"},
 	{.name = "ignore-project", .id = OPTION_IGNORE_PROJECT, .commands = FOR_POLICIES,
 	 .help = "leave out the project's saved grants and its .cordon.yaml"},
+	{.name = "hide-metadata", SETS(SETTING_HIDE_METADATA), .commands = FOR_RUNS,
+	 .help = "have stat fail beneath a denied directory on the rootless back end too, which is slow"},
 	{.name = "export", .id = OPTION_EXPORT, .commands = FOR_RUNS, .value = VALUE(PATH, "FILE"),
 	 .help = "save an ephemeral run's changes beneath the working directory to FILE, as a patch"},
 	{.name = "audit", .id = OPTION_AUDIT, .commands = FOR_RUNS | FOR_DAEMON,

@@ -13,6 +13,7 @@
 #include "gate/exec.h"
 #include "gate/ipc.h"
 #include "gate/messages.h"
+#include "gate/metadata.h"
 #include "gate/open.h"
 #include "gate/priorities.h"
 #include "gate/process_memory.h"
@@ -130,6 +131,28 @@ static long dispatch_attribute_call(struct call *call)
 	}
 }
 
+static long dispatch_metadata_call(struct call *call)
+{
+	switch (call->number) {
+	case SYS_newfstatat:
+		return gate_stat(call, BY_PATH_AT(INT(3)), ARG(2));
+	case SYS_fstat:
+		return gate_stat(call, BY_FD, ARG(1));
+	case SYS_statx:
+		return gate_statx(call, BY_PATH_AT(INT(2)), INT(3), ARG(4));
+	case SYS_readlinkat:
+		return gate_readlink(call, INT(0), ARG(1), ARG(2), INT(3));
+	case SYS_listxattr:
+		return gate_listxattr(call, BY_PATH(0), ARG(1), ARG(2));
+	case SYS_llistxattr:
+		return gate_listxattr(call, BY_PATH(AT_SYMLINK_NOFOLLOW), ARG(1), ARG(2));
+	case SYS_flistxattr:
+		return gate_listxattr(call, BY_FD, ARG(1), ARG(2));
+	default:
+		return UNKNOWN_CALL;
+	}
+}
+
 /* Newer architectures, arm64 among them, have only the calls that take a directory. */
 static long dispatch_legacy_call(struct call *call)
 {
@@ -137,6 +160,12 @@ static long dispatch_legacy_call(struct call *call)
 #ifdef SYS_open
 	case SYS_open:
 		return gate_open(call, AT_FDCWD, ARG(0), INT(1), INT(2));
+	case SYS_stat:
+		return gate_stat(call, BY_PATH(0), ARG(1));
+	case SYS_lstat:
+		return gate_stat(call, BY_PATH(AT_SYMLINK_NOFOLLOW), ARG(1));
+	case SYS_readlink:
+		return gate_readlink(call, AT_FDCWD, ARG(0), ARG(1), INT(2));
 	case SYS_creat:
 		return gate_open(call, AT_FDCWD, ARG(0), O_WRONLY | O_CREAT | O_TRUNC, INT(1));
 	case SYS_mkdir:
@@ -328,9 +357,9 @@ static long dispatch_forbidden_call(struct call *call)
 long dispatch(struct call *call)
 {
 	static long (*const groups[])(struct call *) = {
-		dispatch_file_call,      dispatch_legacy_call,  dispatch_attribute_call,
-		dispatch_socket_call,    dispatch_process_call, dispatch_ipc_call,
-		dispatch_forbidden_call,
+		dispatch_file_call,     dispatch_legacy_call,    dispatch_attribute_call,
+		dispatch_socket_call,   dispatch_process_call,   dispatch_ipc_call,
+		dispatch_metadata_call, dispatch_forbidden_call,
 	};
 
 	for (size_t i = 0; i < ELEMENTS(groups); i++) {

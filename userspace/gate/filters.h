@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The two seccomp programs. scripts/generate-filters.c makes them when cordon is built. */
+/* The seccomp programs. scripts/generate-filters.c makes them when cordon is built. */
 #pragma once
 
 #include <linux/filter.h>
@@ -11,6 +11,9 @@
 #define SYS_LISTMOUNT 458
 
 extern const struct sock_fprog sandbox_filter;
+
+/* The same, but the calls that read metadata go to the gate too. */
+extern const struct sock_fprog metadata_hiding_filter;
 
 /* Lets the gate make the calls that it needs, which leaves out execve() and fork(). */
 extern const struct sock_fprog gate_filter;

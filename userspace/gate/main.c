@@ -119,6 +119,7 @@ static int set_up(void)
 	}
 	/* If this fails, the client lists no name and asks for nothing. */
 	checked_client_init(&gate.checked, TAKE_FD(fds.fds[GATE_FD_CHECKED]), GATE_SECCOMP_FD);
+	gate.checked.leaves_stat = true;
 	gate.events = TAKE_FD(fds.fds[GATE_FD_EVENTS]);
 	gate.state = mmap(NULL, sizeof(*gate.state), PROT_READ | PROT_WRITE, MAP_SHARED,
 	                  fds.fds[GATE_FD_STATE], 0);

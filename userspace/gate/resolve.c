@@ -69,24 +69,14 @@ static bool is_planted_link(const struct file *directory, const struct file *lin
 	return !setting || !streq(setting, "0");
 }
 
-/*
- * Checks that a link may be followed, and sets *ret to what the caller would read in it. That is
- * NULL for a link such as /proc/PID/fd/N, which leads to an open file and not to a path.
- */
-static int read_link(struct call *call, const struct file *link, char **ret)
+int link_target(struct call *call, const struct file *link, const char *path, char **ret)
 {
-	struct file_request request = {.file = link, .access = ACCESS_FOLLOW};
 	char target[PATH_MAX];
 	ssize_t size;
-	int r = file_check(call, &request, OP_READ);
 
-	if (r < 0)
-		return r;
-	if (request.process) {
-		*ret = NULL;
-	} else if (streq(request.path, "/proc/self")) {
+	if (streq(path, "/proc/self")) {
 		*ret = xformat("%d", call_pid(call));
-	} else if (streq(request.path, "/proc/thread-self")) {
+	} else if (streq(path, "/proc/thread-self")) {
 		*ret = xformat("%d/task/%d", call_pid(call), call->tid);
 	} else {
 		size = readlinkat(link->fd, "", target, sizeof(target));
@@ -94,6 +84,23 @@ static int read_link(struct call *call, const struct file *link, char **ret)
 			return size < 0 ? last_error() : -ENOENT;
 		*ret = xstrndup(target, size);
 	}
+	return 0;
+}
+
+/*
+ * Checks that a link may be followed, and sets *ret to what the caller would read in it. That is
+ * NULL for a link such as /proc/PID/fd/N, which leads to an open file and not to a path.
+ */
+static int read_link(struct call *call, const struct file *link, char **ret)
+{
+	struct file_request request = {.file = link, .access = ACCESS_FOLLOW};
+	int r = file_check(call, &request, OP_READ);
+
+	if (r < 0)
+		return r;
+	if (!request.process)
+		return link_target(call, link, request.path, ret);
+	*ret = NULL;
 	return 0;
 }
 

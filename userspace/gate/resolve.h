@@ -54,6 +54,9 @@ int resolve_argument(struct call *call, int dirfd, uint64_t address, int flags, 
 int resolve_entry(struct call *call, int dirfd, const char *path, bool follow,
                   struct directory_entry *ret);
 
+/* Sets *ret to what the caller would read in a link that lies at `path`. Checks nothing. */
+int link_target(struct call *call, const struct file *link, const char *path, char **ret);
+
 /* Sets entry->file to what the name is now. Succeeds also if it is nothing. */
 int directory_entry_refresh(struct directory_entry *entry);
 

@@ -71,7 +71,9 @@ static int confine_command(const struct ruleset *ruleset, int gate)
 	r = restrict_command(ruleset);
 	if (r < 0)
 		return log_error(r, "cannot put the Landlock rules in force: %m");
-	listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &sandbox_filter);
+	listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
+	                        ruleset->policy->hide_metadata ? &metadata_hiding_filter
+	                                                       : &sandbox_filter);
 	if (listener < 0)
 		return log_error(
 			errno, "cannot install the seccomp filter: %m%s",

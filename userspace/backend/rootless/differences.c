@@ -8,8 +8,8 @@
 /* clang-format off */
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): a row takes several lines
 static const char *const on_every_host[] = {
-	"stat, readlink and listxattr work beneath a denied directory. Contents, listings and "
-	"watches do not",
+	"stat, readlink and listxattr work beneath a denied directory, unless --hide-metadata is "
+	"given. Contents, listings and watches do not",
 
 	"No namespace or mount can be made, and Landlock is absent, so an agent's own sandbox "
 	"cannot run inside. Nor can another cordon",

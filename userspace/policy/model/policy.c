@@ -175,6 +175,10 @@ static int parse_setting(struct policy *policy, enum setting setting, const char
 		r = parse_choice(text, (const char *[]){"true", "false", NULL}, "value", cause);
 		policy->ephemeral = streq(text, "true");
 		return r;
+	case SETTING_HIDE_METADATA:
+		r = parse_choice(text, (const char *[]){"true", "false", NULL}, "value", cause);
+		policy->hide_metadata = streq(text, "true");
+		return r;
 	case SETTING_DEFAULT:
 		r = parse_choice(text, (const char *[]){"deny", "allow", NULL}, "value", cause);
 		policy->guard = streq(text, "allow");

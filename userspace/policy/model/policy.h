@@ -111,6 +111,7 @@ enum setting {
 	SETTING_ASK_TIMEOUT,
 	SETTING_EPHEMERAL,
 	SETTING_BACKEND,
+	SETTING_HIDE_METADATA,
 	SETTING_DEFAULT,
 	SETTINGS,
 };
@@ -198,6 +199,7 @@ struct policy {
 	bool guard; /* default: allow */
 	bool ephemeral;
 	uint64_t ask_milliseconds; /* 0 if nothing is asked; read it with policy_asks() */
+	bool hide_metadata;        /* also on a back end where that is slow */
 	enum listen_mode listen;   /* read it with policy_listen() */
 	struct limits limits;
 	struct upstream upstream; /* its port is 0 if there is none */

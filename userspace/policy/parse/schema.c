@@ -134,6 +134,7 @@ const struct key policy_keys[] = {
 	{"limits", KEY_SECTION, .keys = limit_keys},
 	{"ask", KEY_SECTION, .keys = ask_keys},
 	{"ephemeral", KEY_SETTING, SETTING_EPHEMERAL},
+	{"hide_metadata", KEY_SETTING, SETTING_HIDE_METADATA},
 	{"backend", KEY_SETTING, SETTING_BACKEND},
 	{"attach", KEY_SECTION, .keys = attach_keys},
 	{"default", KEY_SETTING, SETTING_DEFAULT},
