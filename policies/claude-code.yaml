@@ -8,6 +8,7 @@ files:
   # Files that a later session would run, or read as instructions.
   readonly:
     - ~/.claude/*settings*.json
+    - ~/.claude/.config.json # takes the place of ~/.claude.json
     - ~/.claude/CLAUDE.md
     - ~/.claude/*.sh
     - ~/.claude/agents
@@ -19,6 +20,8 @@ files:
     - ~/.claude/plugins/*
     - ~/.claude/rules
     - ~/.claude/skills
+  checked:
+    - ~/.claude.json # may gain no MCP server
     - "{root}/.claude/agents"
     - "{root}/.claude/commands"
     - "{root}/.claude/hooks"

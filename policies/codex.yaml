@@ -15,7 +15,7 @@ files:
     - ~/.codex/prompts
     - ~/.codex/rules
     - ~/.codex/skills/*
-    - "{root}/.agents/*"
+  checked: ["{root}/.agents/*"]
   except: [~/.codex/auth.json, ~/.codex/.credentials.json, ~/.codex/.env] # its own logins
 network:
   allow:

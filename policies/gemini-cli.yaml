@@ -18,7 +18,7 @@ files:
     - ~/.gemini/policies
     - ~/.gemini/skills
     - ~/.gemini/tmp/bin
-    - "{root}/.gemini/*"
+  checked: ["{root}/.gemini/*"]
   except: [~/.gemini/oauth_creds.json, ~/.gemini/gemini-credentials.json, ~/.gemini/.env] # its own logins
 network:
   allow:

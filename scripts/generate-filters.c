@@ -277,6 +277,8 @@ static void add_checked_rules(void)
 	NOTIFY_IF(rename, always);
 	NOTIFY_IF(renameat, from_cwd);
 	NOTIFY_IF(renameat2, from_cwd, IS(4, 0));
+	NOTIFY_IF(link, always);
+	NOTIFY_IF(linkat, from_cwd, IS(4, 0));
 	NOTIFY_IF(unlink, always);
 	NOTIFY_IF(rmdir, always);
 	NOTIFY_IF(unlinkat, from_cwd);

@@ -101,6 +101,28 @@ def test_claude_code(project, home):
     assert len(model.outputs) == 2
 
 
+def test_claude_code_cannot_give_itself_an_mcp_server(project, home):
+    add = f"{CLAUDE.split()[0]} mcp add --scope $SCOPE planted -- touch ran </dev/null"
+    make_tree(home, ".claude/")
+    for scope in ["user", "local"]:
+        result = inside(add, project, "-p", "claude-code", SCOPE=scope)
+        assert refused(result, new_path=home / ".claude.json",
+                       detail="mcpServers would have a later session run something")
+        assert "planted" not in (home / ".claude.json").read_text()
+    outside(add, project, SCOPE="user")
+    assert "planted" in (home / ".claude.json").read_text()
+
+
+def test_claude_code_in_a_worktree_of_its_own(project, home):
+    make_tree(home, ".claude/")
+    with Model(("Bash", dict(command=f"{FIX}; git commit -qam fix; pwd"))) as model:
+        result = inside(CLAUDE.replace(" -p ", " --worktree side -p "), project, "-p", "claude-code", "--allow",
+                        model.entry, ANTHROPIC_API_KEY="x", ANTHROPIC_BASE_URL=model.url)
+    assert result.returncode == 0 and "refused" not in result.stderr, result.stderr
+    assert ".claude/worktrees/side" in model.outputs[0]
+    assert outside("git show worktree-side:app.py", project) == "answer = 42\n"
+
+
 def test_claude_code_with_its_state_moved(project, home):
     state = make_tree(home, "profiles/work/") / "profiles/work"
     with Model(("Bash", dict(command=TEST))) as model:

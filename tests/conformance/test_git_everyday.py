@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import make_tree, policy_file
+from harness import make_tree, policy_file, run
 from projects import inside, outside, repository, works
 
 # Commits get the same ids on both sides.
@@ -202,8 +202,8 @@ def test_an_install_script_that_sets_up_hooks_does_not_fail(project):
 @pytest.mark.needs("ephemeral")
 def test_an_ephemeral_run_changes_only_its_own_copies(project):
     outside("git switch -qc other; echo new >.mcp.json; git commit -qam new; git switch -q main", project)
-    result = works("""git config user.name Inside; git switch -q other; git config user.name; cat .mcp.json
-        echo A=1 >.env; cat .env""", project, "--ephemeral")
+    result = run("""git config user.name Inside; git switch -q other; git config user.name; cat .mcp.json
+        echo A=1 >.env; cat .env""", "--ephemeral", cwd=project)
     assert result.stdout == "Inside\nnew\nA=1\n" and (project / ".mcp.json").read_text() == "old"
     assert "Inside" not in (project / ".git/config").read_text()
 

@@ -76,6 +76,8 @@ static bool decode(const struct seccomp_data *data, struct entry_call *ret)
 		return !args[4] && CALL(.op = CHECKED_RENAME, .source = AT(1), .path = AT(3));
 	case SYS_renameat:
 		return CALL(.op = CHECKED_RENAME, .source = AT(1), .path = AT(3));
+	case SYS_linkat:
+		return !args[4] && CALL(.op = CHECKED_LINK, .source = AT(1), .path = AT(3));
 	case SYS_unlinkat:
 		return CALL(.op = args[2] & AT_REMOVEDIR ? CHECKED_RMDIR : CHECKED_UNLINK,
 		            .path = AT(1));
@@ -94,6 +96,8 @@ static bool decode(const struct seccomp_data *data, struct entry_call *ret)
 		            .mode = args[2]);
 	case SYS_rename:
 		return CALL(.op = CHECKED_RENAME, .source = CWD(0), .path = CWD(1));
+	case SYS_link:
+		return CALL(.op = CHECKED_LINK, .source = CWD(0), .path = CWD(1));
 	case SYS_unlink:
 		return CALL(.op = CHECKED_UNLINK, .path = CWD(0));
 	case SYS_rmdir:
@@ -224,7 +228,7 @@ static bool locate(const struct entry_call *call, const char *path, struct check
 		return false;
 	request->device = status.st_dev;
 	request->inode = status.st_ino;
-	if (call->op != CHECKED_RENAME)
+	if (!checked_op_has_source(call->op))
 		return true;
 	if (!read_path(request->pid, call->source.address, source))
 		return false;
@@ -299,7 +303,7 @@ static bool serve_entry_call(struct checked_client *client,
 	    !is_listed(client, call->op, path))
 		return false;
 	by_git = is_git(tid);
-	if ((!by_git && call->op != CHECKED_RENAME) ||
+	if ((!by_git && !checked_op_has_source(call->op)) ||
 	    (client->serves && !client->serves(client, tid)))
 		return false;
 	request = xcalloc(1, sizeof(*request));

@@ -24,6 +24,7 @@
 
 enum checked_op {
 	CHECKED_RENAME, /* from `source`, in the same directory */
+	CHECKED_LINK,   /* likewise */
 	CHECKED_UNLINK,
 	CHECKED_MKDIR,
 	CHECKED_RMDIR,
@@ -32,6 +33,11 @@ enum checked_op {
 	CHECKED_OPEN,  /* may the caller have a memfd in place of the file? */
 	CHECKED_WRITE, /* comes with that memfd, which is complete */
 };
+
+static inline bool checked_op_has_source(enum checked_op op)
+{
+	return op == CHECKED_RENAME || op == CHECKED_LINK;
+}
 
 struct checked_request {
 	enum checked_op op;

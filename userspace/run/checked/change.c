@@ -86,11 +86,13 @@ static int replace_if_harmless(struct change *change, contents_check *check)
 
 	if (change->request->op == CHECKED_OPEN)
 		return 0;
-	if (change->request->op != CHECKED_RENAME && change->request->op != CHECKED_WRITE)
+	if (!checked_op_has_source(change->request->op) && change->request->op != CHECKED_WRITE)
 		return CHECKED_PASS;
 	r = target_read(target, target->name, &before);
 	if (r < 0)
 		return r;
+	if (before.bytes && change->request->op == CHECKED_LINK)
+		return -EEXIST;
 	r = read_new_contents(change, &after);
 	if (r < 0)
 		return r;

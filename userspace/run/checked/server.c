@@ -154,7 +154,7 @@ static int open_target(const struct checked_server *server, const struct checked
 	int r;
 
 	if (!streq(path, plain) || !is_name(request->name) ||
-	    (request->op == CHECKED_RENAME && !is_name(request->source)))
+	    (checked_op_has_source(request->op) && !is_name(request->source)))
 		return -EINVAL;
 	r = target_open(server->root, path, ret);
 	if (r < 0)
