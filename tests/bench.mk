@@ -19,7 +19,7 @@ bench: bench-ready
 	$(if $(filter-out $(BENCH_SCRIPTS),$(BENCH)),$(warning There is no benchmark $(filter-out $(BENCH_SCRIPTS),$(BENCH))))
 	$(foreach name,$(BENCH_SCRIPTS),$(call run_benchmark,$(name)))
 
-bench-rootless: bench-peers
+bench-rootless: bench-peers $(BUILD)/peers/gvisor
 	@$(SUBMAKE) all
 	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers '$(SCRIPT)/bench/rootless.py $(ROWS)'
 
@@ -30,6 +30,9 @@ bench-peers:
 	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers()'
 	npm install --silent --ignore-scripts --prefix $(BUILD)/peers --cache $(BUILD)/peers/cache \
 		--omit-lockfile-registry-resolved=false @anthropic-ai/sandbox-runtime
+
+$(BUILD)/peers/gvisor: | bench-peers
+	$(PYTHON) -B tests/bench/get_gvisor.py $@
 
 # Unpacked, since installing it would load profiles.
 $(BUILD)/peers/apparmor:

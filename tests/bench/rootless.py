@@ -20,6 +20,7 @@ from bench import PROJECT, proven, spread
 from harness import CORDON, as_user, sh
 
 PR_SET_CHILD_SUBREAPER = 36
+RUNSC = "/src/build/peers/gvisor/usr/bin/runsc"
 ROUNDS, SECONDS_PER_ROW = 15, 20
 AS_DEV = {**as_user("dev"), "env": work.ENVIRONMENT}
 TEST_MODULE = """
@@ -54,12 +55,28 @@ JOBS["test run"] = ("tests", make_tests, "python3 -m pytest -q --basetemp tempor
                     "rm -rf temporary")
 
 
+def let_sandboxes_mount_proc():
+    """A user namespace can mount a new /proc only while the kernel sees one that has nothing mounted on it.
+
+    Parts of the one at /proc are read-only. This one lies where only root can reach it.
+    """
+    sh("mkdir -m 700 /run/whole; mkdir /run/whole/proc; mount -t proc proc /run/whole/proc")
+
+
+def gvisor():
+    """`do` shows the sandbox the whole file system, so bubblewrap hides the key from it first."""
+    return ["bwrap", "--dev-bind", "/", "/", "--tmpfs", bench.KEY.parent, "--tmpfs", "/tmp",
+            RUNSC, "--rootless", "--network=none", "--ignore-cgroups", "--overlay2=none", "--root", "/tmp/runsc",
+            "do", "--force-overlay=false"]
+
+
 def wrappers():
-    """The start of each command line. No new /proc can be mounted here, since parts of this one are read-only."""
+    """The start of each command line."""
     return {"bare": [],
             "cordon": [CORDON, "run", "--backend", "rootless", "--"],
-            "bubblewrap": [*bench.BUBBLEWRAP_WITHOUT_PROC, "--tmpfs", "/tmp"],
-            "sandbox-runtime": [*bench.sandbox_runtime({"enableWeakerNestedSandbox": True}), "--"]}
+            "bubblewrap": [*bench.BUBBLEWRAP, "--tmpfs", "/tmp"],
+            "sandbox-runtime": [*bench.sandbox_runtime(), "--"],
+            "gVisor": gvisor()}
 
 
 def shell(wrapper, script):
@@ -166,6 +183,8 @@ def main(rows):
     bench.begin("The rootless back end")
     # Some sandboxes exit before their last process does, whose CPU time would then go to init.
     assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    let_sandboxes_mount_proc()
+    sh("ldconfig -X")  # without its cache, which every real host has, the loader tries many paths for each library
     sandboxes = wrappers()
     if is_wanted("start-up"):
         start_up(sandboxes)

@@ -22,7 +22,7 @@ def test_each_command_has_a_section_with_its_options():
 def test_each_key_and_shipped_policy_is_described():
     page, keys = manual("cordon.policy.5"), parser_keys()
     leaves = {key for key in keys if not any(other.startswith(key + ".") for other in keys)}
-    tags = {tag for line in re.findall(r"^ {7}(\S.*)", page, re.M) for tag in re.findall(r"(?:^|, )([a-z.]+)", line)}
+    tags = {tag for line in re.findall(r"^ {7}(\S.*)", page, re.M) for tag in re.findall(r"(?:^|, )([a-z._]+)", line)}
     assert leaves - tags == set()
     named = re.search(r"Shipped are (.*?)\.", page, re.S)[1]
     assert set(re.split(r",\s+|\s+and\s+", named)) == {policy.stem for policy in SHIPPED}

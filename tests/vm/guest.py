@@ -94,9 +94,19 @@ def run(release, script, on_line=print, cpus=1, boot="", seconds=1500, memory=ME
     return status
 
 
-def run_in_namespaces(script, on_line=print):
+def way_to_root(user_namespace_will_do):
+    """The words to put before a command. A user namespace needs newuidmap, and a range in /etc/subuid."""
+    if os.geteuid() == 0:
+        return []
+    unshare = ["unshare", "--map-auto", "--map-root-user"]
+    if user_namespace_will_do and subprocess.run([*unshare, "--mount", "true"], capture_output=True).returncode == 0:
+        return unshare
+    return ["sudo"]
+
+
+def run_in_namespaces(script, on_line=print, user_namespace_will_do=False):
     """As run(), on the host's own kernel."""
-    line = [*["sudo"] * (os.geteuid() != 0), image.HERE / "namespaces", image.PROJECT, image.servers(), script]
+    line = [*way_to_root(user_namespace_will_do), image.HERE / "namespaces", image.PROJECT, image.servers(), script]
     with subprocess.Popen(line, text=True, errors="replace", stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as shell:
         for text in shell.stdout:
             on_line(text.rstrip("\n"))
@@ -118,7 +128,7 @@ def main():
     parser.add_argument("script", nargs="?")
     options = parser.parse_args()
     if options.kernel == NATIVE:
-        return run_in_namespaces(options.script, lambda line: print(line, flush=True))
+        return run_in_namespaces(options.script, lambda line: print(line, flush=True), user_namespace_will_do=True)
     release = options.kernel or image.host_releases()[-1]
     if not options.script:
         return shell(release, options.cpus, options.boot, options.memory)

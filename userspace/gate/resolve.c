@@ -164,9 +164,9 @@ static int walk_step(struct call *call, struct walk *walk, bool follow_last)
 
 /*
  * Moves on by as many names as the kernel can look up with no link: all the rest, or all but the
- * last, which is where most links are. Otherwise, and on any error, walk_step() goes on.
+ * last, which is where most links are. Otherwise walk_step() goes on. Fails only with -ENOENT.
  */
-static void walk_ahead(struct walk *walk, bool follow_last)
+static int walk_ahead(struct walk *walk, bool follow_last)
 {
 	_cleanup_(file_clear) struct file next = FILE_NONE;
 	const char *rest = walk->rest + strspn(walk->rest, "/"), *end = rest + strlen(rest);
@@ -174,7 +174,7 @@ static void walk_ahead(struct walk *walk, bool follow_last)
 	int fd = -ELOOP;
 
 	if (!strchr(rest, '/'))
-		return;
+		return 0;
 	/* Before the first link, the caller has tried the whole path already. */
 	if (walk->links)
 		fd = file_openat2(walk->at.fd, rest, O_PATH | (follow_last ? 0 : O_NOFOLLOW), 0,
@@ -186,10 +186,11 @@ static void walk_ahead(struct walk *walk, bool follow_last)
 		                  RESOLVE_NO_SYMLINKS);
 	}
 	if (file_from_fd(fd, &next) < 0)
-		return;
+		return fd == -ENOENT ? fd : 0;
 	file_clear(&walk->at);
 	walk->at = TAKE_AS(next, (struct file)FILE_NONE);
 	walk->rest = end;
+	return 0;
 }
 
 static int walk_path(struct call *call, int start, const char *path, bool follow, struct file *ret)
@@ -199,7 +200,7 @@ static int walk_path(struct call *call, int start, const char *path, bool follow
 
 	for (int links_seen = -1; r >= 0 && *walk.rest;) {
 		if (TAKE_AS(links_seen, walk.links) != walk.links)
-			walk_ahead(&walk, follow);
+			r = walk_ahead(&walk, follow);
 		else if (*walk.rest != '/')
 			r = walk_step(call, &walk, follow);
 		else if (file_type(&walk.at) == S_IFDIR)
