@@ -5,6 +5,7 @@ Build
   all                    build/cordon and its other parts (the default)
   install, uninstall     under PREFIX and DESTDIR
   deb                    the Debian package
+  sdk                    the packages for Node and Python, in build/sdk/packages
   compile_commands.json  the compilation database, for clangd and other tools
   generated              rewrite the manual page and completions from the table of options
   clean                  remove build/
@@ -12,7 +13,7 @@ Build
 Check, with no guest
   format                 lay out the C and Go sources
   check                  the next four; run it before each commit
-  check-style            clang-format, gofmt, shellcheck and flake8
+  check-style            clang-format, gofmt, shellcheck and flake8; tsc, oxlint and mypy on the SDKs
   check-tidy             clang-tidy, on the C files that differ from BASE (the upstream branch, or HEAD)
   test-unit              the unit tests, under ASan and UBSan
   test-host              the command line, documentation and installer
@@ -25,6 +26,7 @@ Check, with no guest
 Test in QEMU guests (docs/development.md has the variables)
   test                   the main suite; KERNEL, BOOT and TEST select a part
   test-rootless          the rootless back end, on this host's kernel unless KERNEL is set
+  test-sdk               the SDKs and the MCP server, with the real frameworks, on this host
   test-slow              large transfers, many reloads, real tools and agents
   test-sanitizers        a sample, on a cordon built with ASan and UBSan
   test-races             the race tests, with many more attempts
@@ -34,6 +36,7 @@ Test in QEMU guests (docs/development.md has the variables)
   soak                   soak-scale, soak-churn and soak-faults
   bench                  the benchmarks; BENCH selects some
   bench-rootless         that of the rootless back end, on this host; ROWS selects some
+  bench-lasting          that of exec, snapshots and idle sandboxes, on this host
   demo                   a short demonstration on this host's kernel; with KERNEL, of BPF in a guest
   guest-shell            a root shell in a guest
 endef
@@ -83,7 +86,7 @@ test-unit:
 	$(BUILD)/tests/unit
 
 # The tables point to the commands, so the generator links all of the program but its main().
-$(GENERATOR): $(BUILD)/objects/scripts/generate-cli.o $(filter-out %/main.o,$(OBJECTS))
+$(GENERATOR): $(BUILD)/objects/scripts/generate-cli.o $(filter-out %/main.o,$(OBJECTS)) $(VERSION_OBJECT)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 # Both make each file anew. One then copies it into place, and the other fails if it differs.

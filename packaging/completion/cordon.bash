@@ -9,7 +9,7 @@ _cordon_shipped() {
 # Sets the caller's lists of commands, of those that run a program, and of the options
 # that take a value.
 _cordon_words() {
-	commands=( run start exec check explain learn tighten import status log stop grant revoke watch trust why daemon reload doctor unload )
+	commands=( run start exec diff apply snapshot restore mcp check explain learn tighten import status log stop grant revoke watch trust why daemon reload doctor unload )
 	runs_program=' run learn '
 	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --verdict --since --until --policies '
 }
@@ -17,9 +17,14 @@ _cordon_words() {
 # Offers the options of command $1.
 _cordon_options() {
 	case $1 in
-	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --result --help ;;
-	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --while-pid --json --help ;;
+	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --result --keep --help ;;
+	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --while-pid --keep --json --help ;;
 	exec) _cordon_offer --cwd --env --result --time --quiet --help ;;
+	diff) _cordon_offer --json --help ;;
+	apply) _cordon_offer --json --force --help ;;
+	snapshot) _cordon_offer --json --help ;;
+	restore) _cordon_offer --help ;;
+	mcp) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --keep --help ;;
 	check) _cordon_offer --help ;;
 	explain) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --ignore-project --user --json --help ;;
 	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ignore-project --hide-metadata --export --audit --user --quiet --output --help ;;
@@ -83,6 +88,13 @@ _cordon_argument() {
 	run:*) _cordon_find -f ;;
 	exec:0) _cordon_ids SANDBOX ;;
 	exec:*) _cordon_find -c ;;
+	diff:0) _cordon_ids SANDBOX ;;
+	diff:*) _cordon_find -f ;;
+	apply:0) _cordon_ids SANDBOX ;;
+	apply:*) _cordon_find -f ;;
+	snapshot:0) _cordon_ids SANDBOX ;;
+	restore:0) _cordon_ids SANDBOX ;;
+	restore:1) : ;;
 	check:*) _cordon_policies ;;
 	explain:0) _cordon_offer read write connect ;;
 	explain:1) _cordon_find -f ;;

@@ -68,14 +68,18 @@ CHANGES = r"""
     echo odd >$'tab\t"quote"\nline\\\xff\e[2J'; echo dash >./-é; mkfifo pipe; mkdir shut; echo x >shut/file"""
 
 
+def make_files_to_change(project):
+    make_tree(project, "text", "emptied", "gone", "tree/deep/file", "renamed", "folder/file", "script", "tool",
+              "link -> text", "was-link -> text", "was-file", "becomes-folder", "becomes-file/file", "again/old",
+              "again/same", "untouched", "long", "old-binary")
+    sh("seq 300 >long; chmod +x tool; head -c 999 /dev/urandom >old-binary", cwd=project, **as_user("dev"))
+    return project
+
+
 @pytest.mark.parametrize("repository", [True, False])
 def test_the_patch_makes_the_same_tree(caller, work, repository):
-    project = make_tree(work / "project", "text", "emptied", "gone", "tree/deep/file", "renamed", "folder/file",
-                        "script",
-                        "tool", "link -> text", "was-link -> text", "was-file", "becomes-folder", "becomes-file/file",
-                        "again/old", "again/same", "untouched", "long", "old-binary")
-    git = "git init -q; git add .; git commit -qm old" if repository else ":"
-    sh(f"seq 300 >long; chmod +x tool; head -c 999 /dev/urandom >old-binary; {git}", cwd=project, **as_user("dev"))
+    project = make_files_to_change(work / "project")
+    sh("git init -q; git add .; git commit -qm old" if repository else ":", cwd=project, **as_user("dev"))
     before = snapshot(project)
     ending = "git add text; git commit -qm new" if repository else ":"
     result = run(f"set -e; {CHANGES}; {ending}; tar -c --exclude=.git . | base64; chmod 0 shut/file shut; exit 3", "-q",
@@ -95,9 +99,9 @@ def test_export_from_a_subdirectory_after_the_time_limit(work):
     sh("git init -q", cwd=work, **as_user("dev"))
     result = run("echo >>file; echo >>../top; sleep 1000", "--ephemeral", "--time", "2s", "--export", work / "patch",
                  cwd=work / "sub")
-    sh("git apply ../patch", cwd=work / "sub", **as_user("dev"))
+    sh("git apply patch", cwd=work, **as_user("dev"))
     assert result.returncode == 124 and ((work / "sub/file").read_text(), (work / "top").read_text()) == ("sub/file\n",
-                                                                                                          "top")
+                                                                                                          "top\n")
 
 
 def test_changes_are_kept_if_the_export_cannot_be_written(work):

@@ -22,8 +22,12 @@ enum {
 	FOR_WHY = 1 << 12,
 	FOR_START = 1 << 16,
 	FOR_EXEC = 1 << 17,
+	FOR_MCP = 1 << 18,
+	FOR_DIFF = 1 << 19,
+	FOR_APPLY = 1 << 20,
+	FOR_SNAPSHOT = 1 << 21,
 
-	FOR_SANDBOXES = FOR_RUN | FOR_START,
+	FOR_SANDBOXES = FOR_RUN | FOR_START | FOR_MCP,
 	FOR_RUNS = FOR_SANDBOXES | FOR_LEARN,
 	FOR_GRANTS = FOR_GRANT | FOR_REVOKE,
 	FOR_POLICIES = FOR_RUNS | FOR_EXPLAIN,
@@ -80,7 +84,7 @@ const struct option_spec option_table[] = {
 	{.name = "hide-metadata", SETS(SETTING_HIDE_METADATA), .commands = FOR_RUNS,
 	 .help = "have stat fail beneath a denied directory on the rootless back end too, which is slow"},
 	{.name = "export", .id = OPTION_EXPORT, .commands = FOR_RUNS, .value = VALUE(PATH, "FILE"),
-	 .help = "save an ephemeral run's changes beneath the working directory to FILE, as a patch"},
+	 .help = "save an ephemeral run's changes to the project in FILE, as a patch"},
 	{.name = "audit", .id = OPTION_AUDIT, .commands = FOR_RUNS | FOR_DAEMON,
 	 .value = VALUE(PATH, "FILE"), .help = "append events to FILE as JSON lines"},
 	{.name = "user", .id = OPTION_USER, .commands = FOR_POLICIES, .value = VALUE(USER, "USER"),
@@ -97,7 +101,12 @@ const struct option_spec option_table[] = {
 	 .help = "write the status, the refusals and the usage to FILE, as one JSON object"},
 	{.name = "while-pid", .id = OPTION_WHILE_PID, .commands = FOR_START, .value = VALUE(TEXT, "PID"),
 	 .help = "end the sandbox when this process ends"},
-	{.name = "json", .id = OPTION_JSON, .commands = FOR_START, .help = "print one JSON object"},
+	{.name = "keep", .id = OPTION_KEEP, .commands = FOR_SANDBOXES,
+	 .help = "keep an ephemeral sandbox's changes after its end, for `diff` and `apply`"},
+	{.name = "json", .id = OPTION_JSON, .commands = FOR_START | FOR_DIFF | FOR_APPLY | FOR_SNAPSHOT,
+	 .help = "print one JSON object"},
+	{.name = "force", .id = OPTION_FORCE, .commands = FOR_APPLY,
+	 .help = "overwrite what the host has changed too, and skip what cannot be read"},
 	{.name = "time", .id = OPTION_TIME, .commands = FOR_EXEC,
 	 .value = CHOICE("DURATION", "none"), .help = "limit the command's time, as in 90s"},
 	{.name = "quiet", .letter = 'q', .id = OPTION_QUIET, .commands = FOR_EXEC,
@@ -171,6 +180,51 @@ const struct command_spec command_table[] = {
 		"If `exec` is killed, its command ends with all that it has started, and nothing else does. "
 		"Exits as `cordon run` does.",
 	 .example = "cordon exec build --time 10m -- make test"},
+
+	{.name = "diff", .run = command_changes, .option_bit = FOR_DIFF, .options_anywhere = true,
+	 .synopsis = "[OPTIONS] ID [PATH...]",
+	 .arguments = {VALUE(SANDBOX, "ID"), VALUE(PATH, "PATH")}, .min_arguments = 1, .last_argument_repeats = true,
+	 .usage_error = "name a sandbox; `cordon status` lists yours",
+	 .summary = "show an ephemeral sandbox's changes",
+	 .description = "Prints what an ephemeral sandbox has changed in its project, as a patch that `git apply` "
+		"takes. Names its commits, any conflicts and all that is left out on standard error.",
+	 .example = "cordon diff build"},
+
+	{.name = "apply", .run = command_changes, .option_bit = FOR_APPLY, .options_anywhere = true,
+	 .synopsis = "[OPTIONS] ID [PATH...]",
+	 .arguments = {VALUE(SANDBOX, "ID"), VALUE(PATH, "PATH")}, .min_arguments = 1, .last_argument_repeats = true,
+	 .usage_error = "name a sandbox; `cordon status` lists yours",
+	 .summary = "carry an ephemeral sandbox's changes to the host",
+	 .description = "Carries the files and the commits that `cordon diff` shows to the host. With paths, "
+		"carries only the files there. It makes all of the changes or none: if the host has changed "
+		"one of the same files or branches, nothing changes and the status is 1.",
+	 .example = "cordon apply build && cordon stop build"},
+
+	{.name = "snapshot", .run = command_changes, .option_bit = FOR_SNAPSHOT, .options_anywhere = true,
+	 .synopsis = "[OPTIONS] ID",
+	 .arguments = {VALUE(SANDBOX, "ID")}, .min_arguments = 1,
+	 .usage_error = "name one sandbox; `cordon status` lists yours",
+	 .summary = "mark an ephemeral sandbox's files",
+	 .description = "Saves what an ephemeral sandbox has changed, and prints a name for `cordon restore`. "
+		"The snapshot lasts as long as the sandbox's changes, and shares their space.",
+	 .example = "cordon snapshot build"},
+
+	{.name = "restore", .run = command_restore,
+	 .synopsis = "ID SNAPSHOT",
+	 .arguments = {VALUE(SANDBOX, "ID"), VALUE(TEXT, "SNAPSHOT")}, .min_arguments = 2,
+	 .usage_error = "name a sandbox and one of its snapshots",
+	 .summary = "take an ephemeral sandbox's files back to a snapshot",
+	 .description = "Takes an ephemeral sandbox's files back to a snapshot. Its processes go on, and its "
+		"other snapshots stay.",
+	 .example = "cordon restore build s1"},
+
+	{.name = "mcp", .run = command_mcp, .option_bit = FOR_MCP, .fails_as_run = true,
+	 .synopsis = "[OPTIONS]",
+	 .summary = "serve one sandbox to an agent, by the Model Context Protocol",
+	 .description = "Makes a sandbox, and serves the Model Context Protocol on the standard streams. Its tools "
+		"run a command, and read, write and list files, all inside that sandbox. The sandbox ends "
+		"when the server does.",
+	 .example = "cordon mcp --allow github.com"},
 
 	{.name = "check", .run = command_check,
 	 .synopsis = "POLICY...",

@@ -63,6 +63,7 @@ enum option_id {
 	OPTION_RESULT,
 	OPTION_TIME,
 	OPTION_WHILE_PID,
+	OPTION_KEEP,
 };
 
 struct option_spec {

@@ -4,10 +4,16 @@
 
 #include "cli/command_line.h"
 
+/* scripts/stamp-version.sh generates the definition. */
+extern const char cordon_version[];
+
 /* Each runs its command, with the number of arguments already checked, and returns the status. */
 int command_run(const struct command_line *line);
 int command_start(const struct command_line *line);
 int command_exec(const struct command_line *line);
+int command_changes(const struct command_line *line); /* diff, apply and snapshot */
+int command_restore(const struct command_line *line);
+int command_mcp(const struct command_line *line);
 int command_check(const struct command_line *line);
 int command_explain(const struct command_line *line);
 int command_learn(const struct command_line *line);

@@ -5,9 +5,6 @@
 #include "cli/help.h"
 #include <fcntl.h>
 
-/* scripts/stamp-version.sh generates the definition. */
-extern const char cordon_version[];
-
 /*
  * Opens /dev/null on each closed standard stream, so that no file of ours gets its number. With
  * O_CLOEXEC, the confined command finds the stream closed again.

@@ -142,6 +142,7 @@ struct run_options options_for_run(const struct command_line *line)
 		.audit_file = file_option(line, OPTION_AUDIT),
 		.export_file = file_option(line, OPTION_EXPORT),
 		.result_file = file_option(line, OPTION_RESULT),
+		.keep = option_is_given(line, OPTION_KEEP),
 		.owner = -EBADF,
 		.quiet = option_is_given(line, OPTION_QUIET),
 	};

@@ -37,6 +37,9 @@ struct git_reader {
 	char *error;
 };
 
+/* Returns the path of a git that no sandbox can change, or NULL. */
+char *git_find_trusted(const struct plan *plan);
+
 /* Sets up a reader for the plan's user. */
 void git_reader_init(struct git_reader *reader, const struct plan *plan);
 void git_reader_clear(struct git_reader *reader);

@@ -11,6 +11,9 @@
 
 #define REPLY_SECONDS 60
 
+/* `run` may have an export to write, or a `cordon apply` to finish. */
+#define CLEAN_UP_MS 60000
+
 socklen_t control_address(const char *id, struct sockaddr_un *ret)
 {
 	size_t length;
@@ -150,6 +153,22 @@ int control_find(const char *id, json_t **ret)
 	json_auto_t *request = must(json_pack("{sb}", "status", true));
 
 	return call_trusted(id, request, 0, ret);
+}
+
+int control_stop(const char *id)
+{
+	json_auto_t *request = must(json_pack("{sb}", "stop", true)), *unused = NULL;
+	_cleanup_close_ int supervisor = control_find(id, &unused);
+	struct control_reply reply;
+	int r;
+
+	if (supervisor < 0)
+		return supervisor;
+	r = control_call(id, request, &reply);
+	if (r < 0)
+		return r;
+	poll(&(struct pollfd){.fd = supervisor, .events = POLLIN}, 1, CLEAN_UP_MS);
+	return 0;
 }
 
 json_t *control_describe(const char *id)

@@ -43,6 +43,10 @@ int control_fetch(const char *id, json_t *request, json_t **ret);
 /* Sets *ret to the sandbox's entry in `cordon status --json`. Returns a pidfd of its `run`. */
 int control_find(const char *id, json_t **ret);
 
+/* Ends a sandbox, and waits until its `run` has gone, so that its name is free. Logs its failures.
+ */
+int control_stop(const char *id);
+
 /*
  * The entry in `cordon status --json` of a sandbox that no daemon knows. NULL if it is another
  * user's. If its `run` is suspended, the entry has only the id and the user. Does not log.

@@ -139,6 +139,16 @@ static int enter(struct control_socket *control, json_t *variables, char **text,
 	return 0;
 }
 
+static int start_job(struct control_socket *control, json_t *request, int *ret_fd)
+{
+	int fd = job_start(&control->jobs, control->sandbox->id, request);
+
+	if (fd < 0)
+		return fd;
+	*ret_fd = fd;
+	return 0;
+}
+
 static int list_refusals(struct control_socket *control, json_t *number, int *ret_fd)
 {
 	json_auto_t *refusals =
@@ -189,6 +199,7 @@ static char *describe(const struct control_socket *control)
 	json_set_bytes(entry, "directory", control->plan->scope.directory);
 	json_object_set_new(entry, "ephemeral", json_boolean(control->plan->policy->ephemeral));
 	json_object_set_new(entry, "lasting", json_boolean(log->options->lasting));
+	json_object_set_new(entry, "kept", json_boolean(control->kept));
 	if (json_dumpb(entry, NULL, 0, JSON_COMPACT) >= sizeof(((struct control_reply *)0)->text)) {
 		json_object_del(entry, "directory");
 		json_object_del(entry, "directory_hex");
@@ -223,9 +234,16 @@ static int answer(struct control_socket *control, int client, struct ancillary_d
 	/* The refusal that the client is asking about may still be on its way. */
 	for (int i = 0; i < 16 && control->sandbox->backend->dispatch(control->sandbox); i++)
 		;
-	if ((json_object_get(request, "exec") || json_object_get(request, "refusals")) &&
+	if (control->kept && !json_object_get(request, "job") &&
+	    !json_object_get(request, "stop") && !json_object_get(request, "status"))
+		return log_error(ESRCH, "sandbox %s has ended, and only its changes are kept",
+		                 control->sandbox->id);
+	if ((json_object_get(request, "exec") || json_object_get(request, "refusals") ||
+	     json_object_get(request, "job")) &&
 	    !control->sandbox->backend->is_outside(control->sandbox, ancillary))
 		return log_error(EPERM, "a sandbox is entered only from outside");
+	if (json_object_get(request, "job"))
+		return start_job(control, request, ret_fd);
 	if (json_object_get(request, "exec"))
 		return enter(control, json_object_get(request, "exec"), text, ret_fd);
 	if (json_object_get(request, "refusals"))

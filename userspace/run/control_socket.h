@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The server at a run's control socket. It answers `why` and `status`, and from outside `grant` and
- * `stop`. */
+/* The server at a run's control socket. From inside the sandbox it answers only `why` and `status`.
+ */
 #pragma once
 
 #include "backend/backend.h"
+#include "run/ephemeral/job.h"
 #include "run/event_log.h"
 #include "run/spawner.h"
 
@@ -14,6 +15,8 @@ struct control_socket {
 	struct plan *plan;
 	struct backend_sandbox *sandbox;
 	struct event_log *log;
+	struct jobs jobs;
+	bool kept; /* the sandbox has ended, and only its changes are left */
 	struct watchdog *watchdog;
 	struct questions *questions; /* questions_open() sets it */
 

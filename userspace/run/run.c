@@ -27,6 +27,7 @@
 #include "run/child.h"
 #include "run/control_client.h"
 #include "run/environment.h"
+#include "run/keep.h"
 #include "run/name.h"
 #include "run/questions.h"
 #include "run/scratch.h"
@@ -40,6 +41,7 @@ struct run {
 	struct backend_sandbox *sandbox;
 	char *tmpdir;
 	bool has_tmpdir;
+	bool keeps_changes; /* --keep was given, and the sandbox has run */
 	struct event_log log;
 	struct control_socket control;
 	struct checked_server checked;
@@ -58,6 +60,21 @@ struct run {
 	uint64_t started;
 };
 
+/* Destroys the back end's sandbox. A process stays behind with the changes, if they are kept. */
+static void destroy_sandbox(struct run *run)
+{
+	const char *backend = run->sandbox->backend->name;
+	_cleanup_free_ char *id = xstrdup(run->sandbox->id);
+	const char *name = run->options->name ?: id;
+
+	backend_destroy(TAKE_PTR(run->sandbox));
+	if (run->keeps_changes && keep_changes(&run->control, &run->overlays, id, backend) >= 0 &&
+	    !run->options->quiet)
+		log_notice("the changes are kept for `cordon diff %1$s` and `cordon apply %1$s`, "
+		           "until `cordon stop %1$s`",
+		           name);
+}
+
 static void run_clear(struct run *run)
 {
 	/* The watchdog goes first, or it might export again from layers that are half gone. */
@@ -65,17 +82,17 @@ static void run_clear(struct run *run)
 	child_clear(&run->child);
 	spawner_clear(&run->spawner);
 	result_file_clear(&run->result_file);
-	questions_free(run->control.questions);
+	questions_free(TAKE_PTR(run->control.questions));
 	proxy_clear(&run->proxy);
 	secrets_free(run->secrets);
-	overlays_clear(&run->overlays, &run->plan->user);
-	control_close(&run->control);
 	checked_server_clear(&run->checked);
-	event_log_clear(&run->log);
 	if (run->has_tmpdir)
 		tmpdir_remove(run->tmpdir, &run->plan->user);
 	if (run->sandbox)
-		backend_destroy(run->sandbox);
+		destroy_sandbox(run);
+	overlays_clear(&run->overlays, &run->plan->user);
+	control_close(&run->control);
+	event_log_clear(&run->log);
 	strings_clear(&run->environment);
 	strings_clear(&run->arguments);
 	free(run->tmpdir);
@@ -93,6 +110,9 @@ static int check_options(const struct plan *plan, const struct run_options *opti
 	if (options->export_file && !plan->policy->ephemeral)
 		return log_error(EINVAL,
 		                 "--export writes what an ephemeral run changed; add --ephemeral");
+	if (options->keep && !plan->policy->ephemeral)
+		return log_error(EINVAL,
+		                 "--keep keeps what an ephemeral run changed; add --ephemeral");
 	if (options->lasting && options->audit_file && path_is_descriptor(options->audit_file))
 		return log_error(EINVAL, "a lasting sandbox keeps none of the caller's streams; "
 		                         "name a file for --audit");
@@ -239,8 +259,11 @@ static void finish(struct run *run, int status)
 	run->usage = usage;
 	if (run->log.limit_was_hit)
 		run->log.summary.usage = usage;
+	jobs_finish(&run->control.jobs);
+	run->keeps_changes = run->options->keep;
 	if (run->options->export_file)
-		overlays_export(&run->overlays, run->plan, sandbox->id, run->options->export_file);
+		overlays_export(&run->overlays, run->plan, sandbox->id, run->options->export_file,
+		                run->options->quiet);
 	scratch_clear(run->plan, sandbox);
 	tmpdir_remove(run->tmpdir, &run->plan->user);
 	run->has_tmpdir = false;
@@ -257,8 +280,14 @@ static void finish_in_watchdog(void *context)
 	if (run->sandbox->backend->take_over)
 		run->sandbox->backend->take_over(run->sandbox);
 	finish(run, -1);
+	/* The control socket has gone with `run`. If the name is taken by now, the id still serves.
+	 */
+	run->control.fd = run->control.name_fd = -EBADF;
+	if (run->keeps_changes && control_open(&run->control) < 0)
+		run->keeps_changes = run->control.fd >= 0;
+	secrets_free(TAKE_PTR(run->secrets));
+	destroy_sandbox(run);
 	overlays_clear(&run->overlays, &run->plan->user);
-	backend_destroy(run->sandbox);
 }
 
 static int start_watchdog(struct run *run)
@@ -375,6 +404,7 @@ int run_sandbox(struct plan *plan, const struct run_options *options)
 		.control = {.fd = -EBADF,
 	                    .name_fd = -EBADF,
 	                    .spawner = &run.spawner,
+	                    .jobs = {.plan = plan, .overlays = &run.overlays},
 	                    .plan = plan,
 	                    .log = &run.log,
 	                    .watchdog = &run.watchdog,

@@ -11,6 +11,7 @@ struct run_options {
 	const char *audit_file, *export_file, *result_file;
 	const char *policy_file; /* that `learn` will write */
 	bool quiet;
+	bool keep;          /* an ephemeral run's changes, after its end */
 	bool learn;         /* let through, and log, what only no entry allows */
 	event_fn *on_event; /* may be NULL */
 	void *context;

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "host/run_as_user.h"
-#include "policy/resolve/pattern.h"
-#include "run/ephemeral/patch.h"
+#include "run/ephemeral/commits.h"
+#include "run/ephemeral/report.h"
 #include "run/output_file.h"
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -15,61 +15,23 @@ struct export_params {
 	const struct plan *plan;
 	const struct overlays *overlays;
 	const char *id, *file;
+	bool quiet;
+	struct changes *changes;
 };
 
-static int open_beneath(int directory, const char *path)
+/* Writes the patch, or the bundle. Fails only if the output file cannot be written. */
+static int write_output(struct export_params *export, const char *path, bool bundle)
 {
-	return file_openat2(directory, *path ? path + 1 : ".", O_PATH | O_DIRECTORY | O_CLOEXEC, 0,
-	                    RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
-}
-
-/*
- * Writes the changes beneath `top`, which is the working directory or an overlay inside it. Paths
- * are relative to the top of the worktree, as git expects.
- */
-static int write_overlay(FILE *out, const struct export_params *export,
-                         const struct overlay *overlay, const char *top)
-{
-	const struct scope *scope = &export->plan->scope;
-	const char *inside = path_within(top, overlay->path),
-		   *named = path_within(top, scope->root);
-	_cleanup_close_ int lower = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC),
-			    merged = open_beneath(overlay->merged, inside),
-			    upper = open_beneath(overlay->upper, inside);
-	_cleanup_free_ char *prefix = *named ? xformat("%s/", named + 1) : xstrdup("");
-
-	/* A directory that cannot be opened must not pass for unchanged, or for removed. */
-	if (lower < 0 || (merged < 0 && !lookup_error_is_final(-merged)) ||
-	    (upper < 0 && !lookup_error_is_final(-upper)))
-		return log_error(ENOENT, "the patch lacks %s, which cannot be opened", top);
-	if (upper < 0 && merged >= 0)
-		return 0;
-	return patch_tree(out, prefix,
-	                  (struct overlay_dirs){.lower = lower,
-	                                        .merged = merged,
-	                                        .upper = upper,
-	                                        .since = export->overlays->since});
-}
-
-/* Fails only if the output file cannot be written. */
-static int write_patch(struct export_params *export, const char *path)
-{
-	const struct scope *scope = &export->plan->scope;
 	int fd = output_file_open(export->plan, path);
-	const struct overlay *enclosing = NULL;
 	FILE *out;
 
 	if (fd < 0)
 		return fd;
 	out = must(fdopen(fd, "w"));
-	for_each(overlay, &export->overlays->list)
-		if (path_within(scope->directory, overlay->path))
-			enclosing = overlay;
-	for_each(overlay, &export->overlays->list)
-		if (overlay->merged >= 0 &&
-		    (overlay == enclosing || path_within(overlay->path, scope->directory)))
-			write_overlay(out, export, overlay,
-			              overlay == enclosing ? scope->directory : overlay->path);
+	if (bundle)
+		commits_write_bundle(export->changes, out);
+	else
+		changes_write_patch(export->changes, out);
 	if (fflush(out) == 0 && !ferror(out))
 		return fclose(out) == 0 ? 0 : last_error();
 	fd = last_error();
@@ -90,11 +52,57 @@ static char *fallback_path(const struct export_params *export, size_t index)
 	               : NULL;
 }
 
+/* Sets *path to where the patch has gone. */
+static int write_patch(struct export_params *export, char **path)
+{
+	_cleanup_free_ char *fallback = NULL;
+	int r = write_output(export, *path, false);
+
+	for (size_t i = 0; r < 0 && (replace(&fallback, fallback_path(export, i)), fallback); i++) {
+		_cleanup_close_ int fresh =
+			open(fallback, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+		if (fresh >= 0 && write_output(export, fallback, false) >= 0) {
+			log_message(-r, "cannot write %s: %m; the changes are kept in %s", *path,
+			            fallback);
+			replace(path, TAKE_PTR(fallback));
+			return 0;
+		}
+		if (fresh >= 0)
+			unlink(fallback);
+	}
+	return r;
+}
+
+/* A patch has the files as they ended up. The commits that led there need a file of their own. */
+static void write_bundle(struct export_params *export, const char *patch)
+{
+	_cleanup_free_ char *path = path_is_descriptor(patch)
+	                                    ? xformat("/var/tmp/cordon-%s.bundle", export->id)
+	                                    : xformat("%s.bundle", patch);
+	int r = write_output(export, path, true);
+
+	if (r < 0)
+		log_message(r, "cannot write the commits to %s: %m", path);
+	else if (!export->quiet)
+		log_notice("the commits are in %s, which `git fetch` and `git pull` take", path);
+}
+
+static int find_changes(const struct export_params *export, struct changes *changes)
+{
+	int r;
+
+	*changes = (struct changes){
+		.plan = export->plan, .overlays = export->overlays, .id = export->id};
+	r = baseline_open(&changes->baseline, export->overlays);
+	return r < 0 ? r : changes_find(changes);
+}
+
 static int export_as_user(void *context)
 {
 	struct export_params *export = context;
 	_cleanup_free_ char *path = path_absolute(export->plan->scope.directory, export->file);
-	_cleanup_free_ char *fallback = NULL;
+	_cleanup_(changes_clear) struct changes changes = {};
 	sigset_t none;
 	int r;
 
@@ -104,20 +112,18 @@ static int export_as_user(void *context)
 	signal(SIGXFSZ, SIG_IGN);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	r = write_patch(export, path);
-	for (size_t i = 0; r < 0 && (replace(&fallback, fallback_path(export, i)), fallback); i++) {
-		_cleanup_close_ int fresh =
-			open(fallback, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-		if (fresh >= 0 && write_patch(export, fallback) >= 0) {
-			log_message(-r, "cannot write %s: %m; the changes are kept in %s", path,
-			            fallback);
-			return 0;
-		}
-		if (fresh >= 0)
-			unlink(fallback);
-	}
-	return r;
+	export->changes = &changes;
+	r = find_changes(export, &changes);
+	if (r < 0)
+		return r;
+	r = write_patch(export, &path);
+	if (r < 0)
+		return r;
+	changes_log_omissions(&changes, export->quiet);
+	changes_log_conflicts(&changes);
+	if (changes.commits.count)
+		write_bundle(export, path);
+	return 0;
 }
 
 static int empty_patch(void *context)
@@ -141,9 +147,10 @@ static int empty_patch(void *context)
 }
 
 void overlays_export(const struct overlays *overlays, const struct plan *plan, const char *id,
-                     const char *file)
+                     const char *file, bool quiet)
 {
-	struct export_params export = {.plan = plan, .overlays = overlays, .id = id, .file = file};
+	struct export_params export = {
+		.plan = plan, .overlays = overlays, .id = id, .file = file, .quiet = quiet};
 	int r = run_as_user(&plan->user, export_as_user, &export);
 
 	if (r == -EINTR)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * An ephemeral run sees each writable directory through overlayfs, in a mount namespace of its
- * own. `run` plans the overlays, its child mounts them and sends their descriptors back, and after
- * the command has ended `run` can export the upper layers as a patch. These functions log their
+ * own. `run` plans the overlays, its child mounts them and sends their descriptors back, by
+ * which `run` reads the changes. These functions log their
  * failures.
  */
 #pragma once
@@ -19,7 +19,7 @@ enum overlay_kind {
 struct overlay {
 	char *path;
 	enum overlay_kind kind;
-	int upper, merged; /* for the export */
+	int upper, merged; /* negative if no overlay was mounted */
 };
 
 struct overlays {
@@ -30,6 +30,10 @@ struct overlays {
 	struct timespec since;    /* when the run began */
 	int layers; /* the directory that holds the upper layers, if has_layers is set */
 	bool has_layers;
+
+	/* These two are valid if `directory` is set. baseline.h explains the notes. */
+	int notes;
+	int first_index; /* git's index as it was at the start, with O_PATH; or negative */
 };
 
 /* Decides which directories get an overlay. Clear *ret even if this fails. */
@@ -41,9 +45,16 @@ int overlays_mount(struct overlays *overlays, int channel);
 /* In `run`: receives those descriptors. Returns -ECHILD, with no message, if the child failed. */
 int overlays_receive(struct overlays *overlays, int channel);
 
-/* Writes the changes beneath the working directory to `file`, as a patch. */
+/* Returns the innermost overlay that covers a path, or NULL. */
+const struct overlay *overlay_of(const struct overlays *overlays, const char *path);
+
+/* Closes all descriptors but the overlays', the listed ones and the standard streams. Does not log.
+ */
+int overlays_close_other_fds(const struct overlays *overlays, const int *keep, size_t count);
+
+/* Writes the project's changes to `file` as a patch, and any commits to a bundle beside it. */
 void overlays_export(const struct overlays *overlays, const struct plan *plan, const char *id,
-                     const char *file);
+                     const char *file, bool quiet);
 
 /* Returns whether the changes have used up the space that they may take. */
 bool overlays_are_too_large(const struct overlays *overlays);

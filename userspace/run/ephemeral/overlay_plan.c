@@ -10,6 +10,7 @@
 #include "base/mounts.h"
 #include "host/run_as_user.h"
 #include "policy/model/limits.h"
+#include "run/ephemeral/commits.h"
 #include <fcntl.h>
 #include <fts.h>
 #include <linux/magic.h>
@@ -21,7 +22,7 @@
 
 #define PROBE_XATTR "user.cordon"
 
-static const struct overlay *outer_of(const struct overlays *overlays, const char *path)
+const struct overlay *overlay_of(const struct overlays *overlays, const char *path)
 {
 	const struct overlay *found = NULL;
 
@@ -70,7 +71,7 @@ static void merge(struct overlays *all, struct overlays *out)
 {
 	vec_sort(&all->list, compare_overlays);
 	for_each(overlay, &all->list) {
-		const struct overlay *outer = outer_of(out, overlay->path);
+		const struct overlay *outer = overlay_of(out, overlay->path);
 		bool needed = overlay->kind == OVERLAY_SUBMOUNT
 		                      ? !!outer
 		                      : !outer || outer->kind != OVERLAY_WRITABLE;
@@ -119,6 +120,19 @@ static int find_disk(const struct plan *plan, const char *id, struct overlays *o
 		"the home, and neither is on a local file system with extended attributes");
 }
 
+/* git replaces its index by a rename, so a descriptor keeps the present one at no cost. */
+static int hold_index(const struct scope *scope)
+{
+	_cleanup_free_ char *git = git_own_directory(scope),
+			    *path = git ? path_join(git, "index") : NULL;
+	_cleanup_close_ int fd =
+		path ? file_openat2(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS) : -ENOENT;
+	struct stat status;
+
+	return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? TAKE_FD(fd)
+	                                                                     : -ENOENT;
+}
+
 int overlays_plan(struct plan *plan, const char *id, struct overlays *ret)
 {
 	_cleanup_(mount_table_clear) struct mount_table table = {};
@@ -126,7 +140,11 @@ int overlays_plan(struct plan *plan, const char *id, struct overlays *ret)
 	int r = 0;
 
 	*ret = (struct overlays){.directory = plan->scope.directory,
+	                         .notes = memfd_with("", 0),
+	                         .first_index = hold_index(&plan->scope),
 	                         .size = (plan->policy->limits.memory ?: host_memory()) / 2};
+	if (ret->notes < 0)
+		return log_error(ret->notes, "cannot make a memfd: %m");
 	for_each(entry, &plan->policy->lists[PATH_WRITE])
 		if (r >= 0)
 			r = add_entry(plan, entry, OVERLAY_WRITABLE, &all);
@@ -177,6 +195,25 @@ bool overlays_are_too_large(const struct overlays *overlays)
 	return overlays->has_layers && fstatvfs(overlays->layers, &room) == 0 && !room.f_bavail;
 }
 
+int overlays_close_other_fds(const struct overlays *overlays, const int *keep, size_t count)
+{
+	VEC(int) all = {};
+	int r;
+
+	for (size_t i = 0; i < count; i++)
+		vec_push(&all, keep[i]);
+	vec_push(&all, overlays->layers);
+	vec_push(&all, overlays->notes);
+	vec_push(&all, overlays->first_index);
+	for_each(overlay, &overlays->list) {
+		vec_push(&all, overlay->upper);
+		vec_push(&all, overlay->merged);
+	}
+	r = fds_close_others(all.items, all.count);
+	free(all.items);
+	return r;
+}
+
 static int remove_layers(void *path)
 {
 	return chdir("/") < 0 ? last_error() : tree_remove(path);
@@ -192,6 +229,10 @@ void overlays_clear(struct overlays *overlays, const struct user *user)
 	free(overlays->list.items);
 	if (overlays->has_layers)
 		closep(&overlays->layers);
+	if (overlays->directory) {
+		closep(&overlays->notes);
+		closep(&overlays->first_index);
+	}
 	if (overlays->on_disk && run_as_user(user, remove_layers, overlays->on_disk) < 0)
 		log_notice("cannot remove all of %s", overlays->on_disk);
 	free(overlays->on_disk);

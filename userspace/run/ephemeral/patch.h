@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Writes patches for `git apply`. git itself is never run, since a sandbox may have configured it.
+ * Writes patches for `git apply`.
  */
 #pragma once
 
 #include "base/util.h"
-#include <time.h>
 
 /* A blob is a file as git sees it. With mode 0, the file does not exist. */
 struct blob {
@@ -19,16 +18,3 @@ void patch_file(FILE *out, const char *path, const struct blob *old, const struc
 
 /* Writes the hunks of a unified diff. */
 void patch_lines(FILE *out, const struct blob *old, const struct blob *new);
-
-/* These are descriptors of one directory in each layer, or negative where it does not exist. */
-struct overlay_dirs {
-	int lower, merged;
-	int upper;             /* has an entry for all that may have changed */
-	struct timespec since; /* later changes to `lower` are the host's own */
-};
-
-/*
- * Writes the patch from `lower` to `merged`. Each path starts with `prefix`, which is "" or ends
- * with a slash. Follows no symbolic link. Logs its failures.
- */
-int patch_tree(FILE *out, const char *prefix, struct overlay_dirs dirs);
