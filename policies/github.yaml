@@ -15,3 +15,5 @@ network:
     - github-cloud.githubusercontent.com
     - media.githubusercontent.com
     - github-cloud.s3.amazonaws.com
+# git and git-lfs look here for a password, but fetch what is public without one.
+quiet: [~/.netrc]

@@ -57,7 +57,7 @@ def test_help_fits_a_terminal(command):
     ("explain read / --mode audit", 2, "after any options"), ("explain --time 1s read /", 2, "unknown option '--time'"),
     ("status --json --prometheus", 2, "--json or --prometheus"), ("log a b --bad", 2, "unknown option '--bad'"),
     ("log a -f", 2, "-f follows the journal"), ("stop a b", 2, "stop takes one argument"),
-    ("grant a", 2, "--allow or --write"), ("why a", 2, "why takes no arguments"), ("rnu", 2, "try `cordon run`"),
+    ("grant a", 2, "say what to allow"), ("why a", 2, "and no arguments"), ("rnu", 2, "try `cordon run`"),
 ])
 def test_bad_usage_is_named(words, status, message):
     result = subprocess.run([CORDON, *words.split()], capture_output=True, text=True)

@@ -27,7 +27,7 @@ def install(directory):
 
 
 def allowed(result):
-    return [line.split('"')[1] for line in result.stdout.splitlines() if "go.yaml" in line and "netrc" not in line]
+    return [line.split('"')[1] for line in result.stdout.splitlines() if line.endswith("go.yaml:6")]
 
 
 @pytest.mark.needs("root_caller")

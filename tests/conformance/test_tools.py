@@ -1,6 +1,7 @@
 """Build tools and package managers under the shipped policies, against mirrors that the tests serve."""
 
 import contextlib
+import hashlib
 import json
 import pathlib
 import subprocess
@@ -218,6 +219,55 @@ def test_yarn(project, home, mirror_ca, yarn, settings, line):
         result = works(f"{yarn} add tiny >&2; {yarn} node -p 'require(\"tiny\")'", project, "-p", "default",
                        "-p", "yarn", **mirror_ca)
     assert "42\n" in result.stdout and hosts_reached(result) == {mirrors.HOST}
+
+
+@pytest.mark.slow
+def test_go_follows_the_redirect_to_the_storage_host(project, home, mirror_ca):
+    mirrors.go()
+    outside(f"go env -w GOPROXY=https://{mirrors.HOST}/redirecting GOSUMDB=off", home)
+    put(project, "go.mod", "module app\ngo 1.19\n")
+    put(project, "main.go", 'package main\nimport "example.test/tiny"\nfunc main() { println(tiny.Answer) }\n')
+    result = works("go mod tidy; go run . 2>&1", project, "-p", "default", "-p", "go", **mirror_ca)
+    assert result.stdout == "42\n"
+    assert [event["path"] for event in result.events if event["op"] == "request"] == [
+        "/proxy-golang-org-prod/example.test/tiny/@v/v1.0.0.zip"]
+
+
+@pytest.mark.long
+def test_the_go_policy_takes_no_upload_and_opens_no_other_bucket(project, home, servers):
+    mirrors.go()
+    (sites.ROOT / "access.log").write_text("")
+    host, own = "storage.googleapis.com", "proxy-golang-org-prod"
+    requests = [f"https://{host}/{own}/example.test/tiny/@v/list", f"-T README https://{host}/mine/stolen",
+                f"-d x https://{host}/{own}/stolen", f"https://{host}/mine/stolen", f"http://{host}/{own}/stolen",
+                f"--path-as-is https://{host}/{own}/../mine/stolen",
+                f"-H 'Host: mine.{host}' https://{host}/{own}/stolen"]
+    script = "; ".join(f"curl -so /dev/null -w '%{{http_code}} ' {request} || true" for request in requests)
+    result = inside(script, project, "-p", "default", "-p", "go", SSL_CERT_FILE=sites.CERTIFICATE)
+    assert result.stdout.split() == ["200", "403", "403", "403", "000", "403", "403"]
+    assert "stolen" not in (sites.ROOT / "access.log").read_text()
+    assert not any("credential" in event for event in result.events)
+    outside(script, project, CURL_CA_BUNDLE=sites.CERTIFICATE)
+    assert (sites.ROOT / "access.log").read_text().count("stolen") == 6
+
+
+@pytest.mark.slow
+def test_git_lfs(project, home, servers):
+    content = b"large\n"
+    oid = hashlib.sha256(content).hexdigest()
+    actions = {"download": {"href": "https://github-cloud.githubusercontent.com/files/lfs/object"},
+               "upload": {"href": "https://github-cloud.s3.amazonaws.com/upload"},
+               "verify": {"href": "https://lfs.github.com/verify"}}
+    mirrors.publish("lfs", {"object": content, "objects/batch": json.dumps(
+        {"objects": [{"oid": oid, "size": len(content), "authenticated": True, "actions": actions}]})})
+    variables = dict(VARIABLES, GIT_SSL_CAINFO=sites.CERTIFICATE)
+    outside("""git lfs install; git remote add origin https://github.com/acme/app
+        git config lfs.url https://github.com/lfs; git config lfs.locksverify false""", project, **variables)
+    result = works(f"""git lfs track '*.bin' >&2; echo large >a.bin; git add -A; git commit -qm large
+        git lfs push --object-id origin {oid} >&2; rm -r a.bin .git/lfs/objects; git checkout -q a.bin; cat a.bin""",
+                   project, "-p", "default", "-p", "github", **variables)
+    assert result.stdout == "large\n"
+    assert hosts_reached(result) == {"github.com", *(action["href"].split("/")[2] for action in actions.values())}
 
 
 @pytest.mark.slow

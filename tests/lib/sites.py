@@ -18,6 +18,9 @@ RECORDS = {
     "wiki.corp.test": NEAR4, "intranet.test": internet.PRIVATE, "private.wild.test": internet.PRIVATE,
     "loop.test": "127.0.0.1", "self.test": internet.HOST4, "link.test": internet.LINK_LOCAL,
     "zero.test": "0.0.0.0", "mapped.test": "::ffff:127.0.0.1", "two-faced.test": f"127.0.0.1,{NEAR6}",
+    # The shipped policies name these. Here they are this server too.
+    **dict.fromkeys(["storage.googleapis.com", "github.com", "lfs.github.com", "github-cloud.githubusercontent.com",
+                     "github-cloud.s3.amazonaws.com"], NEAR4),
     # For forge.py.
     **dict.fromkeys(["git.test", "h2.test", "registry.test"], "203.0.113.20"),
     **dict.fromkeys(["api.test", "elsewhere.test", "misnamed.test", "selfsigned.test", "expired.test"],
@@ -34,6 +37,12 @@ http {{
         listen {NEAR4}:80; listen {NEAR4}:443 ssl; SIX
         location / {{ return 200 $host; }}
         location /files {{ root {ROOT}; }}
+        location ~ ^/redirecting/(.*[.]zip)$ {{
+            return 302 https://storage.googleapis.com/proxy-golang-org-prod/$1?Signature=a%2Fb;
+        }}
+        location /redirecting/ {{ alias {ROOT}/files/go/; }}
+        location /proxy-golang-org-prod/ {{ alias {ROOT}/files/go/; }}
+        location /lfs/ {{ root {ROOT}/files; default_type application/vnd.git-lfs+json; error_page 405 =200 $uri; }}
     }}
 }}""".replace("SIX", f"listen [{NEAR6}]:80; listen [{NEAR6}]:443 ssl;" * internet.HAS_IPV6)
 

@@ -239,9 +239,14 @@ static int add_secret(const struct plan *plan, const struct credential *credenti
 	_cleanup_free_ char *cause = NULL;
 	struct secret_header *header;
 	uint64_t expires;
-	int r = credential_fetch(&plan->ruleset, &plan->user, credential, &secret, &expires,
-	                         &cause);
+	int r;
 
+	/* A real secret is never empty, so the proxy takes this as none. */
+	if (credential_only_limits(credential)) {
+		secrets_add(secrets, credential, "");
+		return 0;
+	}
+	r = credential_fetch(&plan->ruleset, &plan->user, credential, &secret, &expires, &cause);
 	if (r < 0)
 		return log_failure(credential, r, cause);
 	header = secrets_add(secrets, credential, secret);

@@ -268,6 +268,16 @@ static const char *find_login_mistake(const struct credential *credential)
 	return NULL;
 }
 
+bool credential_only_limits(const struct credential *credential)
+{
+	for (int field = 0; field < FIELDS; field++)
+		if (credential->fields[field].count && field != FIELD_NAME &&
+		    field != FIELD_HOSTS && field != FIELD_REQUESTS)
+			return false;
+	return credential->fields[FIELD_HOSTS].count && credential->has_requests &&
+	       !credential->has_git && !credential->has_graphql;
+}
+
 static const char *find_mistake(const struct credential *credential)
 {
 	const entries *fields = credential->fields;
@@ -276,6 +286,8 @@ static const char *find_mistake(const struct credential *credential)
 
 	if (!fields[FIELD_NAME].count)
 		return "a credential needs a name; add 'name:'";
+	if (credential_only_limits(credential))
+		return NULL;
 	if (fields[FIELD_FROM_ENV].count + fields[FIELD_FROM_FILE].count +
 	            fields[FIELD_FROM_SYSTEMD].count + !!program !=
 	    1)

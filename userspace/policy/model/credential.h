@@ -59,3 +59,6 @@ void credential_host(const struct entry *entry, struct destination *ret);
 
 /* Whether servers answer this HTTP method with a copy of the request. */
 bool method_echoes(const char *method);
+
+/* Whether the credential sends no secret, and only limits its hosts to the listed requests. */
+bool credential_only_limits(const struct credential *credential);

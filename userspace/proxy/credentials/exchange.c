@@ -193,10 +193,10 @@ static void attach_secret(struct exchange *exchange, const char *detail)
 	drop_placeholders(exchange);
 	if (credential_is_aws(exchange->credential))
 		sigv4_sign(&exchange->request, &exchange->aws, secret->value, time(NULL));
-	else
+	else if (*secret->value)
 		http_set(&exchange->request, secret->name, secret->value, true);
 	exchange->generation = secret->generation;
-	details.credential = secret->credential;
+	details.credential = *secret->value ? secret->credential : NULL;
 	client_report(&exchange->pair->client, VERDICT_ALLOW, details);
 	exchange->action = ACTION_FORWARD;
 }
