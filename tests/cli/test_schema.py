@@ -33,6 +33,7 @@ GOOD = [
     credential(graphql="mutation create*"), credential(header=..., aws={"service": "s3", "region": ["a", "b"]}),
     credential(refresh="30m", **{"from": {"command": "tool"}}), "network: {bypass: '*.corp', private: 10.0.0.0/8}",
     credential(), credential(hosts="example.com", env="A", requests="* /**"), credential(requests=[], env=None),
+    credential(header=..., requests="GET /a/**", **{"from": ...}), "ask: {command: [a, 1], timeout: 1m}",
     credential(header=..., basic="me", git={"repos": "a/b", "push": None}),
     credential(**{"from": {"command": ["tool", "", 1]}}), credential(**{"from": {"file": "~/key", "command": []}}),
     ATTACH + "env: {drop: []}\nlimits: {}\ncredentials: []", GUARD + "network: {deny: 10.0.0.0/8, allow: []}",
@@ -52,6 +53,8 @@ BAD = [
     *(credential(**{key: ...}) for key in ("name", "from", "hosts", "header")),
     *(credential(**{"from": source}) for source in
       ({}, "A", {"env": "A", "file": "/a"}, {"env": "$A"}, {"file": "/a*"}, {"command": []}, {"vault": "a"})),
+    credential(header=..., **{"from": ...}), credential(header=..., requests="GET /"),
+    credential(requests="GET /", **{"from": ...}), "ask: {timeout: soon}", ATTACH + "ask: {command: a}",
     credential(name="a b"), credential(basic="me"), credential(header="X-Key: 1"), credential(hosts=[]),
     credential(header=..., basic="me:secret"), credential(env=["A-B"]), credential(secret="a"),
     credential(requests=None), credential(requests=["get /"]), credential(requests="GET /a?b"),

@@ -228,7 +228,7 @@ def test_explain_as_json(project):
         "verdict": "deny", "rule": "builtin:unlisted", "advice": "allow with --allow example.test:22",
         "remedy": {"option": "--allow example.test:22", "arguments": ["--allow", "example.test:22"],
                    "policy": 'network: {allow: ["example.test:22"]}'}}
-    locked = json.loads(as_dev("explain", "--json", "write", ".git/hooks/x", cwd=project).stdout)
-    assert (locked["key"], locked["entry"]) == ("files.readonly", "{git}/hooks") and locked["remedy"]["warning"]
+    denied = json.loads(as_dev("explain", "--json", "--deny", "README", "read", "README", cwd=project).stdout)
+    assert (denied["key"], denied["entry"]) == ("files.deny", "README") and denied["remedy"]["warning"]
     allowed = as_dev("explain", "--json", "write", "README", cwd=project)
     assert allowed.returncode == 0 and json.loads(allowed.stdout).keys() == {"verdict", "rule", "key", "entry"}

@@ -326,8 +326,8 @@ const struct command_spec command_table[] = {
 
 	{.name = "watch", .run = command_watch,
 	 .summary = "show refusals as they come, and answer them with one key",
-	 .description = "Shows the refusals of all your sandboxes, and the connections that wait under "
-		"`--ask`. `y` allows one for that run, `a` for the project's later runs too, and `n` "
+	 .description = "Shows the refusals of all your sandboxes, and the connections that wait for an "
+		"answer. `y` allows one for that run, `a` for the project's later runs too, and `n` "
 		"refuses it. `q` quits. Use a terminal in which no sandbox runs.",
 	 .example = "cordon watch"},
 

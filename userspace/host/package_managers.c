@@ -201,9 +201,13 @@ static int parse_uv_settings(const char *text, FILE *answer)
 {
 	static const char *const keys[] = {"url", "index-url", "extra-index-url", "find-links",
 	                                   NULL};
+	_cleanup_free_ char *dense = xcalloc(strlen(text) + 1, 1);
 
+	for (size_t from = 0, to = 0; text[from]; from++)
+		if (text[from] != ' ' && text[from] != '\t')
+			dense[to++] = text[from];
 	put_urls_after(answer, text, keys);
-	if (!strstr(text, "\nindex-url") && !strstr(text, "\ndefault = true") &&
+	if (!strstr(dense, "\nindex-url=") && !strstr(dense, "\ndefault=true") &&
 	    !strstr(text, "\n# UV_DEFAULT_INDEX\n") && !strstr(text, "\n# UV_INDEX_URL\n"))
 		put_url(answer, "url", "https://" PYPI "/simple");
 	return 0;

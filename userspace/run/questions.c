@@ -24,6 +24,7 @@
 #define MAX_HELD 256 /* connections; more are refused at once */
 #define MAX_WATCHERS 16
 #define EVENT_BATCH 32
+#define CLIENT_WAIT_MS 500
 
 struct held {
 	int fd;
@@ -47,6 +48,7 @@ struct questions {
 	VEC(struct question *) list;
 	VEC(int) watchers;
 	size_t held;
+	uint64_t no_wait_until; /* see find_client() */
 	json_int_t last_number;
 	struct ask_program program;
 	struct question *with_program;
@@ -223,10 +225,35 @@ static bool hold(struct questions *questions, const struct event *event, struct 
 	return true;
 }
 
+/*
+ * The event that says which process has connected may still be on its way through the daemon. It
+ * may also be lost, so the waits for it are short, and take a small part of the time.
+ */
+static struct actor find_client(struct questions *questions, uint16_t port)
+{
+	struct backend_sandbox *sandbox = questions->control->sandbox;
+	uint64_t start = monotonic_now();
+
+	for (;;) {
+		struct pollfd watched[BACKEND_FDS];
+		struct actor actor;
+
+		sandbox->backend->dispatch(sandbox);
+		actor = decoder_find_client(sandbox->decoder, IPPROTO_TCP, port);
+		if (actor.pid || start < questions->no_wait_until)
+			return actor;
+		if (monotonic_now() - start >= CLIENT_WAIT_MS) {
+			questions->no_wait_until = start + 10ULL * CLIENT_WAIT_MS;
+			return actor;
+		}
+		sandbox->backend->watch(sandbox, watched);
+		poll(watched, BACKEND_FDS, CLIENT_WAIT_MS / 10);
+	}
+}
+
 static void on_connection(struct questions *questions)
 {
 	_cleanup_(ancillary_data_clear) struct ancillary_data given = {};
-	struct control_socket *control = questions->control;
 	struct unlisted_connection message;
 	struct event event;
 	struct held held;
@@ -238,16 +265,13 @@ static void on_connection(struct questions *questions)
 	                    message.name))
 		return;
 	held = (struct held){.fd = TAKE_FD(given.fds[0]), .destination = message.destination};
-	/* The event that says which process has connected may still be on its way. */
-	control->sandbox->backend->dispatch(control->sandbox);
 	event = (struct event){.op = OP_CONNECT,
 	                       .verdict = VERDICT_DENY,
 	                       .rule = BUILTIN_UNLISTED,
 	                       .host = message.name,
 	                       .endpoint.port = (uint16_t)message.destination.port,
 	                       .protocol = IPPROTO_TCP,
-	                       .actor = decoder_find_client(&control->log->decoder, IPPROTO_TCP,
-	                                                    message.client_port)};
+	                       .actor = find_client(questions, message.client_port)};
 	clock_gettime(CLOCK_REALTIME, &event.time);
 	if (!hold(questions, &event, held))
 		return_to_proxy(questions, &held);
