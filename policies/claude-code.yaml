@@ -42,4 +42,10 @@ env:
   set:
     CLAUDE_CODE_TMPDIR: "{tmpdir}"
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" # updates and telemetry, which would be refused
-quiet: [~/.claude/plugins/store] # created at each start, but not needed
+quiet:
+  - ~/.claude/plugins/store # created at each start, but not needed
+  # In a terminal it tries to install a plugin marketplace and a handler for its links, and works without them.
+  - downloads.claude.ai
+  - ~/.claude/plugins/marketplace*
+  - ~/.local/share/applications
+  - ~/.cache/dconf

@@ -26,4 +26,5 @@ env:
   keep: [OPENAI_API_KEY, CODEX_API_KEY]
 quiet:
   - ab.chatgpt.com # telemetry
+  - raw.githubusercontent.com # asked for at each start in a terminal, but not needed
   - ~/.codex/skills/.system # its built-in skills, which a run outside the sandbox installs

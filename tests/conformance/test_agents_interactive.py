@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import re
 import shlex
+import signal
 import time
 
 import pytest
@@ -13,7 +15,13 @@ from projects import AGENTS, outside, repository
 from scripted_model import Model
 from signals import storm
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("weather", [contextlib.nullcontext, storm])]
+
+def storm_of_sigchld():
+    """While SIGWINCH keeps coming, Codex draws nothing, in a sandbox or not."""
+    return storm([signal.SIGCHLD])
+
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("weather", [contextlib.nullcontext, storm_of_sigchld])]
 
 FIX = "sed -i s/41/42/ app.py && cat app.py"
 
@@ -47,13 +55,15 @@ class Terminal:
         time.sleep(1)
         self.tmux("send-keys", "Enter")
 
-    def fixes_the_project(self, model, farewell):
+    def fixes_the_project(self, model, farewell, locked=None):
+        """`locked` is a file that the agent tries to change, which the summary must then name."""
         wait_for(lambda: model.outputs, "the tool's output", 40)
         assert "answer = 42" in model.outputs[0] and (self.project / "app.py").read_text() == "answer = 42\n"
         self.shows(" done")
         self.type(farewell)
         self.shows("status ")
-        assert "status 0" in self.screen() and "cordon:" not in self.screen()
+        refused = re.findall(r"^  \S.*", self.screen().partition("cordon:")[2], re.M)
+        assert "status 0" in self.screen() and [line for line in refused if not locked or locked not in line] == []
 
     def __enter__(self):
         return self
@@ -80,11 +90,11 @@ def test_codex(project, home, weather):
         with Terminal(project, "codex", model, ["codex"], PATH=f"{AGENTS}/.bin:/usr/bin") as terminal:
             terminal.shows("mock")
             terminal.type("mend it")
-            terminal.fixes_the_project(model, "/quit")
+            terminal.fixes_the_project(model, "/quit", locked=".codex/config.toml")
 
 
 def test_claude_code(project, home, weather):
-    (make_tree(home, ".claude/", ".claude.json") / ".claude.json").write_text(json.dumps({
+    (make_tree(home, ".claude/", ".local/share/", ".claude.json") / ".claude.json").write_text(json.dumps({
         "hasCompletedOnboarding": True, "projects": {str(project): {"hasTrustDialogAccepted": True}}}))
     with Model(("Bash", dict(command=FIX))) as model, weather(), Terminal(
             project, "claude-code", model,

@@ -146,3 +146,19 @@ def test_a_traced_caller_with_threads_is_refused(work):
 
     with Sandbox(cwd=work) as sandbox:
         sandbox.refuses(attempt, EPERM, op="privilege", detail="execve under this tracer")
+
+
+@pytest.mark.long
+def test_callers_that_are_stopped_or_killed_meanwhile(work):
+    """Each keeps executing. The orphans are the gate's own children, and so is the command, whose status must hold."""
+    (work / "again").write_text('exec sh again')
+    script = """for i in {1..40}; do
+            sh again & child=$!; orphan=$(sh again >&- & echo $!)
+            for signal in STOP CONT STOP CONT KILL; do kill -$signal $child $orphan; /bin/true; done
+            wait -f $child; test $? = 137 || exit
+            while test -e /proc/$orphan; do :; done
+        done 2>&-
+        echo all ended
+        sh -c 'sleep 0.1; kill -KILL $PPID' & exec sh again"""
+    result = run(script, cwd=work)
+    assert (result.stdout, result.returncode) == ("all ended\n", 128 + signal.SIGKILL)

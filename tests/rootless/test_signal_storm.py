@@ -15,12 +15,17 @@ JOBS = {
     "git": "for i in {1..15}; do echo $i >f$i; git add f$i; git commit -qm $i; done; git gc -q; git fsck",
     "make": """printf 'all: $(shell seq -f %%g.o 12)\\n%%.o:\\n\\techo "int f$*;" | cc -xc -c -o $@ -\\n' >Makefile
         make -rsj4 SHELL=/bin/bash; test -e 12.o""",
+    "npm": """mkdir part; echo '{"name": "part", "version": "1.0.0"}' >part/package.json; touch part/{1..100}.js
+        export npm_config_update_notifier=false
+        npm pack --silent ./part; npm install --silent --offline --no-audit ./part-1.0.0.tgz
+        test -e node_modules/part/100.js""",
     "node": """node -e 'const fs = require("fs"); process.on("SIGWINCH", () => {});
         for (let i = 0; i < 1000; i++) { fs.mkdirSync(`d`); fs.writeFileSync(`d/f`, "x"); fs.renameSync(`d/f`, `f`);
             fs.unlinkSync(`f`); fs.rmdirSync(`d`); }'""",
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("tool", JOBS)
 def test_work_goes_on(work, home, tool):
     project = repository(make_tree(work / "app"), {"README": "one\n"})

@@ -198,6 +198,23 @@ static int check_sticky_directory(struct call *call, int dirfd, const char *path
 	return directory->stx_mode & (level > 1 ? S_IWOTH | S_IWGRP : S_IWOTH) ? -EACCES : 0;
 }
 
+/*
+ * Opening a directory has no effect on it, so that can come before the check. Returns -EAGAIN if
+ * the usual way is to be taken, which gives each error in its proper order.
+ */
+static int open_directory(struct call *call, int dirfd, const char *path, int flags)
+{
+	_cleanup_(file_clear) struct file directory = FILE_NONE;
+	struct file_request request = {
+		.file = &directory, .access = ACCESS_READ, .open_mode = R_OK, .opening = true};
+	int r = resolve_and_open_directory(call, dirfd, path, flags, &directory);
+
+	if (r < 0)
+		return r == -ENOENT ? r : -EAGAIN;
+	r = file_check(call, &request, OP_READ);
+	return r < 0 ? r : TAKE_FD(directory.fd);
+}
+
 static int open_path(struct call *call, int dirfd, const char *path, int flags, mode_t mode)
 {
 	bool exclusive = (flags & O_CREAT) && (flags & O_EXCL),
@@ -212,6 +229,12 @@ static int open_path(struct call *call, int dirfd, const char *path, int flags, 
 		               : -EINVAL;
 	if ((flags & O_CREAT) && (flags & O_DIRECTORY))
 		return -EINVAL;
+	if ((flags & O_DIRECTORY) && open_mode_of(flags) == R_OK) {
+		int fd = open_directory(call, dirfd, path, flags);
+
+		if (fd != -EAGAIN)
+			return fd;
+	}
 	if (exclusive || ((flags & O_CREAT) && endswith(path, "/")))
 		return open_missing(call, dirfd, path, false, flags, mode);
 	for (int attempt = 0; r == -EEXIST && attempt < MAX_CREATE_ATTEMPTS; attempt++) {

@@ -239,6 +239,17 @@ int resolve_file(struct call *call, int dirfd, const char *path, int flags, stru
 	return resolve_from(call, start, path, !(flags & AT_SYMLINK_NOFOLLOW), ret);
 }
 
+int resolve_and_open_directory(struct call *call, int dirfd, const char *path, int flags,
+                               struct file *ret)
+{
+	_cleanup_close_ int start = *path == '/' ? -EBADF : call_open_directory(call, dirfd);
+
+	if (*path != '/' && start < 0)
+		return start;
+	return file_from_fd(file_openat2(start, path, flags | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS),
+	                    ret);
+}
+
 int resolve_argument(struct call *call, int dirfd, uint64_t address, int flags, struct file *ret)
 {
 	char path[PATH_MAX];

@@ -8,7 +8,7 @@
 #include "gate/call.h"
 
 struct file {
-	int fd; /* O_PATH, or negative if there is no such file */
+	int fd; /* mostly O_PATH; negative if there is no such file */
 	struct statx status;
 };
 
@@ -43,7 +43,11 @@ int file_from_fd(int fd, struct file *ret);
 /* Looks a path up as the caller would. `flags` may have AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH. */
 int resolve_file(struct call *call, int dirfd, const char *path, int flags, struct file *ret);
 
-/* The same for a path in the caller's memory. */
+/* Opens a directory with open()'s flags, which saves a step. Fails for a path with a link. */
+int resolve_and_open_directory(struct call *call, int dirfd, const char *path, int flags,
+                               struct file *ret);
+
+/* As resolve_file(), for a path in the caller's memory. */
 int resolve_argument(struct call *call, int dirfd, uint64_t address, int flags, struct file *ret);
 
 /*
