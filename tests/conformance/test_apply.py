@@ -11,8 +11,8 @@ import pytest
 
 import calls
 from backend import BACKEND
-from harness import CORDON, Sandbox, as_user, execute, leftovers, make_tree, run, sh, wait_for
-from lasting import Lasting
+from harness import CORDON, Sandbox, as_user, execute, make_tree, run, sh, wait_for
+from lasting import Lasting, wait_until_all_have_gone
 from test_ephemeral import CHANGES, make_files_to_change, snapshot
 
 pytestmark = [pytest.mark.needs("ephemeral"), pytest.mark.usefixtures("disk")]
@@ -202,6 +202,17 @@ def test_nothing_that_git_would_run_is_applied(dev, home, work, project):
 
 
 @pytest.mark.long
+def test_a_nested_repository_keeps_its_hooks_wherever_they_are(dev, project):
+    host("git init -q in; cd in; git config core.hooksPath tools/hooks; git config include.path ../shared", project)
+    sandbox = dev.start("--ephemeral", "--mode", "audit", cwd=project)
+    sandbox.sh("cd in; mkdir -p tools/hooks; touch tools/hooks/pre-commit tools/fine shared")
+    assert left_out(sandbox) == {"in/tools/hooks/pre-commit": "locked", "in/shared": "locked"}
+    sandbox.sh("cd in; mv tools other; ln -s other tools")
+    apply(sandbox)
+    assert sorted(os.listdir(project / "in")) == [".git", "other"]
+
+
+@pytest.mark.long
 def test_no_link_is_followed(dev, work, home, project):
     make_tree(work, "victim/c", "victim/file")
     make_tree(home, ".ssh/id_ed25519")
@@ -352,7 +363,7 @@ def test_keep(owner, project):
     apply(sandbox)
     assert host("cat a; git log --format=%s", project) == "new\nnew\nfirst\n"
     assert sandbox("stop").returncode == 0 and "there is no sandbox" in sandbox("diff").stderr
-    wait_for(lambda: not leftovers(), "the clean-up")
+    wait_until_all_have_gone()
 
 
 @pytest.mark.long

@@ -15,8 +15,8 @@ import termios
 import pytest
 
 import calls
-from harness import CORDON, Sandbox, as_user, execute, is_alive, leftovers, make_tree, sh, wait_for
-from lasting import Lasting
+from harness import CORDON, Sandbox, as_user, execute, is_alive, make_tree, sh, wait_for
+from lasting import Lasting, wait_until_all_have_gone
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_commands_share_a_sandbox_and_all_its_confinement(owner, home, work):
     assert any(event.get("path") == str(secret) for event in sandbox.events())
     assert sh(f"cat {secret}; touch {home}/new", **as_user("dev")) == ".ssh/id_ed25519"
     assert owner("stop", "box").returncode == 0 and not is_alive(background)
-    wait_for(lambda: not leftovers(), "the clean-up")
+    wait_until_all_have_gone()
 
 
 def test_exec_enters_a_run(owner, caller, work):
@@ -178,7 +178,7 @@ def test_a_sandbox_ends_at_its_time_limit_and_with_its_owner(dev, work):
     assert owned.sh("echo on") == "on\n"
     program.kill()
     program.wait()
-    wait_for(lambda: not leftovers(), "the sandbox to end")
+    wait_until_all_have_gone()
     result = owned.exec("true")
     assert result.returncode == 125 and f"there is no sandbox '{owned.id}'" in result.stderr
 

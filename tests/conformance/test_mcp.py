@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from harness import leftovers, wait_for
+from harness import wait_for
+from lasting import wait_until_all_have_gone
 
 
 def call(number, tool, **arguments):
@@ -36,4 +37,4 @@ def test_the_sandbox_ends_if_the_server_is_killed(dev, work):
     wait_for((work / "started").exists, "the command")
     server.kill()
     server.wait()
-    wait_for(lambda: not leftovers(), "the sandbox to end")
+    wait_until_all_have_gone()

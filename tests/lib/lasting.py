@@ -4,7 +4,15 @@ import json
 import subprocess
 
 from backend import BACKEND
-from harness import CORDON, as_user, execute, policy_file, read_events, temporary_path
+from harness import CORDON, as_user, execute, leftovers, policy_file, read_events, temporary_path, wait_for
+
+
+def wait_until_all_have_gone():
+    """Of all that cordon makes for sandboxes. The daemon may stay."""
+    def is_daemon(each):
+        return str(each).endswith("/exe") and "daemon" in execute("cat", f"{each[:-3]}cmdline").stdout
+
+    wait_for(lambda: all(map(is_daemon, leftovers())), "the sandboxes to end")
 
 
 class Owner:

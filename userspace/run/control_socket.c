@@ -238,6 +238,12 @@ static int answer(struct control_socket *control, int client, struct ancillary_d
 	    !json_object_get(request, "stop") && !json_object_get(request, "status"))
 		return log_error(ESRCH, "sandbox %s has ended, and only its changes are kept",
 		                 control->sandbox->id);
+	/* This is the usual end of an `exec`, and is no secret, so neither side need check the
+	 * other. */
+	if (json_object_get(request, "refusals") &&
+	    !refusal_list_has_since(&control->log->refusals,
+	                            json_integer_value(json_object_get(request, "refusals"))))
+		return -ENODATA;
 	if ((json_object_get(request, "exec") || json_object_get(request, "refusals") ||
 	     json_object_get(request, "job")) &&
 	    !control->sandbox->backend->is_outside(control->sandbox, ancillary))
@@ -276,8 +282,10 @@ void control_serve(struct control_socket *control, int listener)
 	reply.error = answer(control, client, &ancillary, &text, &payload);
 	log_capture(NULL);
 	snprintf(reply.text, sizeof(reply.text), "%s", text ?: "");
-	/* The pidfd lets the client check who has answered. The sandbox is given none. */
-	if (!reply.error && control->sandbox->backend->is_outside(control->sandbox, &ancillary))
+	/* The pidfd lets the client check who has answered. The sandbox is given none, and never a
+	 * payload. */
+	if (!reply.error &&
+	    (payload >= 0 || control->sandbox->backend->is_outside(control->sandbox, &ancillary)))
 		self = process_open(getpid());
 	message_send(client, &reply, offsetof(struct control_reply, text) + strlen(reply.text) + 1,
 	             (int[]){self, payload},

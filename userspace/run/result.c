@@ -48,6 +48,11 @@ uint64_t refusal_list_mark(struct refusal_list *list)
 	return list->mark;
 }
 
+bool refusal_list_has_since(const struct refusal_list *list, uint64_t number)
+{
+	return number < list->dropped + list->latest.count;
+}
+
 static json_t *audit_event_of(const struct refusal *refusal, const char *id, const char *policy)
 {
 	json_t *object = must(json_pack("{si ss}", "v", 1, "sandbox", id));

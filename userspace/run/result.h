@@ -19,6 +19,9 @@ void refusal_list_describe(struct refusal_list *list, const struct ruleset *rule
 /* Returns the number that the next refusal will have. */
 uint64_t refusal_list_mark(struct refusal_list *list);
 
+/* Whether there is a refusal with that number or a later one. */
+bool refusal_list_has_since(const struct refusal_list *list, uint64_t number);
+
 /* Returns an object with `refusals`, from that number on, and `refusals_omitted`. */
 json_t *refusal_list_since(struct refusal_list *list, uint64_t number,
                            const struct summary *summary, const char *id);

@@ -104,7 +104,7 @@ static void reset_signals(uint64_t ignored)
 {
 	sigset_t none;
 
-	for (int number = 1; number < NSIG; number++)
+	for (int number = 1; number < SIGRTMIN; number++)
 		signal(number, ignored >> (number - 1) & 1 ? SIG_IGN : SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);

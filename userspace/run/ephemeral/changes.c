@@ -4,6 +4,7 @@
 #include "run/ephemeral/changes.h"
 
 #include "base/file.h"
+#include "host/git_paths.h"
 #include "policy/resolve/folding.h"
 #include "run/ephemeral/commits.h"
 #include "run/ephemeral/gitignore.h"
@@ -15,6 +16,7 @@ struct scan {
 	struct changes *changes;
 	ignore_rules ignore;
 	strings tracked; /* sorted */
+	strings locked;  /* the hooks and configuration of the host's repositories in the project */
 };
 
 /* What holds for a directory holds for all beneath it. */
@@ -28,6 +30,7 @@ static void scan_clear(struct scan *scan)
 {
 	ignore_rules_truncate(&scan->ignore, 0);
 	strings_clear(&scan->tracked);
+	strings_clear(&scan->locked);
 }
 
 unsigned git_mode(const struct stat *status)
@@ -99,6 +102,40 @@ static bool is_writable(const struct changes *changes, const struct change *chan
 	return !path_result_refusal(&result, access);
 }
 
+/* The policy locks what the project's repository runs. This finds the same for one inside it. */
+static int lock_nested_repository(struct scan *scan, const char *path)
+{
+	struct plan nested = *scan->changes->plan;
+	_cleanup_free_ char *records = NULL;
+	size_t size;
+	FILE *out;
+	int r = scope_find(path, nested.user.home, nested.user.uid, &nested.scope);
+
+	if (r < 0)
+		return r;
+	out = must(open_memstream(&records, &size));
+	git_paths_find(&nested, true, out);
+	must(fclose(out) == 0 ? records : NULL);
+	scope_clear(&nested.scope);
+	for (const char *record = records; record < records + size; record += strlen(record) + 1) {
+		if (record[0] == GIT_RECORD_ERROR)
+			return -EBADMSG;
+		if (record[0] == GIT_RECORD_HOOK || record[0] == GIT_RECORD_HUSKY_8 ||
+		    record[0] == GIT_RECORD_CONFIG || record[0] == GIT_RECORD_POINTER)
+			vec_push(&scan->locked, xstrdup(record + 1));
+	}
+	return 0;
+}
+
+/* A file or a link above a locked path would decide what is found there. */
+static bool is_locked(const struct scan *scan, const char *path)
+{
+	for_each(locked, &scan->locked)
+		if (path_within(path, *locked) || path_within(*locked, path))
+			return true;
+	return false;
+}
+
 /* A file system may ignore case, and Windows' drop final dots and spaces or use a short name. */
 static bool is_reserved_name(const char *name)
 {
@@ -166,7 +203,7 @@ static int compare_file(struct scan *scan, struct change change, struct place pl
 	r = old == new ? have_same_contents(changes, &change) : 0;
 	if (r)
 		return r;
-	if (!is_writable(changes, &change)) {
+	if (!is_writable(changes, &change) || is_locked(scan, change.path)) {
 		changes_omit(changes, change.path, OMITTED_LOCKED);
 		return 0;
 	}
@@ -209,7 +246,8 @@ static int compare_entry(struct scan *scan, char *path, struct place place);
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_TREE_DEPTH
 static int compare_entries(struct scan *scan, const char *path, struct place place)
 {
-	_cleanup_free_ char *ignore_file = path_join(path, ".gitignore");
+	_cleanup_free_ char *ignore_file = path_join(path, ".gitignore"),
+			    *git = path_join(path, ".git");
 	_cleanup_(strings_clear) strings names = {};
 	struct changes *changes = scan->changes;
 	size_t outer_rules = scan->ignore.count;
@@ -221,6 +259,11 @@ static int compare_entries(struct scan *scan, const char *path, struct place pla
 		changes_omit(changes, path, OMITTED_REPOSITORY);
 		return 0;
 	}
+	r = place.depth && layer_has(changes->overlays, LAYER_HOST, git)
+	            ? lock_nested_repository(scan, path)
+	            : 0;
+	if (r < 0)
+		return r;
 	add_ignore_file(scan, ignore_file,
 	                place.depth ? strlen(changes_name(changes, path)) + 1 : 0);
 	place.depth++;

@@ -12,7 +12,7 @@ static const struct {
 } reasons[OMISSION_REASONS] = {
 	[OMITTED_IGNORED] = {"ignored", "git ignores it"},
 	[OMITTED_OUTSIDE] = {"outside", "it is outside the project"},
-	[OMITTED_LOCKED] = {"locked", "the policy does not allow writing it"},
+	[OMITTED_LOCKED] = {"locked", "it is locked"},
 	[OMITTED_GIT_FILE] = {"git-file", "it is one of git's own files"},
 	[OMITTED_REPOSITORY] = {"repository", "git would take it for another repository"},
 	[OMITTED_SPECIAL] = {"special", "it is an empty directory, a pipe or a socket"},
