@@ -30,7 +30,8 @@ packages_of() {
 	arm64) echo linux-libc-dev-arm64-cross ;;
 	gcc-* | clang-*) echo "$1" ;;
 	bench) echo ripgrep ;;
-	lint) echo clang-format clang-tidy shellcheck flake8 ;;
+	lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
+	sdk) echo python3-pip python3-setuptools python3-wheel ;;
 	*) echo "packages.sh: unknown group $1" >&2 && exit 2 ;;
 	esac
 }
