@@ -13,7 +13,7 @@ define run_benchmark
 
 endef
 
-.PHONY: bench bench-rootless bench-ready bench-peers
+.PHONY: bench bench-rootless bench-lasting bench-ready bench-peers
 
 bench: bench-ready
 	$(if $(filter-out $(BENCH_SCRIPTS),$(BENCH)),$(warning There is no benchmark $(filter-out $(BENCH_SCRIPTS),$(BENCH))))
@@ -22,6 +22,9 @@ bench: bench-ready
 bench-rootless: bench-peers $(BUILD)/peers/gvisor
 	@$(SUBMAKE) all
 	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers '$(SCRIPT)/bench/rootless.py $(ROWS)'
+
+bench-lasting: ready
+	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers '$(SCRIPT)/bench/lasting_sandboxes.py $(ROWS)'
 
 bench-ready: ready bench-peers $(BUILD)/peers/apparmor
 
