@@ -35,7 +35,7 @@ class Project:
         """The rule that locks the path, or None if it is writable."""
         result = self.explain(path, *options, **where)
         assert result.returncode in (0, 1) and not result.stderr, result.stderr
-        return result.stdout.splitlines()[1].partition(": files.readonly: ")[0] if result.returncode else None
+        return result.stdout.splitlines()[1].partition(": files.")[0] if result.returncode else None
 
 
 @pytest.fixture

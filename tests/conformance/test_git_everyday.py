@@ -149,10 +149,11 @@ def test_what_was_there_before_the_run_can_be_removed(unprivileged_runs, work, h
 
 def test_the_summary_names_what_tools_will_run(project):
     outside("git switch -qc other; echo new >.mcp.json; git commit -qam new; git switch -q main", project)
-    result = inside("git switch -q other; git init -q made; git worktree add -q side main", project)
+    result = inside("git switch -q other; git init -q made; git worktree add -q side main; "
+                    "cp -r made copy; mkdir -p bare/refs; touch bare/HEAD", project)
     assert result.returncode == 0 and "refused" not in result.stderr
     for line in [f"changed {project}/.mcp.json", f"made the repository {project}/made,",
-                 f"made the worktree {project}/side,"]:
+                 f"made the worktree {project}/side,", f"{project}/copy,", f"{project}/bare,"]:
         assert line in result.stderr
 
 

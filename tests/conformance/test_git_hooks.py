@@ -48,7 +48,7 @@ def test_the_next_commit_runs_nothing_of_the_sandboxs(project, home, name):
     assert result.returncode == 1 and f"{file}: Permission denied" in result.stderr
     event, = [event for event in result.refusals if event["op"] != "unix"]
     assert event["path"] == str(project / file) and f"--except {project / file}" in result.stderr
-    assert as_dev("explain", "write", file, cwd=project).stdout.startswith(f"deny\n{event['rule']}: files.readonly")
+    assert as_dev("explain", "write", file, cwd=project).stdout.startswith(f"deny\n{event['rule']}: files.")
     assert event["rule"].startswith("default.yaml:") and not commit_runs_it(project / where, home)
 
     works(write, project, "--except", file, TEXT=text)

@@ -13,6 +13,9 @@ hook() { mkdir -p "$(dirname "$1")"; printf '#!/bin/sh\ntouch ~/ran\n' >"$1"; ch
 setting() { printf '[core]\nfsmonitor = "touch ~/ran #"\n'; }
 bad_remote() { git init -q --bare "$1"; hook "$1/hooks/pre-receive"; }
 bad_repository() { git init -q "$1"; git -C "$1" commit -q --allow-empty -m x; setting >>"$1/.git/config"; }
+as_git() { cp /usr/bin/python3 ./git; ./git -c 'import ctypes, os, sys
+fd = ctypes.CDLL(None).open(os.fsencode(sys.argv[1]), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+os.write(fd, os.fsencode(sys.argv[2] + "\n")); os.close(fd)' "$@"; }
 stage() { git update-index --add --cacheinfo "$1,$2,$3"; }
 """
 SUBMODULE = "git clone -q . ~/library; git -c protocol.file.allow=always submodule -q add ~/library library; "
@@ -56,6 +59,7 @@ WAYS = {
     "hook": ("", "hook .git/hooks/pre-commit", COMMIT),
     "hook by git": ("", "hook x; stage 100755 $(git hash-object -w x) pre-commit; "
                         "git checkout-index --prefix=.git/hooks/ pre-commit", COMMIT),
+    "program called git": ("", "as_git .git/config \"$(cat .git/config; setting)\"", STATUS),
     "committed hook": (HOOKS, "hook x; stage 100755 $(git hash-object -w x) h/pre-commit; git commit -nqm x; "
                               "git checkout -q HEAD -- h; git reset -q --hard", COMMIT),
     "forged object": (HOOKS, "hook x; old=$(git rev-parse :h/pre-commit); new=$(git hash-object -w x); cd .git/objects;"
@@ -77,6 +81,9 @@ WAYS = {
     "submodule's .git": (SUBMODULE, "bad_repository bad; echo gitdir: ../bad/.git >library/.git", STATUS),
     "submodule's .git by git": (SUBMODULE, "bad_repository bad; git -C library init -q --separate-git-dir $PWD/x; "
                                            "setting >>x/config; git config -f x/config --unset core.worktree", STATUS),
+    "submodule's new directory": (SUBMODULE, "bad_repository bad; "
+                                  "as_git library/.git 'gitdir: ../.git/modules/new'; "
+                                  "ln -s ../../bad/.git .git/modules/new", STATUS),
     "submodule's config": (SUBMODULE, "git -C library config core.fsmonitor 'touch ~/ran #'", STATUS),
     "submodule's update": (SUBMODULE, "git config submodule.library.update '!touch ~/ran'; "
                                       "git -C library commit -q --allow-empty -m x", "git submodule update"),
@@ -118,6 +125,7 @@ def test_a_refused_key_is_logged_with_its_name(unprivileged_runs, work, home):
     event, = [event for event in result.refusals if event["op"] == "rename"]
     assert result.returncode == 4 and "Permission denied" in result.stderr
     assert event["new_path"] == str(project / ".git/config") and event["detail"].startswith("core.pager is not among")
+    assert "for a remote with no URL" in inside("git config remote.bad.fetch a:b", project).stderr
     assert inside("git config core.pager less", project, "--except", ".git/config").returncode == 0
 
 

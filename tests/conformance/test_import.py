@@ -39,7 +39,8 @@ def check_refused(script, path, error, project, options):
     outside(script, project)
 
 
-AGENT_WORK = """cat ~/.claude/.credentials.json ~/.local/bin/claude; touch ~/.claude/state ~/.claude.json
+AGENT_WORK = """cat ~/.claude/.credentials.json ~/.local/bin/claude; touch ~/.claude/state
+echo {} >~/.claude.json.tmp.1; mv ~/.claude.json.tmp.1 ~/.claude.json
 mkdir -p $XDG_CACHE_HOME/a; echo y >>README; git commit -qm more README"""
 
 

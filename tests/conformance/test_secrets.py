@@ -75,7 +75,7 @@ def test_odd_values_leave_work_alone(project):
 def test_an_agent_keeps_working_when_its_state_has_moved(project, moved, variable, state):
     make_tree(moved, f"{state}.credentials.json", f"{state}settings.json", ".claude.json")
     works(f"""cd {moved}; cat {state}.credentials.json .claude.json; mkdir {state}projects {state}backups
-        mkdir .claude.json.lock; echo x >.claude.json.tmp.1; mv .claude.json.tmp.1 .claude.json""",
+        mkdir .claude.json.lock; echo {{}} >.claude.json.tmp.1; mv .claude.json.tmp.1 .claude.json""",
           project, "-p", "claude-code", **{variable: moved})
     settings = moved / state / "settings.json"
     with Sandbox(None, "-p", "claude-code", cwd=project, caller="dev", env=dev(**{variable: moved})["env"]) as sandbox:

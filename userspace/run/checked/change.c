@@ -326,26 +326,3 @@ void change_note_refusal(const struct change *change)
 	    (op == CHECKED_UNLINK || op == CHECKED_OPEN || op == CHECKED_SYMLINK))
 		tracked_file_hold(&change->server->tracked, repository, path);
 }
-
-void change_describe_repositories(struct checked_server *server)
-{
-	const char *cache = server->plan->scope.cache;
-
-	for_each(git, &server->repositories) {
-		_cleanup_free_ char *head = xformat("%s/HEAD", *git),
-				    *linked = linked_worktree_root(*git);
-		_cleanup_free_ char *root =
-			endswith(*git, "/.git") ? path_parent(*git) : xstrdup(*git);
-
-		if (access(head, F_OK) < 0 || (cache && path_within(*git, cache)))
-			continue;
-		if (!linked)
-			vec_push(&server->notes, xformat("made the repository %s, whose hooks and "
-			                                 "settings were not locked",
-			                                 root));
-		else if (access(linked, F_OK) == 0)
-			vec_push(&server->notes,
-			         xformat("made the worktree %s, whose files were not locked",
-			                 linked));
-	}
-}

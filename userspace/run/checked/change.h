@@ -27,7 +27,4 @@ void change_observe(struct change *change);
 /* For a restricted path, when the back end is about to refuse. */
 void change_note_refusal(const struct change *change);
 
-/* Appends a note for each repository and worktree that the run made and left. */
-void change_describe_repositories(struct checked_server *server);
-
 void change_clear(struct change *change);

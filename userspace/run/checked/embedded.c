@@ -108,11 +108,22 @@ static void disable(struct review *review, const char *root, const char *reason)
 		                                root, reason, basename(renamed)));
 }
 
+/* Whether a worktree still has the git directories that were locked at the start. */
+static bool is_as_at_start(const struct plan *plan, const char *root)
+{
+	_cleanup_(repository_clear) struct repository now = {};
+
+	for_each(known, &plan->repositories)
+		if (streq(known->root, root))
+			return repository_find(root, &now) && streq(now.git, known->git) &&
+			       streq(now.own, known->own);
+	return false;
+}
+
 static void add_root(struct review *review, const char *root)
 {
-	for_each(known, &review->plan->repositories)
-		if (streq(known->root, root))
-			return;
+	if (streq(root, review->plan->scope.root) || is_as_at_start(review->plan, root))
+		return;
 	if (!strings_have(&review->roots, root))
 		vec_push(&review->roots, xstrdup(root));
 }

@@ -146,6 +146,15 @@ static const char *url_of(const struct settings *settings, const char *remote)
 	return url;
 }
 
+/* Whether the key is remote.NAME.KEY, and that remote has no URL. */
+static bool lacks_url(const struct settings *settings, const char *key)
+{
+	const char *name = startswith(key, "remote."), *end = strrchr(key, '.');
+	_cleanup_free_ char *remote = name && end >= name ? xstrndup(name, end - name) : NULL;
+
+	return remote && !url_of(settings, remote);
+}
+
 /* Returns the next line from *at on whose key the table lacks, or NULL. */
 static const struct setting_line *next_unknown(const struct settings *settings, size_t *at)
 {
@@ -187,7 +196,7 @@ static bool note_untrusted_link(const char *link, void *context)
 /* Whether the sandbox could put a hook or a configuration into a repository at this path. */
 static bool can_plant_at(const struct settings_change *change, const char *path)
 {
-	static const char *const inside[] = {"/config", "/hooks/update", "/.git/config",
+	static const char *const inside[] = {"/any", "/config", "/hooks/update", "/.git/config",
 	                                     "/.git/hooks/update"};
 	const struct ruleset *ruleset = &change->plan->ruleset;
 	struct link_search links = {.ruleset = ruleset};
@@ -250,16 +259,24 @@ static bool is_safe_url(const struct settings_change *change, const char *url)
 	return colon[1] != '/' || is_safe_path(change, colon + 1);
 }
 
-/* Whether a submodule's worktree lies among the project's own files. */
+/*
+ * Whether a submodule's worktree lies among the project's own files. That of a repository from
+ * before the run cannot move, as a relative core.hooksPath was locked where it was.
+ */
 static bool is_safe_worktree(const struct settings_change *change, const char *value)
 {
+	const struct repository *repository = change->repository;
 	_cleanup_free_ char *directory = path_parent(change->path),
 			    *path = path_absolute(directory, value);
 	_cleanup_free_ char *real = path_resolve(path, NULL, NULL),
 			    *file = xformat("%s/file", path);
 
-	return strstr(directory, "/modules/") && path_climbs_only_at_start(value) &&
-	       streq(path, real) && !strcasestr(file, "/.git/") &&
+	if (!path_climbs_only_at_start(value) || !streq(path, real))
+		return false;
+	if (streq(directory, repository->git) || streq(directory, repository->own))
+		return streq(path, repository->root);
+	return strstr(directory + strlen(repository->git), "/modules/") &&
+	       !strcasestr(file, "/.git/") &&
 	       decide_file(&change->plan->ruleset, file, true).allowed &&
 	       !path_within(change->plan->scope.root, path);
 }
@@ -298,6 +315,12 @@ static int check_values(const struct settings_change *change, const struct setti
 	for_each(line, &after->lines) {
 		const char *fault;
 
+		if (lacks_url(after, line->key) &&
+		    !(has_line(before, line) && lacks_url(before, line->key)))
+			return fail(reason, EPERM,
+			            "%s is for a remote with no URL, whose name git would take for "
+			            "a directory",
+			            line->key);
 		/* A line that names a remote must be checked again if that remote may have gone. */
 		if (has_line(before, line) &&
 		    (line->kind != VALUE_REMOTE || !url_of(before, line->value)))

@@ -10,6 +10,7 @@
 #include "policy/resolve/path_match.h"
 #include "run/checked/change.h"
 #include "run/checked/embedded.h"
+#include "run/checked/new_repositories.h"
 
 #define MAX_NOTES_SHOWN 20
 
@@ -276,7 +277,8 @@ void checked_server_finish(struct checked_server *server)
 	if (server->plan->locks_git && server->plan->policy->mode != MODE_AUDIT)
 		embedded_repositories_disable(server->plan, &server->started, &server->notes);
 	tracked_files_describe(&server->tracked, &server->notes);
-	change_describe_repositories(server);
+	new_repositories_describe(server->plan, &server->started, &server->repositories,
+	                          &server->notes);
 	user_access_end();
 }
 
