@@ -233,7 +233,7 @@ static void on_stop(struct exec *exec, int number)
 
 static void read_channel(struct exec *exec)
 {
-	_cleanup_(ancillary_data_clear) struct ancillary_data ancillary = {};
+	struct ancillary_data ancillary;
 	struct spawn_message message;
 
 	if (message_receive(exec->channel, &message, sizeof(message), &ancillary, 0) !=
@@ -254,6 +254,7 @@ static void read_channel(struct exec *exec)
 		exec->usage.cpu_milliseconds = MIN(message.cpu_milliseconds, INT64_MAX);
 		exec->usage.peak_memory = MIN(message.peak_memory, INT64_MAX);
 	}
+	close_untrusted(ancillary.fds, ancillary.count);
 }
 
 static void forward_signals(struct exec *exec)
@@ -298,6 +299,8 @@ static int set_deadline(struct exec *exec, uint64_t milliseconds)
 	                                       .tv_nsec = (long)(milliseconds % 1000) * 1000000}};
 	timer_t timer;
 
+	/* It repeats, as this process may be about to stop when the first signal comes. */
+	when.it_interval.tv_sec = 1;
 	exec->deadline = monotonic_now() + milliseconds;
 	if (timer_create(CLOCK_MONOTONIC, &event, &timer) < 0 ||
 	    timer_settime(timer, 0, &when, NULL) < 0)
