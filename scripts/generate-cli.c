@@ -150,6 +150,15 @@ static void bash_value(const struct value_spec *value)
 		printf(") %s ;;\n", completers[value->kind].bash);
 }
 
+/* Commands may each have a row for one option, and `case` takes a pattern only once. */
+static bool has_earlier_row(const struct option_spec *option)
+{
+	for (const struct option_spec *earlier = option_table; earlier < option; earlier++)
+		if (streq(earlier->name, option->name) && earlier->value.kind != VALUE_NONE)
+			return true;
+	return false;
+}
+
 static void bash_options(void)
 {
 	puts("\n# Offers the options of command $1.\n_cordon_options() {\n\tcase $1 in");
@@ -162,7 +171,7 @@ static void bash_options(void)
 	puts("\tesac\n}\n\n# Offers the values of option $1.\n"
 	     "_cordon_value() {\n\tcase $1 in");
 	for (const struct option_spec *option = option_table; option->name; option++) {
-		if (option->value.kind == VALUE_NONE)
+		if (option->value.kind == VALUE_NONE || has_earlier_row(option))
 			continue;
 		printf("\t--%s", option->name);
 		if (option->letter)

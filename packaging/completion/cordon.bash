@@ -49,7 +49,6 @@ _cordon_options() {
 _cordon_value() {
 	case $1 in
 	--policy | -p) _cordon_policies ;;
-	--policy | -p) _cordon_policies ;;
 	--read) _cordon_find -f ;;
 	--write) _cordon_find -f ;;
 	--deny) _cordon_find -f ;;
@@ -71,7 +70,6 @@ _cordon_value() {
 	--env) : ;;
 	--result) _cordon_find -f ;;
 	--while-pid) : ;;
-	--time) _cordon_offer none ;;
 	--output | -o) _cordon_find -f ;;
 	--sandbox) _cordon_ids 'SANDBOX|ATTACHED' ;;
 	--verdict) _cordon_offer deny would-deny allow ;;
