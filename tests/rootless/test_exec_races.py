@@ -15,7 +15,7 @@ from errno import E2BIG, EFAULT, ENOEXEC, EPERM
 import pytest
 
 import calls
-from harness import Sandbox, as_user, execute, make_tree, run, sh
+from harness import Sandbox, as_user, execute, make_tree, run, run_command, sh
 
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000)) // 50
 SWAP_EXEC = ["python3", "-S", "/src/tests/programs/swap_exec.py"]
@@ -79,6 +79,11 @@ def test_a_failed_call_leaves_the_caller_untraced(work):
     (make_tree(work, "text") / "text").chmod(0o755)
     with Sandbox(cwd=work) as sandbox:
         assert sandbox.allows(fail_twice) == ([ENOEXEC, E2BIG], True)
+
+
+def test_the_user_can_trace_a_sandbox_from_outside(work):
+    result = execute("strace", "-fe", "trace=execve", *run_command(), "env", "echo", "ran", cwd=work)
+    assert result.stdout == "ran\n" and '["echo", "ran"]' in result.stderr
 
 
 def test_a_second_thread_can_execute(work):

@@ -174,12 +174,15 @@ static long watch_traced_exec(void *context)
 	return CALL_ANSWERED;
 }
 
+/* The gate and the sandbox each have one seccomp filter more than `run` has, and none can be shed.
+ */
 static bool has_tracer_outside(pid_t tid)
 {
 	pid_t tracer = process_tracer(tid);
+	int64_t filters = process_status_number(tracer, "Seccomp_filters:", 10);
 
-	return tracer > 0 && process_of_thread(tracer) != gate.pid &&
-	       process_descends_from(tracer, gate.pid) == 0 && process_tracer(tid) == tracer;
+	return filters >= 0 && filters < process_status_number(gate.pid, "Seccomp_filters:", 10) &&
+	       process_tracer(tid) == tracer;
 }
 
 static long watch_under_tracer(struct call *call, const struct checked_exec *exec)
