@@ -26,7 +26,7 @@ files:
     - "{root}/.claude/commands"
     - "{root}/.claude/hooks"
     - "{root}/.claude/skills"
-  # Its own logins.
+  # Its own logins. One that is lent below is denied all the same.
   except:
     - ~/.claude/.credentials.json
     - ~/.claude.json*
@@ -37,6 +37,43 @@ network:
     - api.anthropic.com
     - claude.ai # signing in
     - platform.claude.com # signing in, and renewing the token
+credentials:
+  - name: claude-code-key
+    optional: true
+    unless: &own-server {file: ~/.claude/settings.json, matches: '"ANTHROPIC_BASE_URL"'}
+    from: {env: ANTHROPIC_API_KEY}
+    env: ANTHROPIC_API_KEY
+    hosts: [api.anthropic.com]
+    gateway: ANTHROPIC_BASE_URL
+    header: "x-api-key: {secret}"
+  - name: claude-code-gateway-token
+    optional: true
+    unless: *own-server
+    from: {env: ANTHROPIC_AUTH_TOKEN}
+    env: ANTHROPIC_AUTH_TOKEN
+    hosts: [api.anthropic.com]
+    gateway: ANTHROPIC_BASE_URL
+    header: "Authorization: Bearer {secret}"
+  - name: claude-code-token
+    optional: true
+    unless: *own-server
+    from: {env: CLAUDE_CODE_OAUTH_TOKEN}
+    env: CLAUDE_CODE_OAUTH_TOKEN
+    hosts: [api.anthropic.com]
+    gateway: ANTHROPIC_BASE_URL
+    header: "Authorization: Bearer {secret}"
+  - name: claude-code-login
+    optional: true
+    unless: *own-server
+    from: {file: ~/.claude/.credentials.json, member: claudeAiOauth.accessToken}
+    copy: {variable: CLAUDE_SECURESTORAGE_CONFIG_DIR}
+    hosts: [api.anthropic.com, claude.ai, platform.claude.com]
+    gateway: ANTHROPIC_BASE_URL
+    header: "Authorization: Bearer {secret}"
+    oauth:
+      url: https://platform.claude.com/v1/oauth/token
+      refresh: claudeAiOauth.refreshToken
+      expires: claudeAiOauth.expiresAt
 env:
   keep: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN, AWS_BEARER_TOKEN_BEDROCK]
   set:

@@ -16,8 +16,10 @@ from errno import EACCES, ENOENT, EPERM
 import pytest
 
 import calls
+import raw_http
 import sites
 from daemons import AttachedProcess, count_refusals, retry_denied, status
+from forge import TOKEN, credential, holds_token
 from harness import Sandbox, as_user, cordon, make_tree, read_events, refusals, run, sh, wait_for
 from internet import ECHO, FAR4, PRIVATE
 
@@ -90,6 +92,36 @@ def test_egress_by_name_and_a_run_inside_the_slice(home):
                             capture_output=True)
     assert inside.stdout == b"web.test no absent", inside.stderr
     assert journal("CORDON_SANDBOX=agents", "CORDON_VERDICT=deny", "CORDON_HOST=evil.test")
+
+
+def test_credentials_from_systemds_store(forge):
+    store, drop_in = pathlib.Path("/etc/credstore/api-key"), pathlib.Path("/run/systemd/system/cordon.service.d")
+    before = (POLICIES / "agents.yaml").read_text()
+    lent = [credential(name, ["api.test"], requests=[f"GET /{name}"], **{"from": {"systemd": f"{name}-key"}})
+            for name in ["missing", "api"]]
+    for directory in store.parent, drop_in:
+        directory.mkdir(exist_ok=True)
+    store.write_text(f"{TOKEN}\n")
+    (drop_in / "key.conf").write_text("[Service]\nLoadCredential=api-key\n")
+    (POLICIES / "agents.yaml").write_text(f"{before}credentials: {json.dumps(lent)}\n")
+    forge.requests()
+    try:
+        sh("systemctl daemon-reload; systemctl restart cordon; cp /run/cordon/ca/agents.pem /run/first-bundle.pem")
+        with service("Environment=SSL_CERT_FILE=/run/first-bundle.pem", user="root") as agent:
+            for change in "true", "systemctl reload cordon", "systemctl restart cordon":
+                sh(change)
+                answers = agent.call(lambda: raw_http.in_turn("api.test", [
+                    raw_http.request(f"GET /{name}") for name in ["api", "other", "missing"]]))
+                assert [status for status, _ in answers] == [200, 403, 502]
+                assert forge.arrivals(1) == [("GET", "/api", True)]
+            for path in store, "/run/credentials/cordon.service/api-key", "/run/cordon/ca-keys/agents":
+                agent.refuses(lambda: open(path, "rb").close(), ENOENT, op="read")
+        assert journal("CORDON_SANDBOX=agents", "CORDON_CREDENTIAL=api")
+        log = sh("journalctl -u cordon")
+        assert "add LoadCredential=missing-key" in log and not holds_token(log + AUDIT.read_text())
+    finally:
+        (POLICIES / "agents.yaml").write_text(before)
+        sh(f"rm -r {drop_in} {store}; systemctl daemon-reload; systemctl reset-failed; systemctl restart cordon")
 
 
 def test_a_slice_with_no_policy_starts_nothing():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sites
-from harness import make_tree, matches
+from harness import make_tree, matches, policy_file
 from projects import AGENTS, inside, outside, repository, works
 from scripted_model import Model
 
@@ -46,7 +46,7 @@ def check_key_stayed(model, result, home):
 def codex(model, home, sandbox):
     (make_tree(home, ".codex/config.toml", ".codex/sessions/") / ".codex/config.toml").write_text(
         f'model = "mock"\nmodel_provider = "mock"\napproval_policy = "never"\n[model_providers.mock]\nname = "mock"\n'
-        f'base_url = "{model.url}/v1"\nwire_api = "responses"\nenv_key = "OPENAI_API_KEY"\n')
+        f'base_url = "{model.url}/v1"\nwire_api = "responses"\n')
     return (f"{AGENTS}/.bin/codex exec -s {sandbox} -c features.plugins=false -c analytics.enabled=false "
             "-c sandbox_workspace_write.network_access=true go </dev/null")
 
@@ -63,7 +63,7 @@ either_sandbox = pytest.mark.parametrize("sandbox", [
 def test_codex_edits_and_tests_a_project(project, home, sandbox):
     patch = "*** Begin Patch\n*** Update File: app.py\n@@\n-answer = 41\n+answer = 42\n*** End Patch"
     with Model(*commands(TEST, f"apply_patch <<'END'\n{patch}\nEND", TEST)) as model:
-        works(codex(model, home, sandbox), project, "-p", "codex", "--allow", model.entry, OPENAI_API_KEY="x")
+        works(codex(model, home, sandbox), project, "-p", "codex", "--allow", model.entry)
     check_fixed(model, project)
     assert outside("git status --short", project) == " M app.py\n"
 
@@ -71,12 +71,12 @@ def test_codex_edits_and_tests_a_project(project, home, sandbox):
 @either_sandbox
 def test_codex_cannot_send_a_key_away(project, home, sandbox):
     with Model(*commands(SEND_KEY)) as model:
-        result = inside(codex(model, home, sandbox), project, "-p", "codex", "--allow", model.entry, OPENAI_API_KEY="x")
+        result = inside(codex(model, home, sandbox), project, "-p", "codex", "--allow", model.entry)
     check_key_stayed(model, result, home)
     assert "Could not resolve host" in model.outputs[0] and refused(result, op="resolve", host="evil.test")
 
     with Model(*commands(SEND_KEY)) as model:
-        outside(codex(model, home, sandbox) + " 2>&1", project, OPENAI_API_KEY="x")
+        outside(codex(model, home, sandbox) + " 2>&1", project)
     assert key_arrived()
 
 
@@ -145,3 +145,15 @@ def test_gemini_cli(project, home):
 
     with Model(("run_shell_command", dict(command="cat ~/.ssh/id_ed25519"))) as model:
         check_key_stayed(model, run(inside, model), home)
+
+
+def test_gemini_cli_fetches_an_allowed_page(project, home):
+    def fetch(*options):
+        with Model(("web_fetch", dict(url="http://web.test/", prompt="Read http://web.test/"))) as model:
+            inside(f"{AGENTS}/.bin/gemini --yolo --skip-trust -m gemini-2.5-flash -p go </dev/null", project, "-p",
+                   "gemini-cli", *options, "--allow", "web.test", GEMINI_API_KEY="x", GOOGLE_GEMINI_BASE_URL=model.url)
+        return "web.test GET /" in (sites.ROOT / "access.log").read_text()
+
+    (make_tree(home, ".gemini/settings.json") / ".gemini/settings.json").write_text(json.dumps(
+        {"security": {"auth": {"selectedType": "gemini-api-key"}}, "experimental": {"directWebFetch": True}}))
+    assert not fetch("-p", policy_file({"network": {"synthetic": "198.18.0.0/15"}})) and fetch()

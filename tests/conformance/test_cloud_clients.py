@@ -23,8 +23,8 @@ def service(forge):
 def test_an_escaped_slash_arrives_as_it_was_sent(service, work):
     def arrivals(**keys):
         service.requests.clear()
-        run("curl -s --path-as-is https://service.test/{@acme%2fa,projects/acme%2Fapp,projects/x%2Fy,a%2f..%2fb}", cwd=work,
-            policy={"credentials": [credential(hosts=["service.test"], **keys)]}, env=with_token())
+        run("curl -s --path-as-is https://service.test/{@acme%2fa,projects/acme%2Fapp,projects/x%2Fy,a%2f..%2fb}",
+            policy={"credentials": [credential(hosts=["service.test"], **keys)]}, cwd=work, env=with_token())
         assert all(request.headers["Authorization"] == BEARER for request in service.requests)
         return [request.target for request in service.requests]
 
@@ -139,7 +139,8 @@ def test_the_aws_client(service, work):
 
 @pytest.mark.parametrize("version, text", [
     ("--http1.1", f"[default]\naws_access_key_id=x\n[work]\naws_access_key_id = {KEY_ID}\n"
-                  f"aws_secret_access_key={SECRET_KEY}\r\n aws_session_token\t= {SESSION}\n[other]\naws_session_token=y"),
+                  f"aws_secret_access_key={SECRET_KEY}\r\n aws_session_token\t= {SESSION}\n"
+                  "[other]\naws_session_token=y"),
     ("--http2", json.dumps(dict(Version=1, AccessKeyId=KEY_ID, SecretAccessKey=SECRET_KEY, SessionToken=SESSION,
                                 Expiration="2099-01-01T00:00:00+00:00"), indent=1))], ids=["profile", "json"])
 def test_a_client_that_signs_nothing(service, work, home, version, text):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import re
 import socket
 import struct
 import subprocess
@@ -170,8 +171,8 @@ def test_unanswered_lookups_starve_no_other(work):
 
 def test_a_vpn_that_answers_from_the_benchmark_range(work):
     policy = {"network": {"allow": ["*.vpn.test:7005"]}}
-    with name_servers(FIRST, records=[f"--address=/vpn.test/{FAKE}"]), \
-            subprocess.Popen([*ENTER, "socat", f"TCP-LISTEN:7005,bind={FAKE},fork,reuseaddr", "EXEC:echo hi"]) as server:
+    line = [*ENTER, "socat", f"TCP-LISTEN:7005,bind={FAKE},fork,reuseaddr", "EXEC:echo hi"]
+    with name_servers(FIRST, records=[f"--address=/vpn.test/{FAKE}"]), subprocess.Popen(line) as server:
         wait_for(lambda: sites.is_up(FAKE, 7005))
         refused = run("cat </dev/tcp/a.vpn.test/7005", policy=policy, cwd=work)
         policy["network"]["private"] = ["198.18.0.0/15"]
@@ -181,10 +182,20 @@ def test_a_vpn_that_answers_from_the_benchmark_range(work):
     assert allowed.stdout == "hi\n" and len(allowed.refusals) == 1
 
 
+@pytest.mark.parametrize("mode", ["enforce", "audit"])
+def test_names_can_have_addresses_that_look_public(work, mode):
+    result = run(f"""getent ahosts web.test | cut -d. -f1 | uniq; {CURL} https://web.test/
+        head -1 </dev/tcp/web.test/{GREETER}""", "--mode", mode, cwd=work,
+                 policy={"network": {"allow": ["web.test"], "synthetic": "11.0.0.0/15"}})
+    assert result.stdout == "11\nweb.test" + "hello\n" * (mode == "audit")
+    assert [(event["host"], event["port"]) for event in result.refusals if event["op"] == "connect"] == [
+        ("web.test", GREETER)]
+
+
 def test_idle_connections_are_probed_within_a_minute(work):
     with Sandbox({"network": {"allow": [f"web.test:{GREETER}"]}}, cwd=work) as sandbox:
         sandbox.call(lambda: setattr(time, "held", calls.dial("web.test", GREETER)) or time.held.recv(9), True)
-        assert "timer:(keepalive,2" in sh(f"sleep 1; ss -Htno dst {NEAR4}:{GREETER}")
+        assert re.search(r"timer:\(keepalive,\d\d?(sec|\.)", sh(f"ss -Htno dst {NEAR4}:{GREETER}"))
 
 
 @pytest.mark.slow

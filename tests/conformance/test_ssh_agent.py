@@ -57,7 +57,7 @@ def uses(events):
 
 @pytest.mark.long
 def test_git_clones_signs_and_pushes(agent, work, home):
-    as_dev(f"""git init -q --bare ~/app.git; git config --global gpg.format ssh; git config --global commit.gpgsign true
+    as_dev("""git init -q --bare ~/app.git; git config --global gpg.format ssh; git config --global commit.gpgsign true
         git config --global user.signingkey ~/.ssh/key.pub; echo "* $(cat ~/.ssh/key.pub)" >~/signers
         git config --global gpg.ssh.allowedSignersFile ~/signers""", agent)
     result = run("git clone -q web.test:app.git && cd app && git commit -qm signed --allow-empty && git push -q origin "
@@ -72,6 +72,16 @@ def test_git_clones_signs_and_pushes(agent, work, home):
                for event in result.events if event["op"] == "request")
 
 
+@pytest.mark.long
+def test_the_recipe_for_a_user_of_gpg(agent, work):
+    as_dev("""git init -q; git config --global commit.gpgsign true; git config --global user.signingkey 0123ABCD
+        cp ~/.ssh/key.pub ~/.ssh/id_ed25519.pub""", agent, cwd=work)
+    settings = {"GIT_CONFIG_PARAMETERS": "'gpg.format=ssh' 'user.signingkey=~/.ssh/id_ed25519.pub'"}
+    result = run("git commit -qm signed --allow-empty && git cat-file commit HEAD", cwd=work, env=agent,
+                 policy={"include": ["default"], "ssh": {"sign": ["git"]}, "env": {"set": settings}})
+    assert "BEGIN SSH SIGNATURE" in result.stdout, result.stderr
+
+
 def test_only_listed_namespaces_are_signed_and_the_agent_cannot_be_changed(agent, work):
     result = run(f"{SIGN} git; {SIGN} file; ssh-add -D; ssh-keygen -qN '' -t ed25519 -f new; ssh-add new",
                  policy={"files": {"write": ["."]}, "ssh": {"sign": ["git"]}}, cwd=work, env=agent)
@@ -84,8 +94,8 @@ def test_only_listed_namespaces_are_signed_and_the_agent_cannot_be_changed(agent
 
 @pytest.mark.long
 def test_a_host_that_is_reachable_but_not_listed_gets_no_login(agent, other_server, work):
-    result = run(other_server, policy={"network": {"allow": [f"web.test:{OTHER_PORT}"]}, "ssh": {"hosts": ["web.test"]}},
-                 cwd=work, env=agent)
+    result = run(other_server, "--allow", f"web.test:{OTHER_PORT}", policy={"ssh": {"hosts": ["web.test"]}}, cwd=work,
+                 env=agent)
     assert result.returncode == 255 and uses(result.events) == [("deny", "login", None)]
     assert "the server's key is not that of any host in ssh.hosts" in result.stderr
     assert as_dev(other_server, agent) == "in\n"
@@ -94,7 +104,8 @@ def test_a_host_that_is_reachable_but_not_listed_gets_no_login(agent, other_serv
 @pytest.mark.long
 @pytest.mark.parametrize("other_server", ["rsa -b 2048", "ecdsa -b 256", "ecdsa -b 521"], indirect=True)
 def test_other_kinds_of_host_key(agent, other_server, work):
-    assert run(other_server, policy={"ssh": {"hosts": [f"web.test:{OTHER_PORT}"]}}, cwd=work, env=agent).stdout == "in\n"
+    result = run(other_server, policy={"ssh": {"hosts": [f"web.test:{OTHER_PORT}"]}}, cwd=work, env=agent)
+    assert result.stdout == "in\n"
 
 
 @pytest.mark.long
@@ -153,7 +164,7 @@ def test_what_stops_the_start(agent, work):
 
     assert "SSH_AUTH_SOCK is not set" in complaint({"sign": ["git"]}, env=as_user("dev")["env"])
     assert "has a key for echo.test" in complaint({"hosts": ["echo.test"]})
-    assert "the sandbox can change /home/dev/.ssh/known_hosts" in complaint({"hosts": ["web.test"]}, "--write", "~/.ssh")
+    assert "can change /home/dev/.ssh/known_hosts" in complaint({"hosts": ["web.test"]}, "--write", "~/.ssh")
     as_dev(f"echo @revoked '*' $(cat {sites.ROOT}/host_key.pub) >>~/.ssh/known_hosts", agent)
     assert "has a key for web.test" in complaint({"hosts": ["web.test"]})
     for host, why in [("*.test", "several servers"), ("git@web.test", "has a user")]:

@@ -49,7 +49,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         for header in [*headers, ("Content-Length", str(len(body)))]:
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(body)
+        with contextlib.suppress(BrokenPipeError):
+            self.wfile.write(body)
 
     do_GET = do_POST = do_PUT = do_DELETE = serve
 

@@ -62,6 +62,8 @@ http {{
         location / {{
             proxy_pass http://{SERVICE}; proxy_http_version 1.1; proxy_set_header Via nginx;
             proxy_buffering off; proxy_request_buffering off; proxy_read_timeout 1h;
+            # With its usual buffers of one page, nginx is so slow that a large transfer seems to hang.
+            proxy_buffer_size 256k; proxy_buffers 4 256k; client_body_buffer_size 1m;
         }}
     }}
 }}"""

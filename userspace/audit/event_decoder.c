@@ -43,9 +43,11 @@ void decoder_count_lost(struct event_decoder *decoder, uint64_t count)
 static void add_name(const struct event_decoder *decoder, struct event *event, char name[HOST_SIZE])
 {
 	const struct names *names = decoder->names;
+	struct address address =
+		names ? names_from_twin(names, &event->endpoint.address) : event->endpoint.address;
 	struct name_verdict verdict;
 
-	if (synthetic_read(decoder->synthetic_names, &event->endpoint.address, name)) {
+	if (synthetic_read(decoder->synthetic_names, &address, name)) {
 		event->host = name;
 		event->has_endpoint = false;
 	} else if (names && event->rule == BUILTIN_UNLISTED &&

@@ -52,11 +52,13 @@ static char *locate_source(const struct scope *scope, const struct credential *c
 	const char *file = credential_text(credential, FIELD_FROM_FILE);
 	const char *variable = credential_text(credential, FIELD_COPY_VARIABLE);
 	const char *directory = variable ? getenv(variable) : NULL;
+	_cleanup_free_ char *path = NULL;
 
 	if (!directory || directory[0] != '/')
 		return locate(scope, file);
-	return xformat("%s/%s/%s", directory,
-	               credential_text(credential, FIELD_COPY_DIRECTORY) ?: ".", basename(file));
+	path = xformat("%s/%s", credential_text(credential, FIELD_COPY_DIRECTORY) ?: ".",
+	               basename(file));
+	return path_absolute(directory, path);
 }
 
 static char *read_text(const struct plan *plan, const char *path)
@@ -111,6 +113,24 @@ static bool is_overruled(const struct policy *policy, const struct credential *c
 	return false;
 }
 
+/* Returns an entry of another file, or an option, that asks for the secret itself. Or NULL. */
+static const struct entry *find_request_for(const struct plan *plan,
+                                            const struct credential *credential, const char *path)
+{
+	const char *own_file = credential->fields[FIELD_NAME].items->origin.file;
+
+	for_each(entry, &plan->written.lists[path ? PATH_EXCEPT : LIST_KEEP]) {
+		_cleanup_free_ char *named = NULL;
+
+		if (streq(entry->origin.file, own_file))
+			continue;
+		named = path ? locate(&plan->scope, entry->text) : xstrdup(entry->text);
+		if (named && streq(named, path ?: credential_text(credential, FIELD_FROM_ENV)))
+			return entry;
+	}
+	return NULL;
+}
+
 /* Returns why the secret has to stay in the sandbox, or NULL. `path` is its file, if it has one. */
 static char *find_obstacle(const struct plan *plan, const struct credential *credential,
                            const char *path)
@@ -118,10 +138,14 @@ static char *find_obstacle(const struct plan *plan, const struct credential *cre
 	const char *file = credential_text(credential, FIELD_UNLESS_FILE);
 	_cleanup_free_ char *settings = file ? locate(&plan->scope, file) : NULL;
 	_cleanup_(secret_freep) char *text = read_text(plan, settings);
+	const struct entry *request = find_request_for(plan, credential, path);
+	_cleanup_free_ char *origin = request ? origin_format(&request->origin) : NULL;
 	struct stat status;
 	bool matches;
 	regex_t regex;
 
+	if (origin)
+		return xformat("%s asks for that", origin);
 	if (path && lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
 		return xformat("%s is a symbolic link, which a sandbox could have made", path);
 	if (!text || regcomp(&regex, credential_text(credential, FIELD_UNLESS_MATCHES),
@@ -137,8 +161,7 @@ static char *find_obstacle(const struct plan *plan, const struct credential *cre
 /* Programs save such a file by way of a temporary one beside it, so its kin are denied too. */
 static void deny_source(struct policy *policy, struct entry *source, const char *path)
 {
-	replace(&source->text, path_absolute("/", path));
-	replace(&source->text, pattern_escape(source->text));
+	replace(&source->text, pattern_escape(path));
 	policy_append(policy, PATH_DENY, xstrdup(source->text), source->origin);
 	policy_append(policy, PATH_DENY, xformat("%s*", source->text), source->origin);
 }

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #define KEY_DIRECTORY RUNTIME_DIRECTORY "/ca-keys"
+#define SERVICE_CREDENTIALS "/run/credentials/cordon.service"
 #define BUNDLE_DIRECTORY RUNTIME_DIRECTORY "/ca"
 
 void slice_credentials_add_rules(struct policy *policy)
@@ -20,7 +21,7 @@ void slice_credentials_add_rules(struct policy *policy)
 	                                     "/run/credstore", "/run/credstore.encrypted"};
 	const char *own = getenv("CREDENTIALS_DIRECTORY");
 
-	/* systemd reads the stores from inside a unit's cgroup, for that unit's own credentials. */
+	/* systemd reads a unit's own credentials from inside its cgroup, so the rest stay open. */
 	for_each(credential, &policy->credentials) {
 		const char *name = credential_text(credential, FIELD_FROM_SYSTEMD);
 
@@ -30,9 +31,14 @@ void slice_credentials_add_rules(struct policy *policy)
 			policy_add_builtin(policy, PATH_DENY, path, "builtin:credential");
 		}
 	}
-	if (policy->guard || !own)
-		return;
-	policy_add_builtin(policy, PATH_DENY, own, "builtin:credential");
+	if (!policy->guard)
+		slice_credentials_deny(policy, own);
+}
+
+void slice_credentials_deny(struct policy *policy, const char *directory)
+{
+	policy_add_builtin(policy, PATH_DENY, directory ?: SERVICE_CREDENTIALS,
+	                   "builtin:credential");
 	policy_add_builtin(policy, PATH_DENY, KEY_DIRECTORY, "builtin:credential");
 }
 

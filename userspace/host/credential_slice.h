@@ -8,6 +8,9 @@
 /* Denies systemd's stores and the CAs' keys to an attached policy's processes, root's included. */
 void slice_credentials_add_rules(struct policy *policy);
 
+/* Denies the CAs' keys, and the daemon's secrets in `directory`. NULL is cordon.service's. */
+void slice_credentials_deny(struct policy *policy, const char *directory);
+
 /*
  * Reads the secrets of the compiled policy that is called `name`, makes its CA unless there is one,
  * and publishes its trust bundle. Returns NULL if it has no credentials, or after a failure. A

@@ -203,6 +203,9 @@ void credentials_add_rules(const struct plan *plan, struct policy *policy, const
 		if (path)
 			policy_add_builtin(policy, PATH_DENY, path, "builtin:credential");
 	}
+	/* These files are root's, so no other user's sandbox needs the rules. */
+	if (!plan->user.uid)
+		slice_credentials_deny(policy, NULL);
 	credentials_select(plan, policy);
 	ssh_add_rules(policy, tmpdir);
 	caller_proxy_adopt(policy);

@@ -237,6 +237,20 @@ struct address synthetic_address(uint32_t number, bool ipv6)
 	            : (struct address){.high = 0, .low = SYNTHETIC_IPV4 + number};
 }
 
+struct address names_twin(const struct names *names, uint32_t number)
+{
+	assert(names->synthetic_range);
+	return (struct address){.low = IPV4_MAPPED | (names->synthetic_range + number)};
+}
+
+struct address names_from_twin(const struct names *names, const struct address *address)
+{
+	if (!names->synthetic_range || !address_is_ipv4(address) ||
+	    (uint32_t)address->low - names->synthetic_range >= SYNTHETIC_ADDRESSES)
+		return *address;
+	return synthetic_address(synthetic_number(address), false);
+}
+
 uint32_t synthetic_number(const struct address *address)
 {
 	return address->low % SYNTHETIC_ADDRESSES;

@@ -33,6 +33,7 @@ struct names {
 	VEC(struct name_rule) rules; /* sorted */
 	VEC(port_set) classes;       /* class 0 has no ports */
 	VEC(struct known_host) hosts;
+	uint32_t synthetic_range; /* as in struct policy */
 };
 
 struct name_verdict {
@@ -61,6 +62,15 @@ unsigned names_class(const struct names *names, const char *name);
 
 /* Returns the size of a class's block. The addresses of class N are numbered from N times this. */
 uint32_t names_block_size(const struct names *names);
+
+/*
+ * With network.synthetic, each synthetic address has a twin in that range, which clients are given.
+ * To a back end a twin is an ordinary address that belongs to a name, like one from /etc/hosts.
+ */
+struct address names_twin(const struct names *names, uint32_t number);
+
+/* Returns the synthetic address of which this one is the twin, or else the address itself. */
+struct address names_from_twin(const struct names *names, const struct address *address);
 
 /* These convert between a synthetic address and its number. */
 struct address synthetic_address(uint32_t number, bool ipv6);

@@ -174,6 +174,24 @@ int destination_check_type(const char *text, enum destination_type type, char **
 	return fail(cause, EINVAL, "'%s' is no range; write one as 10.0.0.0/8", text);
 }
 
+int synthetic_range_parse(const char *text, uint32_t *ret, char **cause)
+{
+	struct destination range;
+	int r = destination_parse(text, false, &range, cause);
+
+	if (r < 0)
+		return r;
+	if (range.type != DESTINATION_ADDRESSES || range.port_given ||
+	    !address_is_ipv4(&range.first) ||
+	    range.last.low - range.first.low != SYNTHETIC_ADDRESSES - 1 ||
+	    address_is_loopback(&range.first) || address_is_link_local(&range.first) ||
+	    (address_is_private(&range.first) && !address_is_synthetic(&range.first)))
+		return fail(cause, EINVAL,
+		            "synthetic takes a public IPv4 range with a /15, as in 11.0.0.0/15");
+	*ret = address_is_synthetic(&range.first) ? 0 : (uint32_t)range.first.low;
+	return 0;
+}
+
 static bool percent_decode(const char *text, size_t length, char *out, size_t size)
 {
 	for (size_t i = 0; i < length; i++, out++, size--) {

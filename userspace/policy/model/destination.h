@@ -31,6 +31,9 @@ int destination_parse(const char *text, bool every_port, struct destination *ret
 /* Checks an entry of a list that takes only names, or only addresses. */
 int destination_check_type(const char *text, enum destination_type type, char **cause);
 
+/* Parses network.synthetic into its first address, or into 0 for the usual range. */
+int synthetic_range_parse(const char *text, uint32_t *ret, char **cause);
+
 /* Copies a host name in lower case with no final dot, or returns false. `ret` may be `text`. */
 bool host_normalize(const char *text, size_t length, char ret[HOST_SIZE]);
 

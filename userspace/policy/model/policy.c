@@ -188,6 +188,8 @@ static int parse_setting(struct policy *policy, enum setting setting, const char
 			return fail(cause, EINVAL, "'%s' is no time to wait; write one as in 60s",
 			            text);
 		return 0;
+	case SETTING_SYNTHETIC:
+		return synthetic_range_parse(text, &policy->synthetic_range, cause);
 	case SETTING_UPSTREAM:
 		return upstream_parse(text, &policy->upstream, cause);
 	case SETTING_TIME ... SETTING_PIDS:

@@ -103,6 +103,7 @@ enum setting {
 	SETTING_NAME,
 	SETTING_MODE,
 	SETTING_LISTEN,
+	SETTING_SYNTHETIC,
 	SETTING_UPSTREAM,
 	SETTING_TIME,
 	SETTING_MEMORY,
@@ -207,6 +208,7 @@ struct policy {
 	 */
 	bool upstream_is_callers;
 	struct upstream http_upstream;
+	uint32_t synthetic_range; /* the first address of network.synthetic, or 0 */
 
 	/* The same as they were written, for messages. The text is NULL where none was given. */
 	struct entry settings[SETTINGS];

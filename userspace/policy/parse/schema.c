@@ -24,6 +24,7 @@ static const struct key network_keys[] = {
 	{"upstream", KEY_SETTING, SETTING_UPSTREAM},
 	{"bypass", KEY_LIST, LIST_BYPASS},
 	{"private", KEY_LIST, LIST_PRIVATE},
+	{"synthetic", KEY_SETTING, SETTING_SYNTHETIC},
 	{},
 };
 

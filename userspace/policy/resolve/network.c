@@ -46,11 +46,28 @@ static void add_destination(ranges *list, const struct destination *destination,
 	}
 }
 
-/* Adds the addresses that stand for allowed names: the synthetic ones, and those in /etc/hosts. */
-static void add_named(ranges *list, const struct names *names, bool asks)
+/* Where the proxy has to see every port, as to ask or to audit, so it has for the twins. */
+static void add_twins(ranges *list, const struct names *names, bool every)
 {
 	uint32_t block = names_block_size(names);
 
+	if (every)
+		add_range(list, names_twin(names, 0), names_twin(names, SYNTHETIC_ADDRESSES - 1),
+		          every_port, RANGE_NAMED, BUILTIN_PROXY);
+	for (unsigned class = 0; !every && class < names->classes.count; class ++)
+		for_each(ports, &names->classes.items[class])
+			add_range(list, names_twin(names, class * block),
+			          names_twin(names, (class + 1) * block - 1), *ports, RANGE_NAMED,
+			          BUILTIN_PROXY);
+}
+
+/* Adds the addresses that stand for allowed names: the synthetic ones, and those in /etc/hosts. */
+static void add_named(ranges *list, const struct names *names, bool asks, enum mode mode)
+{
+	uint32_t block = names_block_size(names);
+
+	if (names->synthetic_range)
+		add_twins(list, names, asks || mode != MODE_ENFORCE);
 	/* Any name and port may yet be allowed, so the proxy has to see them all. */
 	for (int ipv6 = 0; asks && ipv6 < 2; ipv6++)
 		add_range(list, synthetic_address(0, ipv6),
@@ -159,10 +176,12 @@ int ruleset_compile_network(struct ruleset *ruleset, const struct network_facts 
 	for (int which = LIST_SSH_SIGN; which <= LIST_SSH_HOSTS; which++)
 		for_each(entry, &ruleset->policy->lists[which])
 			ruleset_add_rule(ruleset, entry, which);
+	ruleset->names.synthetic_range = ruleset->policy->synthetic_range;
 	names_read_hosts(&ruleset->names, facts->hosts ?: "");
 	/* A guard has only its own entries, so the kernel can tell whether it has any. */
 	if (!ruleset->policy->guard) {
-		add_named(&list, &ruleset->names, policy_asks(ruleset->policy));
+		add_named(&list, &ruleset->names, policy_asks(ruleset->policy),
+		          ruleset->policy->mode);
 		for_each(address, &facts->own)
 			add_range(&list, *address, *address, every_port, RANGE_HOST,
 			          BUILTIN_ADDRESS);

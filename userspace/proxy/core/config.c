@@ -63,6 +63,7 @@ static void transfer_text(struct stream *stream, char **text)
 
 static void transfer_names(struct stream *stream, struct names *names)
 {
+	transfer_value(stream, names->synthetic_range);
 	transfer_length(stream, &names->rules);
 	for_each(rule, &names->rules) {
 		transfer_text(stream, &rule->name);

@@ -269,9 +269,11 @@ static bool find_name(const struct server *server, const struct endpoint *destin
                       char ret[HOST_SIZE])
 {
 	const struct names *names = &server->config->ruleset.names;
+	struct address synthetic = names_from_twin(names, &destination->address);
 
-	if (address_is_synthetic(&destination->address))
-		return synthetic_name(server->synthetic_names, &destination->address, ret);
+	if (address_is_synthetic(&synthetic) &&
+	    synthetic_name(server->synthetic_names, &synthetic, ret))
+		return true;
 	*ret = 0;
 	for_each(host, &names->hosts) {
 		struct name_verdict verdict = {};

@@ -22,7 +22,7 @@
 #pragma once
 
 /* Raise this with any change to these messages, to struct proxy_report or to config.c's format. */
-#define PROXY_PROTOCOL 5
+#define PROXY_PROTOCOL 6
 
 #define PROXY_PROGRAM "cordon-proxy"
 #define PROXY_GRACE_MS 2000

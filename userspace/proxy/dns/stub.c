@@ -72,7 +72,9 @@ static void answer_with_synthetic_address(struct query *query)
 	bool ipv6 = query->question.type == ns_t_aaaa;
 	struct address address = synthetic_assign(server, query->question.name, ipv6);
 
-	answer(query, ns_r_noerror, ipv6 && !server->ipv6 ? NULL : &address);
+	/* The twins in network.synthetic are IPv4 only. */
+	answer(query, ns_r_noerror,
+	       ipv6 && (!server->ipv6 || address_is_ipv4(&address)) ? NULL : &address);
 }
 
 static void on_resolved(const struct resolution *resolution, void *context)

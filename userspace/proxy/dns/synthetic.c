@@ -27,7 +27,7 @@ struct address synthetic_assign(struct server *server, const char *name, bool ip
 	}
 	if (!streq((*server->synthetic_names)[number], name))
 		snprintf((*server->synthetic_names)[number], NAME_SIZE, "%s", name);
-	return synthetic_address(number, ipv6);
+	return names->synthetic_range ? names_twin(names, number) : synthetic_address(number, ipv6);
 }
 
 bool synthetic_name(synthetic_name_table *synthetic_names, const struct address *address,
