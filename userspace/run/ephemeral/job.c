@@ -15,7 +15,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#define SNAPSHOTS "snapshots"
 #define FINISH_MS 50000
 
 struct job {

@@ -10,6 +10,9 @@
 #include "host/plan.h"
 #include <time.h>
 
+/* This directory lies beside the upper layers. */
+#define SNAPSHOTS "snapshots"
+
 enum overlay_kind {
 	OVERLAY_WRITABLE, /* a directory that the policy lets the command write */
 	OVERLAY_SCRATCH,  /* a scratch directory, which gets an empty tmpfs if overlayfs refuses */
@@ -58,6 +61,10 @@ void overlays_export(const struct overlays *overlays, const struct plan *plan, c
 
 /* Returns whether the changes have used up the space that they may take. */
 bool overlays_are_too_large(const struct overlays *overlays);
+
+/* Returns false if the changes are on a disk, and another copy of them would make them too large.
+ */
+bool overlays_have_room_for_snapshot(const struct overlays *overlays);
 
 /* Discards the changes, and frees everything. */
 void overlays_clear(struct overlays *overlays, const struct user *user);

@@ -195,6 +195,15 @@ bool overlays_are_too_large(const struct overlays *overlays)
 	return overlays->has_layers && fstatvfs(overlays->layers, &room) == 0 && !room.f_bavail;
 }
 
+bool overlays_have_room_for_snapshot(const struct overlays *overlays)
+{
+	_cleanup_free_ char *snapshots =
+		overlays->on_disk ? path_join(overlays->on_disk, SNAPSHOTS) : NULL;
+
+	return !snapshots ||
+	       2 * disk_usage(overlays->on_disk) <= overlays->size + disk_usage(snapshots);
+}
+
 int overlays_close_other_fds(const struct overlays *overlays, const int *keep, size_t count)
 {
 	VEC(int) all = {};

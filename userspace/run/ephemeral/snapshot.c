@@ -150,6 +150,10 @@ int snapshot_take(const struct baseline *baseline, int store, char **ret_name)
 
 	umask(0);
 	remove_partial(store);
+	/* A tmpfs refuses the write that does not fit. On a disk, the watchdog would end the
+	 * sandbox. */
+	if (!overlays_have_room_for_snapshot(baseline->overlays))
+		return log_error(ENOSPC, "cannot make the snapshot: %m");
 	r = directory_list(store, &earlier);
 	if (r < 0)
 		return log_error(r, "cannot list the snapshots: %m");
