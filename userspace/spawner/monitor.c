@@ -128,9 +128,9 @@ static int become_command(const struct monitor *monitor, const struct spawn_requ
 		log_message(r, "cannot read the command: %m");
 		return EXIT_CORDON;
 	}
-	if (enter_directory(texts.items[0]) < 0)
-		return EXIT_CORDON;
 	vec_push(&texts, NULL);
+	if (enter_directory(texts.items[0] ?: "") < 0)
+		return EXIT_CORDON;
 	variables = texts.items + 1 + request->arguments;
 	for (char **variable = variables; *variable; variable++)
 		putenv(TAKE_PTR(*variable));
