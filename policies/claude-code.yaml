@@ -35,6 +35,7 @@ files:
 network:
   allow:
     - api.anthropic.com
+    - mcp-proxy.anthropic.com # the connectors of your account
     - claude.ai # signing in
     - platform.claude.com # signing in, and renewing the token
 credentials:

@@ -107,7 +107,9 @@ def test_a_run_follows_the_hosts_changes_and_grants(work, seed):
 
     def grant():
         files["write"].append(str(work / chance.choice(NAMES)))
-        assert cordon("grant", sandbox.id, "--write", files["write"][-1]).returncode == 0
+        result = cordon("grant", sandbox.id, "--write", files["write"][-1])
+        # The entry stays in the model, so the comparison also shows that it would have changed nothing.
+        assert result.returncode == 0 or "changes nothing" in result.stderr, result.stderr
 
     with Sandbox({"files": files}, cwd=work) as sandbox:
         disturb(chance, work, sandbox, files, grant)

@@ -75,6 +75,8 @@ TEST(shipped_policies_compile)
 		const char *error = compile(keep(xformat("include: %s", each->name)), NULL)->error;
 
 		/* Until its tool has been asked, a registry's entry is no destination at all. */
+		if (streq(each->name, "pnpm") || streq(each->name, "yarn"))
+			entry = "{npm}"; /* which they include */
 		if (registry_find(entry))
 			ASSERT_HAS(error, keep(xformat("'%s' is no host name", entry)));
 		else

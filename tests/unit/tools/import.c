@@ -373,7 +373,9 @@ TEST(the_credential_stores_are_denied_by_default)
 	ASSERT_TEXT(mode(claude_user(none), "/home/u/.aws/config"), "r");
 	ASSERT_TEXT(mode(claude(none), "/home/u/.aws/config"), "-");
 	ASSERT_TEXT(mode(claude_user(reopened), "/home/u/.aws/config"), "r");
-	ASSERT_HAS(claude_user(reopened).report, "-p FILE --except '~/.aws' -- claude");
+	/* The file's own exception outranks the shipped denial, so no option is needed. */
+	ASSERT_HAS(claude_user(reopened).report, "-p FILE -- claude");
+	ASSERT_TEXT(mode(with_agent(claude_user(reopened)), "/home/u/.aws/config"), "r");
 	ASSERT_TEXT(mode(claude(reopened), "/home/u/.aws/config"), "-");
 	ASSERT_TEXT(mode(with_agent(claude("{'permissions': {'deny': ['Read(~/.ssh/**)']}}")),
 	                 "/home/u/.ssh/a.pub"),

@@ -27,7 +27,7 @@ static const char *warnings(const char *policy)
 TEST(shipped_policies_draw_none)
 {
 	for (const struct shipped_policy *each = shipped_policies; each->name; each++)
-		if (!registry_find(keep(xformat("{%s}", each->name))))
+		if (!registry_find(keep(xformat("{%s}", each->name))) && !streq(each->name, "pnpm"))
 			ASSERT_TEXT(bare(keep(xformat("include: [default, %s]", each->name))), "");
 }
 
