@@ -342,7 +342,9 @@ def test_the_callers_job_control(shell):
 
 @pytest.mark.long
 def test_a_terminal_in_a_pipeline(shell, work):
-    shell.type("$X sh -c 'echo $((6*7)) >&2; sleep 1000' | sh -c 'read x </dev/tty; echo next got $x; cat'\n", "42\r\n")
+    # A child of dash's loses a SIGINT that comes before its exec, so the child itself says when it runs.
+    shell.type("$X sh -c 'sh -c \"echo $((6*7)) >&2; exec sleep 1000\"; exit' | "
+               "sh -c 'read x </dev/tty; echo next got $x; cat'\n", "42\r\n")
     shell.type("keys\n", "next got keys")
     shell.type("\x03", "outer> ")
     shell.type("echo in | $X sh -c 'echo $((6*7)); read x </dev/tty; cat; echo got $x'\n", "42\r\n")
