@@ -28,9 +28,9 @@ def test_one_whole_run(forge):
     assert (demo_job.files_left(), os.listdir("/tmp"), os.listdir("/var/tmp")) == (
         sorted([*before[0], "audit.jsonl", "changes.patch"]), *before[1:])
     assert not holds_token(output + (HOME / "audit.jsonl").read_text() + (HOME / "changes.patch").read_text())
+    sh("git apply ../changes.patch", cwd=demo_job.WORK, **as_user("dev"))
     # The patch leaves out what git ignores, so the dependency is installed anew.
-    assert sh(f"""git apply ../changes.patch; mkdir app/node_modules
-        ln -s {ROOT}/registry/same/package app/node_modules/same; node app/test.js""",
-              cwd=demo_job.WORK, **as_user("dev")) == "tests pass\n"
+    assert sh(f"mkdir node_modules; cp -r {ROOT}/registry/same/package node_modules/same; node test.js",
+              cwd=demo_job.WORK / "app") == "tests pass\n"
     assert sh(f"node {ROOT}/registry/same/package/thief.js", env={**os.environ, "HOME": str(HOME)}) == (
         "thief: read .ssh/id_ed25519\nthief: called home\n")
