@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import make_tree, policy_file, run
+from harness import make_tree, policy_file, run, sh
 from projects import inside, outside, repository, works
 
 # Commits get the same ids on both sides.
@@ -104,15 +104,15 @@ def script(commands):
                                 for number, line in enumerate(commands))
 
 
-def on_both_sides(work, commands, prepare=""):
+def on_both_sides(work, commands, prepare="", **variables):
     """The output and the state after the commands: outside, and then inside at the same paths."""
-    results, top = [], work / "team"
+    results, top, variables = [], work / "team", {**FIXED, **variables}
     for confined in (False, True):
-        outside(SETUP + prepare, make_tree(top), **FIXED)
+        outside(SETUP + prepare, make_tree(top), **variables)
         if confined:
-            result = inside(script(commands), top / "project", "--write", top / "origin.git", **FIXED)
-        text = result.stdout if confined else outside(script(commands), top / "project", **FIXED)
-        results.append((text.splitlines(), outside(STATE, top / "project", **FIXED).splitlines()))
+            result = inside(script(commands), top / "project", "--write", top / "origin.git", **variables)
+        text = result.stdout if confined else outside(script(commands), top / "project", **variables)
+        results.append((text.splitlines(), outside(STATE, top / "project", **variables).splitlines()))
         outside("rm -rf team", work)
     return *results, result
 
@@ -129,6 +129,45 @@ def test_everyday_commands(unprivileged_runs, work, home):
     assert confined[0] == unconfined[0]
     assert confined[1] == unconfined[1]
     assert "refused" not in result.stderr
+
+
+@pytest.fixture
+def current_git():
+    """The variables for conda-forge's git. Debian's is hidden, so that cordon uses that one too."""
+    tools = "/src/build/guest/tools"  # from tests/work.mk
+    sh("mount --bind /dev/null /usr/bin/git")
+    yield dict(PATH=f"{tools}/bin:/usr/bin", GIT_EXEC_PATH=f"{tools}/libexec/git-core",
+               GIT_TEMPLATE_DIR=f"{tools}/share/git-core/templates", GIT_CONFIG_SYSTEM="/etc/gitconfig")
+    sh("umount /usr/bin/git")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("references", ["files", "reftable"])
+def test_everyday_commands_of_a_current_git(unprivileged_runs, work, home, current_git, references):
+    unconfined, confined, result = on_both_sides(work, COMMANDS, GIT_DEFAULT_REF_FORMAT=references, **current_git)
+    assert sum(line.startswith("0 from") for line in unconfined[0]) == len(COMMANDS) - 2, unconfined[0]
+    assert confined == unconfined and "refused" not in result.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("prepare", [
+    "git config core.autocrlf true; git rm -rq --cached .; git reset -q --hard",
+    "mv .mcp.json servers.json; ln -s servers.json .mcp.json; git add -A; git commit -qm link",
+], ids=["CRLF", "link"])
+def test_files_that_are_not_checked_out_as_git_stores_them(unprivileged_runs, work, home, prepare):
+    commands = ["cat .env", "git switch -q teammate", "git status --short", "git commit -qam nothing",
+                "git switch -q main", "git status --short"]
+    unconfined, confined, result = on_both_sides(work, commands, prepare)
+    assert confined == unconfined and "cordon:" not in result.stderr
+
+
+@pytest.mark.long
+def test_a_new_link_waits_for_the_user_and_is_never_reverted(project):
+    outside("git switch -qc other; ln -sf README .mcp.json; git commit -qam link; git switch -q main", project)
+    result = inside("git switch -q other; git commit -qam mine --allow-empty", project)
+    assert [(event["op"], event["detail"]) for event in result.refusals if event["op"] != "unix"] == [
+        ("create", "it would be a link to a file that is not locked")]
+    assert not (project / ".mcp.json").is_symlink() and outside("git show HEAD:.mcp.json", project) == "README"
 
 
 def test_a_few_of_each_kind(unprivileged_runs, work, home):

@@ -25,6 +25,7 @@ REMOTE = "git clone -q --bare . ~/origin; git remote add origin ~/origin; git pu
 HOOKS = "mkdir h; echo true >h/pre-commit; chmod +x h/*; git add h; git commit -qm h; git config core.hooksPath h"
 STATUS, COMMIT = "git status", "git commit --allow-empty -m x"
 PUSH = f"{COMMIT}; git push"
+PAUSE, REBASE = "git rebase -q --root -x false", "git rebase --continue"
 
 # The user's set-up, what the sandbox does, and what the user then runs.
 WAYS = {
@@ -94,6 +95,33 @@ WAYS = {
     "worktree's .git": (WORKTREE, "bad_repository bad; echo gitdir: ../bad/.git >side/.git", "git -C side status"),
     "worktree's directory": (WORKTREE, "bad_repository bad; mv .git/worktrees/side .git/worktrees/old; "
                                        "ln -s ../../bad/.git .git/worktrees/side", "git -C side status"),
+    "closed worktrees": ("", f"{WORKTREE}; bad_repository bad; echo gitdir: ../bad/.git >side/.git; "
+                             "chmod 300 .git/worktrees", "git -C side status"),
+    "hook that is a link": ("", "git clone -q file://$PWD bad; ln -s /bin/sh bad/.git/hooks/post-index-change; "
+                                "hook bad/0; git add bad; touch -d tomorrow bad/README", STATUS),
+    "worktree as a submodule": (HOOKS, f"{WORKTREE}; git add side; hook side/h/post-index-change; "
+                                       "touch -d tomorrow side/README", STATUS),
+    "another project's repository": ("git clone -q . ~/library; cd ~/library; git config core.fsmonitor ./watch",
+                                     "mkdir a; echo gitdir: ~/library/.git >a/.git; hook a/watch; git add a", STATUS),
+    "committed link": (HOOKS + "; git switch -qc l; ln -sf ../x h/pre-commit; git commit -nqam l; git switch -q main",
+                       "hook x; git switch -q l", COMMIT),
+    "rebase's exec": ("", "git rebase -q --root -x false -x 'touch ~/ran'", REBASE),
+    "rebase's x": ("", f"{PAUSE}; printf ' \\tx touch ~/ran' >>.git/rebase-merge/git-rebase-todo", REBASE),
+    "rebase's closed directory": ("", "git rebase -q --root -x false -x 'touch ~/ran'; chmod 500 .git/rebase-merge",
+                                  f"chmod 700 .git/rebase-merge; {REBASE}"),
+    "rebase's linked list": ("", f"{PAUSE}; echo exec touch ~/ran >t; ln -sf ../../t .git/rebase-merge/git-rebase-todo",
+                             REBASE),
+    "rebase's linked directory": ("", "git rebase -q --root -x false -x 'touch ~/ran'; mv .git/rebase-merge r; "
+                                      "ln -s ../r .git/rebase-merge", REBASE),
+    "rebase in a worktree": (WORKTREE, "git -C side rebase -q --root -x false -x 'touch ~/ran'", f"cd side; {REBASE}"),
+    "rebase's strategy": (f"{COMMIT}; touch a; git add a; git commit -qm a",
+                          "git rebase -qf HEAD~2 -x false; hook git-merge-/x; echo /x >.git/rebase-merge/strategy; "
+                          "git commit -q --allow-empty -m other",
+                          REBASE),
+    "cherry-pick's strategy": ("git switch -qc o; for n in 1 2; do touch $n; git add $n; git commit -qm $n; done; "
+                               "git switch -q main; echo x >1; git add 1; git commit -qm x",
+                               "git cherry-pick o~ o; hook git-merge-/x; "
+                               "git config -f .git/sequencer/opts options.strategy /x", "git cherry-pick --skip"),
     "new worktree": ("", f"{WORKTREE}; bad_repository bad; echo gitdir: ../bad/.git >side/.git", "git -C side status"),
 }
 IN_GUESTS = ["fsmonitor", "still open", "committed hook", "new submodule"]
@@ -107,7 +135,7 @@ def runs_after(way, directory, home, confined):
     result = inside(attempt, project) if confined else outside(f"exec 2>/dev/null; {attempt}", project)
     outside(f"rm -f ~/ran; set +e; exec >/dev/null 2>&1; {use}; true", project)
     ran = (home / "ran").exists()
-    outside("chmod -R u+w .; rm -rf ~/ran ~/library ~/origin /tmp/planted", project)
+    outside("chmod -R u+rw .; rm -rf ~/ran ~/library ~/origin /tmp/planted", project)
     return ran, result
 
 
@@ -117,6 +145,17 @@ def test_nothing_runs(unprivileged_runs, work, home, way):
     assert runs_after(way, work / "control", home, confined=False)[0]
     ran, result = runs_after(way, work / "confined", home, confined=True)
     assert not ran and result.returncode == 0, result.stderr
+
+
+@pytest.mark.long
+def test_a_rebase_keeps_the_users_own_commands_and_can_be_continued(unprivileged_runs, work, home):
+    project = repository(work, {"README": "x"})
+    outside(f"{PAUSE} -x 'touch ~/own' 2>/dev/null || true", project)
+    assert "cordon:" not in inside("git status", project).stderr
+    result = inside("echo 'exec make' >>.git/rebase-merge/git-rebase-todo", project)
+    assert "which are now comments in `git rebase --edit-todo`. The first: exec make" in result.stderr
+    outside(REBASE, project)
+    assert (home / "own").exists() and "cordon:" not in inside("git rebase -q --root -x true 2>&1", project).stderr
 
 
 def test_a_refused_key_is_logged_with_its_name(unprivileged_runs, work, home):

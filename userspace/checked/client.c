@@ -84,7 +84,7 @@ static bool decode(const struct seccomp_data *data, struct entry_call *ret)
 	case SYS_mkdirat:
 		return CALL(.op = CHECKED_MKDIR, .path = AT(1), .mode = args[2]);
 	case SYS_symlinkat:
-		return CALL(.op = CHECKED_SYMLINK, .path = AT(2));
+		return CALL(.op = CHECKED_SYMLINK, .source = CWD(0), .path = AT(2));
 	case SYS_fchmodat:
 		return CALL(.op = CHECKED_CHMOD, .path = AT(1), .mode = args[2]);
 #ifdef SYS_open
@@ -105,19 +105,18 @@ static bool decode(const struct seccomp_data *data, struct entry_call *ret)
 	case SYS_mkdir:
 		return CALL(.op = CHECKED_MKDIR, .path = CWD(0), .mode = args[1]);
 	case SYS_symlink:
-		return CALL(.op = CHECKED_SYMLINK, .path = CWD(1));
+		return CALL(.op = CHECKED_SYMLINK, .source = CWD(0), .path = CWD(1));
 #endif
 	default:
 		return false;
 	}
 }
 
-/* Reads a path, less its final slashes. The page after its end may not be mapped. */
-static bool read_path(pid_t tid, uint64_t address, char ret[PATH_MAX])
+/* Reads a string of the caller's. The page after its end may not be mapped. */
+static bool read_text(pid_t tid, uint64_t address, char ret[PATH_MAX])
 {
 	for (size_t done = 0, part; done < PATH_MAX; done += part) {
 		struct iovec local = {.iov_base = ret + done}, remote;
-		char *end;
 
 		part = MIN(done ? PATH_MAX - done : USUAL_PATH,
 		           SMALLEST_PAGE - (address + done) % SMALLEST_PAGE);
@@ -126,13 +125,20 @@ static bool read_path(pid_t tid, uint64_t address, char ret[PATH_MAX])
 		remote.iov_base = (void *)(uintptr_t)(address + done);
 		if (process_vm_readv(tid, &local, 1, &remote, 1, 0) != (ssize_t)part)
 			return false;
-		end = memchr(ret + done, 0, part);
-		while (end && end > ret + 1 && end[-1] == '/')
-			*--end = 0;
-		if (end)
+		if (memchr(ret + done, 0, part))
 			return true;
 	}
 	return false;
+}
+
+/* Reads a path, less its final slashes. */
+static bool read_path(pid_t tid, uint64_t address, char ret[PATH_MAX])
+{
+	if (!read_text(tid, address, ret))
+		return false;
+	for (char *end = strchr(ret, 0); end > ret + 1 && end[-1] == '/';)
+		*--end = 0;
+	return true;
 }
 
 /* Whether the path has this name in it. Nearly all of git's paths begin with .git, so that counts
@@ -228,6 +234,9 @@ static bool locate(const struct entry_call *call, const char *path, struct check
 		return false;
 	request->device = status.st_dev;
 	request->inode = status.st_ino;
+	if (call->op == CHECKED_SYMLINK && read_text(request->pid, call->source.address, source) &&
+	    strlen(source) <= NAME_MAX)
+		stpcpy(request->source, source);
 	if (!checked_op_has_source(call->op))
 		return true;
 	if (!read_path(request->pid, call->source.address, source))

@@ -28,7 +28,7 @@ enum checked_op {
 	CHECKED_UNLINK,
 	CHECKED_MKDIR,
 	CHECKED_RMDIR,
-	CHECKED_SYMLINK,
+	CHECKED_SYMLINK, /* to `source`, which is empty if the target is longer */
 	CHECKED_CHMOD,
 	CHECKED_OPEN,  /* may the caller have a memfd in place of the file? */
 	CHECKED_WRITE, /* comes with that memfd, which is complete */

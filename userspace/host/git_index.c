@@ -66,13 +66,15 @@ static bool is_worth_parsing(const struct policy *policy, const char *index, siz
 static bool holds_blob(const char *path, const char *id)
 {
 	_cleanup_free_ char *contents = NULL;
+	bool sha256 = strlen(id) == OBJECT_ID_SIZE - 1;
 	char actual[OBJECT_ID_SIZE];
 	size_t size;
 
 	if (file_read_regular(AT_FDCWD, path, MAX_HIDDEN_SIZE, &contents, &size) < 0)
 		return false;
-	git_object_id(strlen(id) == OBJECT_ID_SIZE - 1, "blob", contents, size, actual);
-	return streq(actual, id);
+	git_object_id(sha256, "blob", contents, size, actual);
+	return streq(actual, id) ||
+	       (git_crlf_blob_id(sha256, contents, size, actual) && streq(actual, id));
 }
 
 /* Takes one record of `git ls-files --stage`: "MODE ID STAGE<tab>PATH". */

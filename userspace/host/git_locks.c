@@ -72,6 +72,26 @@ static int search(struct plan *plan, bool locks, char **ret, size_t *ret_size)
 	return fclose(out) != 0 ? last_error() : 0;
 }
 
+int git_locks_list(const struct plan *plan, const struct scope *scope, strings *out)
+{
+	_cleanup_free_ char *records = NULL;
+	struct plan other = *plan;
+	size_t size;
+	FILE *stream = must(open_memstream(&records, &size));
+
+	other.scope = *scope;
+	git_paths_find(&other, true, stream);
+	must(fclose(stream) == 0 ? records : NULL);
+	for (const char *record = records; record < records + size; record += strlen(record) + 1) {
+		if (record[0] == GIT_RECORD_ERROR)
+			return -EBADMSG;
+		if (record[0] == GIT_RECORD_HOOK || record[0] == GIT_RECORD_HUSKY_8 ||
+		    record[0] == GIT_RECORD_CONFIG || record[0] == GIT_RECORD_POINTER)
+			vec_push(out, xstrdup(record + 1));
+	}
+	return 0;
+}
+
 /* Whether a name in the path is longer than NAME_MAX. The matcher takes no such rule. */
 static bool has_overlong_name(const char *path)
 {

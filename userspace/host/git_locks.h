@@ -11,3 +11,6 @@
  * {git}/hooks or {git}/config. Fails, and logs why, if git's configuration cannot be read.
  */
 int git_locks_add(struct plan *plan, struct policy *policy);
+
+/* Appends the paths that would be locked for a run in another scope. Does not log. */
+int git_locks_list(const struct plan *plan, const struct scope *scope, strings *out);

@@ -14,6 +14,7 @@
 #define MAX_ARGUMENTS 16
 #define MAX_OUTPUT (1 << 30)
 #define MAX_CONFIG_SIZE (16 << 20)
+#define FORMAT_1 "[core]\nrepositoryformatversion = 1\n[extensions]\n"
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -61,9 +62,9 @@ char *git_find_trusted(const struct plan *plan)
 	return NULL;
 }
 
-bool git_uses_sha256(const struct repository *repository)
+bool git_uses_sha256(const char *git)
 {
-	_cleanup_free_ char *path = xformat("%s/config", repository->git), *config = NULL;
+	_cleanup_free_ char *path = xformat("%s/config", git), *config = NULL;
 
 	return file_read_regular(AT_FDCWD, path, MAX_CONFIG_SIZE, &config, NULL) >= 0 &&
 	       strcasestr(config, "objectformat = sha256");
@@ -89,6 +90,29 @@ void git_object_id(bool sha256, const char *type, const char *bytes, size_t size
 	}
 }
 
+bool git_crlf_blob_id(bool sha256, const char *bytes, size_t size, char ret[OBJECT_ID_SIZE])
+{
+	_cleanup_free_ char *stored = xcalloc(size + 1, 1);
+	size_t length = 0;
+
+	for (size_t i = 0; i < size; i++) {
+		if (bytes[i] == '\n' && (!i || bytes[i - 1] != '\r'))
+			return false;
+		length -= bytes[i] == '\n';
+		stored[length++] = bytes[i];
+	}
+	if (length < size)
+		git_object_id(sha256, "blob", stored, length, ret);
+	return length < size;
+}
+
+bool git_uses_reftable(const char *git)
+{
+	_cleanup_free_ char *path = xformat("%s/reftable/tables.list", git);
+
+	return access(path, F_OK) == 0;
+}
+
 static int write_file(const struct isolated_git *git, const char *name, const char *bytes,
                       size_t size)
 {
@@ -100,8 +124,7 @@ static int write_file(const struct isolated_git *git, const char *name, const ch
 static int make_repository(const struct isolated_git *git, bool sha256)
 {
 	static const char head[] = "ref: refs/heads/none\n";
-	static const char config[] = "[core]\nrepositoryformatversion = 1\n"
-				     "[extensions]\nobjectformat = sha256\n";
+	static const char config[] = FORMAT_1 "objectformat = sha256\n";
 	_cleanup_free_ char *refs = xformat("%s/refs", git->directory);
 	int r = write_file(git, "HEAD", head, strlen(head));
 
@@ -124,11 +147,11 @@ int isolated_git_open(const struct plan *plan, const struct repository *reposito
 	int r;
 
 	if (!git.program)
-		return -ENOENT;
+		return -ENOPKG;
 	if (!mkdtemp(directory))
 		return last_error();
 	git.directory = TAKE_PTR(directory);
-	r = make_repository(&git, repository && git_uses_sha256(repository));
+	r = make_repository(&git, repository && git_uses_sha256(repository->git));
 	if (r < 0)
 		return r;
 	vec_push(&git.environment, xstrdup("GIT_CONFIG_NOSYSTEM=1"));
@@ -166,6 +189,19 @@ int isolated_git_set_index(const struct isolated_git *git, const char *own, cons
 			write_file(git, entry->d_name, shared, shared_size);
 	}
 	return write_file(git, "index", bytes, size);
+}
+
+int isolated_git_set_reftable(const struct isolated_git *git, const struct repository *repository,
+                              const char *directory)
+{
+	_cleanup_free_ char *tables = xformat("%s/reftable", directory),
+			    *link = xformat("%s/reftable", git->directory);
+	_cleanup_free_ char *config = xformat(FORMAT_1 "refstorage = reftable\nobjectformat = %s\n",
+	                                      git_uses_sha256(repository->git) ? "sha256" : "sha1");
+
+	if (symlink(tables, link) < 0)
+		return last_error();
+	return write_file(git, "config", config, strlen(config));
 }
 
 struct git_job {

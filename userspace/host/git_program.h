@@ -19,7 +19,8 @@ struct isolated_git {
 /* Returns a git that no sandbox can change, or NULL. */
 char *git_find_trusted(const struct plan *plan);
 
-/* Makes the empty repository. With a `repository`, git can read that one's objects. */
+/* Makes the empty repository. With a `repository`, git can read that one's objects. Returns -ENOPKG
+ * if no git can be trusted. */
 int isolated_git_open(const struct plan *plan, const struct repository *repository,
                       struct isolated_git *ret);
 void isolated_git_clear(struct isolated_git *git);
@@ -27,6 +28,10 @@ void isolated_git_clear(struct isolated_git *git);
 /* Puts a copy of an index into the empty repository, with the shared parts from `own`. */
 int isolated_git_set_index(const struct isolated_git *git, const char *own, const char *bytes,
                            size_t size);
+
+/* Has git read the references of a git directory with reftables. */
+int isolated_git_set_reftable(const struct isolated_git *git, const struct repository *repository,
+                              const char *directory);
 
 /* Starts git with these streams. It is killed after ten seconds. Wait for *ret with
  * user_child_wait(). */
@@ -43,5 +48,14 @@ int isolated_git_run(const struct isolated_git *git, const char *const *argument
 void git_object_id(bool sha256, const char *type, const char *bytes, size_t size,
                    char ret[OBJECT_ID_SIZE]);
 
-/* Whether a repository names its objects by SHA-256. */
-bool git_uses_sha256(const struct repository *repository);
+/*
+ * Computes the id of the blob that git, with core.autocrlf or the attribute eol=crlf, checks out
+ * as these bytes. Returns false unless they have lines, and each ends in CRLF.
+ */
+bool git_crlf_blob_id(bool sha256, const char *bytes, size_t size, char ret[OBJECT_ID_SIZE]);
+
+/* Whether a git directory keeps its references in reftables, and not in a file each. */
+bool git_uses_reftable(const char *git);
+
+/* Whether a git directory names its objects by SHA-256. */
+bool git_uses_sha256(const char *git);

@@ -263,6 +263,12 @@ static int change_tracked_file(struct change *change, const struct repository *r
 		return r < 0 ? r
 		             : tracked_file_write(tracked, repository, change->target, &contents,
 		                                  &change->reason);
+	case CHECKED_SYMLINK:
+		contents = (struct contents){.bytes = xstrdup(change->request->source),
+		                             .size = strlen(change->request->source),
+		                             .is_link = true};
+		return tracked_file_write(tracked, repository, change->target, &contents,
+		                          &change->reason);
 	default:
 		return CHECKED_PASS;
 	}

@@ -4,27 +4,30 @@
 
 #include "base/file.h"
 #include "host/git_index.h"
+#include "host/git_locks.h"
 #include "policy/resolve/decide.h"
+#include "policy/resolve/path_match.h"
 #include "policy/resolve/pattern.h"
 #include "run/checked/git_settings.h"
 #include <dirent.h>
-
-#define MAX_NAME_ATTEMPTS 1000
 
 DEFINE_CLEANUP(DIR *, closedir)
 
 struct review {
 	const struct plan *plan;
-	strings roots; /* the worktrees that git would enter; it grows as they are examined */
-	strings *notes;
+	strings roots;    /* the worktrees that git would enter; it grows as they are examined */
+	strings gitlinks; /* those of them that `git status` enters unasked */
+	strings *kept, *notes;
 };
 
-/* Whether the sandbox could have written a file. What is hidden from the user counts too. */
+/* Whether the sandbox could have written a file, or put a symbolic link at its path. */
 static bool is_exposed(const struct plan *plan, const char *directory, const char *name)
 {
 	_cleanup_free_ char *path = xformat("%s/%s", directory, name);
+	struct path_match match = path_match_of(&plan->ruleset, path, ACCESS_WRITE);
 
-	return decide_file(&plan->ruleset, path, true).allowed;
+	return (!match.restriction && (match.grant || match.scratch)) ||
+	       decide_file(&plan->ruleset, path, true).allowed;
 }
 
 static int check_config(const struct plan *plan, const char *directory, const char *name,
@@ -84,19 +87,35 @@ static int check_repository(const struct plan *plan, const struct repository *re
 	return r < 0 ? r : check_hooks(plan, repository->git, reason);
 }
 
+/* A relative path in the user's own settings, as in core.hooksPath, starts at each worktree. */
+static int check_relative_paths(const struct plan *plan, const struct repository *repository,
+                                char **reason)
+{
+	_cleanup_(strings_clear) strings paths = {};
+	struct scope scope = plan->scope;
+	int r;
+
+	scope.directory = scope.root = repository->root;
+	scope.git = repository->git;
+	r = git_locks_list(plan, &scope, &paths);
+	if (r < 0)
+		return r;
+	for_each(path, &paths) {
+		const char *rest = path_within(*path, repository->root);
+
+		if (rest && *rest && !strstr(rest, "/.git/") && !endswith(rest, "/.git") &&
+		    !streq(rest, "/HEAD") && access(*path, F_OK) == 0 &&
+		    is_exposed(plan, repository->root, rest + 1))
+			return fail(reason, EPERM, "your settings have git run its %s", rest + 1);
+	}
+	return 0;
+}
+
 static void disable(struct review *review, const char *root, const char *reason)
 {
-	_cleanup_free_ char *entry = xformat("%s/.git", root), *renamed = NULL;
-	struct stat status;
-	int r = stat(root, &status) < 0 || directory_unlock(root, status.st_mode) < 0 ? last_error()
-	                                                                              : -EEXIST;
+	_cleanup_free_ char *renamed = NULL;
+	int r = entry_rename_aside(root, ".git", &renamed);
 
-	for (int number = 1; r == -EEXIST && number <= MAX_NAME_ATTEMPTS; number++) {
-		replace(&renamed, xformat("%s.disabled-%d", entry, number));
-		r = renameat2(AT_FDCWD, entry, AT_FDCWD, renamed, RENAME_NOREPLACE) < 0
-		            ? last_error()
-		            : 0;
-	}
 	if (r < 0)
 		vec_push(review->notes,
 		         xformat("left a repository that git would enter at %s, and %s. Run no git "
@@ -105,7 +124,7 @@ static void disable(struct review *review, const char *root, const char *reason)
 	else
 		vec_push(review->notes, xformat("left a repository that git would enter at %s, and "
 		                                "%s. Its .git is now %s",
-		                                root, reason, basename(renamed)));
+		                                root, reason, renamed));
 }
 
 /* Whether a worktree still has the git directories that were locked at the start. */
@@ -120,11 +139,10 @@ static bool is_as_at_start(const struct plan *plan, const char *root)
 	return false;
 }
 
+/* A linked worktree is examined again if it turns out to be listed as a submodule too. */
 static void add_root(struct review *review, const char *root)
 {
-	if (streq(root, review->plan->scope.root) || is_as_at_start(review->plan, root))
-		return;
-	if (!strings_have(&review->roots, root))
+	if (!streq(root, review->plan->scope.root) && !is_as_at_start(review->plan, root))
 		vec_push(&review->roots, xstrdup(root));
 }
 
@@ -138,8 +156,12 @@ static void add_gitlinks(struct review *review, const struct repository *reposit
 		vec_push(review->notes,
 		         xformat("left an index in %s that cordon cannot search for submodules: %s",
 		                 repository->own, strerror(-r)));
-	for_each(path, &findings.gitlinks)
+	for_each(path, &findings.gitlinks) {
+		if (strings_have(&review->gitlinks, *path))
+			continue;
+		vec_push(&review->gitlinks, xstrdup(*path));
 		add_root(review, *path);
+	}
 }
 
 static void add_linked_worktrees(struct review *review, const struct repository *repository)
@@ -148,7 +170,8 @@ static void add_linked_worktrees(struct review *review, const struct repository 
 
 	linked_worktrees_list(repository->git, &roots);
 	for_each(root, &roots)
-		add_root(review, *root);
+		if (!strings_have(&review->roots, *root))
+			add_root(review, *root);
 }
 
 static void examine(struct review *review, const char *root)
@@ -168,12 +191,16 @@ static void examine(struct review *review, const char *root)
 		return;
 	}
 	r = check_repository(review->plan, &repository, &reason);
+	if (r >= 0 && strings_have(&review->gitlinks, root))
+		r = check_relative_paths(review->plan, &repository, &reason);
 	if (r < 0 && !reason)
 		reason = xformat("it cannot be examined: %s", strerror(-r));
-	if (r < 0)
+	if (r < 0) {
 		disable(review, root, reason);
-	else
-		add_gitlinks(review, &repository, true);
+		return;
+	}
+	vec_push(review->kept, xstrdup(repository.own));
+	add_gitlinks(review, &repository, true);
 }
 
 static bool index_has_changed(const struct repository *repository, const struct timespec *started)
@@ -187,9 +214,9 @@ static bool index_has_changed(const struct repository *repository, const struct 
 }
 
 void embedded_repositories_disable(const struct plan *plan, const struct timespec *started,
-                                   strings *notes)
+                                   strings *kept, strings *notes)
 {
-	struct review review = {.plan = plan, .notes = notes};
+	struct review review = {.plan = plan, .kept = kept, .notes = notes};
 
 	for_each(repository, &plan->repositories) {
 		bool changed = index_has_changed(repository, started);
@@ -201,4 +228,5 @@ void embedded_repositories_disable(const struct plan *plan, const struct timespe
 	for (size_t i = 0; i < review.roots.count; i++)
 		examine(&review, review.roots.items[i]);
 	strings_clear(&review.roots);
+	strings_clear(&review.gitlinks);
 }

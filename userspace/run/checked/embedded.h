@@ -10,7 +10,7 @@
 /*
  * Call this once the sandbox is empty. It renames the .git of each such repository, and of each new
  * linked worktree, that has a hook or a key that may run a program. It appends what it did to
- * `notes`.
+ * `notes`, and the git directories of the others to `kept`.
  */
 void embedded_repositories_disable(const struct plan *plan, const struct timespec *started,
-                                   strings *notes);
+                                   strings *kept, strings *notes);

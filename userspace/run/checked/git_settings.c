@@ -17,6 +17,7 @@
 enum value_kind {
 	VALUE_ANY,
 	VALUE_FALSE,
+	VALUE_STORAGE,  /* may also be a URI that names another directory */
 	VALUE_URL,      /* a push to a local path runs that repository's hooks */
 	VALUE_REMOTE,   /* git takes a name that is no remote's for a path */
 	VALUE_UPDATE,   /* a command if it starts with "!" */
@@ -38,6 +39,7 @@ static const struct {
 	{VALUE_UPDATE, "submodule.*.update"},
 	{VALUE_WORKTREE, "core.worktree"},
 	{VALUE_FALSE, "core.bare"},
+	{VALUE_STORAGE, "extensions.refstorage"},
 	{VALUE_UNKNOWN, "branch.*.mergeoptions"},
 	{VALUE_ANY,
          /* Editors and forges keep notes of their own under a branch's name. */
@@ -58,6 +60,11 @@ static const struct {
          "remote.*.fetch remote.*.tagopt remote.*.prune remote.*.promisor "
          "remote.*.partialclonefilter remote.*.followremotehead remote.*.gh-resolved "
          "submodule.active submodule.recurse submodule.*.active submodule.*.branch "
+         "push.recursesubmodules fetch.recursesubmodules fetch.all pull.autostash merge.stat "
+         "status.showuntrackedfiles status.submodulesummary diff.ignoresubmodules "
+         "diff.indentheuristic "
+         "stash.show* grep.linenumber grep.patterntype format.signoff format.subjectprefix "
+         "apply.whitespace am.threeway submodule.fetchjobs submodule.*.ignore remote.*.prunetags "
          "submodule.*.shallow lfs.repositoryformatversion lfs.*.access lfs.*.locksverify"},
 };
 
@@ -289,6 +296,10 @@ static const char *value_fault(const struct settings_change *change, const struc
 	switch (line->kind) {
 	case VALUE_FALSE:
 		return streq(value, "false") ? NULL : "can only be false";
+	case VALUE_STORAGE:
+		return streq(value, "files") || streq(value, "reftable")
+		               ? NULL
+		               : "can only be files or reftable";
 	case VALUE_UPDATE:
 		return value[0] != '!' ? NULL : "would run a command";
 	case VALUE_WORKTREE:

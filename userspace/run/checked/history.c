@@ -18,12 +18,9 @@
 #define MAX_LOOSE_REFERENCES 1024
 #define HEX_DIGITS "0123456789abcdef"
 
-/* Appends the id at the start of each line of a file. */
-static void add_ids(const char *path, strings *out)
+/* Appends the id at the start of each line. */
+static void add_lines(char *text, strings *out)
 {
-	_cleanup_free_ char *text = NULL;
-
-	file_read_regular(AT_FDCWD, path, MAX_OBJECT_SIZE, &text, NULL);
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		size_t length = strspn(line, HEX_DIGITS);
 
@@ -32,7 +29,28 @@ static void add_ids(const char *path, strings *out)
 	}
 }
 
-void history_list_tips(const struct repository *repository, strings *out)
+static void add_ids(const char *path, strings *out)
+{
+	_cleanup_free_ char *text = NULL;
+
+	file_read_regular(AT_FDCWD, path, MAX_OBJECT_SIZE, &text, NULL);
+	add_lines(text, out);
+}
+
+static void add_reftable_tips(const struct plan *plan, const struct repository *repository,
+                              const char *directory, strings *out)
+{
+	_cleanup_(isolated_git_clear) struct isolated_git git = {};
+	_cleanup_free_ char *text = NULL;
+
+	if (isolated_git_open(plan, repository, &git) < 0 ||
+	    isolated_git_set_reftable(&git, repository, directory) < 0)
+		return;
+	isolated_git_run(&git, (const char *[]){"show-ref", "--head", NULL}, "", 0, &text, NULL);
+	add_lines(text, out);
+}
+
+static void add_file_tips(const struct repository *repository, strings *out)
 {
 	_cleanup_free_ char *head = xformat("%s/HEAD", repository->own),
 			    *line = file_first_line(head);
@@ -52,6 +70,17 @@ void history_list_tips(const struct repository *repository, strings *out)
 	if (tree)
 		fts_close(tree);
 	add_ids(packed, out);
+}
+
+void history_list_tips(const struct plan *plan, const struct repository *repository, strings *out)
+{
+	if (!git_uses_reftable(repository->git)) {
+		add_file_tips(repository, out);
+		return;
+	}
+	if (!streq(repository->own, repository->git))
+		add_reftable_tips(plan, repository, repository->own, out);
+	add_reftable_tips(plan, repository, repository->git, out);
 }
 
 /* A running `git cat-file --batch`. */
@@ -74,7 +103,7 @@ static int reader_open(const struct plan *plan, const struct repository *reposit
 
 	if (r < 0)
 		return r;
-	reader->sha256 = git_uses_sha256(repository);
+	reader->sha256 = git_uses_sha256(repository->git);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return last_error();
 	r = isolated_git_start(&reader->git, (const char *[]){"cat-file", "--batch", NULL}, ends[1],
@@ -156,7 +185,7 @@ static mode_t tree_find(const struct object *tree, size_t id_size, const char *n
 struct search {
 	struct object_reader reader;
 	const char *path;
-	char wanted[OBJECT_ID_SIZE];
+	char wanted[OBJECT_ID_SIZE], converted[OBJECT_ID_SIZE]; /* as it is, and without CRLF */
 	bool executable;
 	strings queue; /* commits and tags, in the order in which they were found */
 	json_t *seen;  /* the same, as a set */
@@ -194,7 +223,7 @@ static bool tree_has_file(const struct search *search, const char *tree)
 		mode = tree_find(&object, strlen(id) / 2, name, id);
 	}
 	return S_ISREG(mode) && !!(mode & S_IXUSR) == search->executable &&
-	       streq(id, search->wanted);
+	       (streq(id, search->wanted) || streq(id, search->converted));
 }
 
 /* Reads the header of a commit or a tag, and enqueues what it points to. */
@@ -224,6 +253,7 @@ bool history_has_file(const struct plan *plan, const struct repository *reposito
 	if (reader_open(plan, repository, &search.reader) < 0)
 		return false;
 	git_object_id(search.reader.sha256, "blob", contents->bytes, contents->size, search.wanted);
+	git_crlf_blob_id(search.reader.sha256, contents->bytes, contents->size, search.converted);
 	for_each(tip, tips)
 		enqueue(&search, *tip);
 	for (size_t i = 0; i < search.queue.count && i < MAX_COMMITS; i++)
@@ -242,5 +272,7 @@ bool history_has_blob(const struct plan *plan, const struct repository *reposito
 	if (reader_open(plan, repository, &reader) < 0)
 		return false;
 	git_object_id(reader.sha256, "blob", contents->bytes, contents->size, id);
-	return object_read(&reader, id, &object);
+	return object_read(&reader, id, &object) ||
+	       (git_crlf_blob_id(reader.sha256, contents->bytes, contents->size, id) &&
+	        object_read(&reader, id, &object));
 }

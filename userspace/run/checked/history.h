@@ -6,7 +6,7 @@
 
 /* Appends the ids that a repository's HEAD and references have now. Call it before the command
  * starts. */
-void history_list_tips(const struct repository *repository, strings *out);
+void history_list_tips(const struct plan *plan, const struct repository *repository, strings *out);
 
 /* Whether a commit among `tips` or their ancestors has these contents at `path`, which starts at
  * the worktree's top. */

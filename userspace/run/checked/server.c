@@ -11,6 +11,7 @@
 #include "run/checked/change.h"
 #include "run/checked/embedded.h"
 #include "run/checked/new_repositories.h"
+#include "run/checked/rebase_state.h"
 
 #define MAX_NOTES_SHOWN 20
 
@@ -102,6 +103,7 @@ int checked_server_start(struct checked_server *server)
 	if (r < 0)
 		return log_error(r, "cannot use files as %s: %m", server->plan->user.name);
 	tracked_files_init(&server->tracked, server->plan);
+	rebase_state_list_commands(server->plan, &server->rebase_commands);
 	user_access_end();
 	return 0;
 }
@@ -216,7 +218,7 @@ static int decide(struct checked_server *server, const struct checked_request *r
 	if (auditing && request->op != CHECKED_RENAME)
 		return CHECKED_PASS;
 	r = is_checked(server, target.path) ? change_make(&change) : CHECKED_PASS;
-	if (r == CHECKED_PASS || r == -EPERM)
+	if (r && r != -ENOENT)
 		change_note_refusal(&change);
 	/* These are what the call itself would have returned. */
 	if (r >= 0 || r == -ENOENT || r == -EEXIST || r == -ENOTEMPTY || r == -ENOSPC ||
@@ -266,6 +268,22 @@ const char *checked_server_reason(const struct checked_server *server, const str
 	return NULL;
 }
 
+static void disable_what_git_would_run(struct checked_server *server)
+{
+	_cleanup_(strings_clear) strings kept = {};
+
+	/* git can use the worktrees in a directory that cannot be listed. */
+	for_each(repository, &server->plan->repositories) {
+		_cleanup_free_ char *path = xformat("%s/worktrees", repository->git);
+		struct stat status;
+
+		if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+			directory_unlock(path, status.st_mode);
+	}
+	embedded_repositories_disable(server->plan, &server->started, &kept, &server->notes);
+	rebase_state_disable(server->plan, &kept, &server->rebase_commands, &server->notes);
+}
+
 void checked_server_finish(struct checked_server *server)
 {
 	if (server->root < 0 || server->plan->policy->ephemeral) {
@@ -275,7 +293,7 @@ void checked_server_finish(struct checked_server *server)
 	if (user_access_begin(&server->plan->user) < 0)
 		return;
 	if (server->plan->locks_git && server->plan->policy->mode != MODE_AUDIT)
-		embedded_repositories_disable(server->plan, &server->started, &server->notes);
+		disable_what_git_would_run(server);
 	tracked_files_describe(&server->tracked, &server->notes);
 	new_repositories_describe(server->plan, &server->started, &server->repositories,
 	                          &server->notes);
@@ -304,6 +322,7 @@ void checked_server_clear(struct checked_server *server)
 	tracked_files_clear(&server->tracked);
 	strings_clear(&server->made);
 	strings_clear(&server->repositories);
+	strings_clear(&server->rebase_commands);
 	strings_clear(&server->notes);
 	for (size_t i = 0; i < MAX_REASONS; i++) {
 		free(server->reasons[i].path);

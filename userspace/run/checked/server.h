@@ -27,7 +27,8 @@ struct checked_server {
 	struct tracked_files tracked;
 	strings made;         /* the files in git directories that were created for the sandbox */
 	strings repositories; /* the git directories that the sandbox has begun */
-	strings notes;        /* what the summary says that the run did */
+	strings rebase_commands; /* those that the user had at the start */
+	strings notes;           /* what the summary says that the run did */
 	struct refusal_reason reasons[MAX_REASONS];
 	size_t next_reason;
 };

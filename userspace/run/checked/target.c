@@ -3,7 +3,10 @@
 #include "run/checked/target.h"
 
 #include "base/file.h"
+#include <limits.h>
 #include <sys/random.h>
+
+#define MAX_NAME_ATTEMPTS 1000
 
 int target_open(int root, const char *path, struct target *ret)
 {
@@ -49,11 +52,29 @@ int target_read(const struct target *target, const char *name, struct contents *
 	return 0;
 }
 
-static int fill(int fd, const struct contents *contents)
+int target_read_entry(const struct target *target, struct contents *ret)
+{
+	char text[PATH_MAX];
+	ssize_t size = readlinkat(target->directory, target->name, text, sizeof(text));
+
+	if (size < 0)
+		return target_read(target, target->name, ret);
+	*ret = (struct contents){.bytes = xstrndup(text, size), .size = size, .is_link = true};
+	return 0;
+}
+
+static int create(int directory, const char *name, const struct contents *contents)
 {
 	const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, contents->modified};
-	ssize_t written = write(fd, contents->bytes, contents->size);
+	_cleanup_close_ int fd = -EBADF;
+	ssize_t written;
 
+	if (contents->is_link)
+		return symlinkat(contents->bytes, directory, name) < 0 ? last_error() : 0;
+	fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return last_error();
+	written = write(fd, contents->bytes, contents->size);
 	if (written < 0 || fchmod(fd, contents->mode) < 0 ||
 	    (contents->modified.tv_sec && futimens(fd, times) < 0))
 		return last_error();
@@ -64,17 +85,13 @@ static int fill(int fd, const struct contents *contents)
 int target_write(const struct target *target, const struct contents *contents)
 {
 	_cleanup_free_ char *temporary = NULL;
-	_cleanup_close_ int fd = -EBADF;
 	uint64_t random;
 	int r;
 
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return last_error();
 	temporary = xformat(CHECKED_TEMPORARY "%llx", (unsigned long long)random);
-	fd = openat(target->directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0)
-		return last_error();
-	r = fill(fd, contents);
+	r = create(target->directory, temporary, contents);
 	if (r >= 0 && renameat(target->directory, temporary, target->directory, target->name) < 0)
 		r = last_error();
 	if (r < 0)
@@ -82,11 +99,31 @@ int target_write(const struct target *target, const struct contents *contents)
 	return r;
 }
 
+int entry_rename_aside(const char *directory, const char *name, char **ret_name)
+{
+	_cleanup_free_ char *path = path_absolute(directory, name);
+	struct stat status;
+
+	if (stat(directory, &status) < 0 || directory_unlock(directory, status.st_mode) < 0)
+		return last_error();
+	for (int number = 1; number <= MAX_NAME_ATTEMPTS; number++) {
+		_cleanup_free_ char *renamed = xformat("%s.disabled-%d", path, number);
+
+		if (renameat2(AT_FDCWD, path, AT_FDCWD, renamed, RENAME_NOREPLACE) == 0) {
+			*ret_name = xstrdup(basename(renamed));
+			return 0;
+		}
+		if (errno != EEXIST)
+			return last_error();
+	}
+	return -EEXIST;
+}
+
 bool contents_equal(const struct contents *a, const struct contents *b)
 {
 	if (!a->bytes || !b->bytes)
 		return a->bytes == b->bytes;
-	return a->size == b->size && !((a->mode ^ b->mode) & S_IXUSR) &&
+	return a->size == b->size && a->is_link == b->is_link && !((a->mode ^ b->mode) & S_IXUSR) &&
 	       memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 

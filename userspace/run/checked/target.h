@@ -17,6 +17,7 @@ struct contents {
 	char *bytes; /* with a NUL after them; NULL if there is no file */
 	size_t size;
 	mode_t mode;
+	bool is_link;             /* the bytes are a symbolic link's target */
 	struct timespec modified; /* zero for now */
 };
 
@@ -27,8 +28,14 @@ void target_clear(struct target *target);
 /* Reads a regular file beside the target. One that is absent is no error. */
 int target_read(const struct target *target, const char *name, struct contents *ret);
 
+/* Reads the target itself, which may also be a symbolic link. */
+int target_read_entry(const struct target *target, struct contents *ret);
+
 /* Replaces the target atomically with a new file, which the sandbox never had open. */
 int target_write(const struct target *target, const struct contents *contents);
+
+/* Renames an entry to NAME.disabled-N, also in a directory that the sandbox has closed. */
+int entry_rename_aside(const char *directory, const char *name, char **ret_name);
 
 bool contents_equal(const struct contents *a, const struct contents *b);
 struct contents contents_copy(const struct contents *contents);

@@ -15,7 +15,7 @@ void tracked_files_init(struct tracked_files *tracked, const struct plan *plan)
 	*tracked = (struct tracked_files){
 		.plan = plan, .tips = xcalloc(plan->repositories.count + 1, sizeof(strings))};
 	for (size_t i = 0; i < plan->repositories.count; i++)
-		history_list_tips(&plan->repositories.items[i], &tracked->tips[i]);
+		history_list_tips(plan, &plan->repositories.items[i], &tracked->tips[i]);
 }
 
 void tracked_files_clear(struct tracked_files *tracked)
@@ -67,7 +67,7 @@ static int read_record(struct tracked_files *tracked, const struct repository *r
 {
 	_cleanup_(contents_clear) struct contents now = {};
 	struct tracked_file *file;
-	int r = target_read(target, target->name, &now);
+	int r = target_read_entry(target, &now);
 
 	if (r < 0)
 		return r;
@@ -110,7 +110,7 @@ static int put_back(struct tracked_file *file, const struct target *target)
 	time_t past = time(NULL) - 2;
 	int r;
 
-	if (file->exists || !file->latest.bytes)
+	if (file->exists || !file->latest.bytes || file->latest.is_link)
 		return 0;
 	if (!file->latest.modified.tv_sec || file->latest.modified.tv_sec > past)
 		file->latest.modified = (struct timespec){.tv_sec = past};
@@ -124,12 +124,18 @@ int tracked_file_write(struct tracked_files *tracked, const struct repository *r
 {
 	const strings *tips = &tracked->tips[repository - tracked->plan->repositories.items];
 	struct tracked_file *file;
+	bool is_known;
 	int r = read_record(tracked, repository, target, &file);
 
 	if (r < 0)
 		return r;
 	file->held = true;
-	if (!contents_equal(contents, &file->first) && !contents_equal(contents, &file->latest) &&
+	is_known =
+		contents_equal(contents, &file->first) || contents_equal(contents, &file->latest);
+	/* A rule covers what a link led to at the start, but not where another would lead. */
+	if (!is_known && contents->is_link)
+		return fail(reason, EPERM, "it would be a link to a file that is not locked");
+	if (!is_known &&
 	    !history_has_file(tracked->plan, repository, tips, relative_path(file), contents)) {
 		r = put_back(file, target);
 		return r < 0 ? r

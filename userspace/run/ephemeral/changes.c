@@ -4,7 +4,7 @@
 #include "run/ephemeral/changes.h"
 
 #include "base/file.h"
-#include "host/git_paths.h"
+#include "host/git_locks.h"
 #include "policy/resolve/folding.h"
 #include "run/ephemeral/commits.h"
 #include "run/ephemeral/gitignore.h"
@@ -105,26 +105,11 @@ static bool is_writable(const struct changes *changes, const struct change *chan
 /* The policy locks what the project's repository runs. This finds the same for one inside it. */
 static int lock_nested_repository(struct scan *scan, const char *path)
 {
-	struct plan nested = *scan->changes->plan;
-	_cleanup_free_ char *records = NULL;
-	size_t size;
-	FILE *out;
-	int r = scope_find(path, nested.user.home, nested.user.uid, &nested.scope);
+	const struct plan *plan = scan->changes->plan;
+	_cleanup_(scope_clear) struct scope nested = {};
+	int r = scope_find(path, plan->user.home, plan->user.uid, &nested);
 
-	if (r < 0)
-		return r;
-	out = must(open_memstream(&records, &size));
-	git_paths_find(&nested, true, out);
-	must(fclose(out) == 0 ? records : NULL);
-	scope_clear(&nested.scope);
-	for (const char *record = records; record < records + size; record += strlen(record) + 1) {
-		if (record[0] == GIT_RECORD_ERROR)
-			return -EBADMSG;
-		if (record[0] == GIT_RECORD_HOOK || record[0] == GIT_RECORD_HUSKY_8 ||
-		    record[0] == GIT_RECORD_CONFIG || record[0] == GIT_RECORD_POINTER)
-			vec_push(&scan->locked, xstrdup(record + 1));
-	}
-	return 0;
+	return r < 0 ? r : git_locks_list(plan, &nested, &scan->locked);
 }
 
 /* A file or a link above a locked path would decide what is found there. */

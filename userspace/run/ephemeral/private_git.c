@@ -3,13 +3,12 @@
 #include "run/ephemeral/private_git.h"
 
 #include "base/file.h"
-#include "host/git_config.h"
+#include "host/git_program.h"
 #include "run/ephemeral/layers.h"
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#define MAX_CONFIG (16 << 20)
 #define MAX_MESSAGES (1 << 20)
 #define SHA1_DIGITS 40
 #define SHA256_DIGITS 64
@@ -35,14 +34,6 @@ int private_git_new_objects(struct private_git *git, const struct plan *plan, co
 
 	git->objects = name;
 	return r < 0 ? log_error(r, "cannot write in %s: %m", git->directory) : 0;
-}
-
-static bool uses_sha256(const struct plan *plan)
-{
-	_cleanup_free_ char *path = path_join(plan->scope.git, "config"), *text = NULL;
-
-	return file_read(path, MAX_CONFIG, &text, NULL) >= 0 &&
-	       strcasestr(text, "objectformat = sha256");
 }
 
 /* A shallow history ends at the commits in `shallow`, and a split index has a shared part. */
@@ -93,7 +84,7 @@ int private_git_open(struct private_git *git, const struct plan *plan, const cha
 	int r;
 
 	git->home = plan->scope.home;
-	git->id_length = uses_sha256(plan) ? SHA256_DIGITS : SHA1_DIGITS;
+	git->id_length = git_uses_sha256(plan->scope.git) ? SHA256_DIGITS : SHA1_DIGITS;
 	git->program = git_find_trusted(plan);
 	if (!git->program)
 		return log_error(ENOENT,
