@@ -4,7 +4,7 @@
 
 #include "cli/run_options.h"
 #include "policy/model/limits.h"
-#include "run/exec/exec.h"
+#include "run/exec.h"
 #include "run/result.h"
 
 static int read_options(const struct command_line *line, struct exec_options *options)
@@ -40,7 +40,7 @@ static int run(const struct command_line *line, struct exec_options *options)
 	if (read_options(line, options) < 0 ||
 	    result_file_open(&file, option_value(line, OPTION_RESULT), NULL) < 0)
 		return EXIT_CORDON;
-	result = exec_in_sandbox(options);
+	result = exec_in_sandbox(line->arguments[0], options);
 	if (!option_is_given(line, OPTION_QUIET))
 		result_print_refusals(result);
 	result_file_write(&file, result);
@@ -50,7 +50,6 @@ static int run(const struct command_line *line, struct exec_options *options)
 int command_exec(const struct command_line *line)
 {
 	struct exec_options options = {
-		.sandbox = line->arguments[0],
 		.arguments = line->arguments + 1,
 		.directory = option_value(line, OPTION_CWD),
 	};

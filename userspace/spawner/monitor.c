@@ -225,6 +225,17 @@ static bool reap(const struct monitor *monitor, int *ret_status)
 	return false;
 }
 
+static void resize_terminal(const struct monitor *monitor, uint32_t size)
+{
+	struct winsize window;
+
+	if (ioctl(monitor->master, TIOCGWINSZ, &window) < 0 ||
+	    (window.ws_row == size >> 16 && window.ws_col == (uint16_t)size))
+		return;
+	window = (struct winsize){.ws_row = size >> 16, .ws_col = (uint16_t)size};
+	ioctl(monitor->master, TIOCSWINSZ, &window);
+}
+
 /* Returns false if the command is to be killed. */
 static bool serve_caller(struct monitor *monitor)
 {
@@ -237,6 +248,8 @@ static bool serve_caller(struct monitor *monitor)
 		if (message.value)
 			set_foreground(monitor, monitor->command);
 		kill(-monitor->command, SIGCONT);
+	} else if (message.type == SPAWN_RESIZE) {
+		resize_terminal(monitor, message.value);
 	} else {
 		sigaddset(&monitor->forwarded, message.value);
 		kill(message.type == SPAWN_SIGNAL ? monitor->command : -monitor->command,

@@ -56,6 +56,7 @@ enum spawn_message_type {
 	SPAWN_SIGNAL,       /* for the command; the value is the signal */
 	SPAWN_SIGNAL_GROUP, /* for its process group */
 	SPAWN_CONTINUE,     /* the value says whether in the foreground */
+	SPAWN_RESIZE,       /* the value is the terminal's rows << 16 | its columns */
 	SPAWN_KILL,         /* the command and all that it has started */
 	SPAWN_DONE,         /* with pipes that background processes may still write to */
 };

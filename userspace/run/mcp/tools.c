@@ -5,7 +5,7 @@
 #include "audit/log_line.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "run/exec/exec.h"
+#include "run/exec.h"
 
 /* A model can make no use of more. */
 #define MAX_OUTPUT (100 << 10)
@@ -173,8 +173,7 @@ static int replace_streams(json_t *input)
 /* Returns the result of exec_in_sandbox(), or NULL. */
 static json_t *run(const struct mcp_tool *tool, const char *sandbox, json_t *arguments)
 {
-	struct exec_options options = {.sandbox = sandbox,
-	                               .milliseconds = DEFAULT_SECONDS * 1000ULL,
+	struct exec_options options = {.milliseconds = DEFAULT_SECONDS * 1000ULL,
 	                               .output_limit = MAX_OUTPUT + 1,
 	                               .without_terminal = true};
 	const char *const start[] = {"sh", "-c", tool->script, tool->name};
@@ -199,7 +198,7 @@ static json_t *run(const struct mcp_tool *tool, const char *sandbox, json_t *arg
 	}
 	vec_push(&words, NULL);
 	options.arguments = words.items;
-	return replace_streams(input) < 0 ? NULL : exec_in_sandbox(&options);
+	return replace_streams(input) < 0 ? NULL : exec_in_sandbox(sandbox, &options);
 }
 
 /* Returns UTF-8. */

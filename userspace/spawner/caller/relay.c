@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "run/exec/relay.h"
+#include "spawner/caller/relay.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "run/exec/relay.h"
+#include "spawner/caller/relay.h"
 #include "spawner/protocol.h"
 
 struct terminal {
@@ -23,17 +23,17 @@ struct terminal {
 /* Finds the caller's terminal, if `wanted`, and fills in what a request says about it. */
 void terminal_find(struct terminal *terminal, bool wanted, struct spawn_request *request);
 
-/* Takes over a descriptor that the sandbox has sent. Returns -ENOTTY unless it is a master. */
-int terminal_attach(struct terminal *terminal, int master);
+/*
+ * Takes over a descriptor that the sandbox has sent. Returns -ENOTTY unless it is a master, or the
+ * socket that stands for one which is relayed from another kernel.
+ */
+int terminal_attach(struct terminal *terminal, int master, bool is_relayed);
 
 /* Starts to pass keys on. Returns false if `cordon exec` is in the background. */
 bool terminal_take(struct terminal *terminal);
 
 /* Gives the terminal its earlier settings back, and leaves its keys alone. */
 void terminal_release(struct terminal *terminal);
-
-/* Gives the pseudo-terminal the size of the caller's. */
-void terminal_resize(const struct terminal *terminal);
 
 /* These do as relay_step() for terminal->keys and terminal->screen. */
 void terminal_step_keys(struct terminal *terminal);

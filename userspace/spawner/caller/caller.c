@@ -5,18 +5,18 @@
  * status, as tracing the command could, but nothing more.
  */
 
-#include "run/exec/exec.h"
+#include "spawner/caller/caller.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/message.h"
 #include "base/process.h"
-#include "run/control_client.h"
-#include "run/exec/terminal.h"
-#include "run/result.h"
+#include "spawner/caller/terminal.h"
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #define GRACE_MS 5000 /* from SIGTERM to SIGKILL */
 #define KILL_MS 2000  /* from SIGKILL until the monitor is no longer waited for */
@@ -29,6 +29,7 @@
 struct exec {
 	const struct exec_options *options;
 	int channel, signals;
+	bool is_isolated;
 	struct input_relay input;
 	struct relay outputs[OUTPUTS];
 	int pipes[OUTPUTS]; /* that those read */
@@ -37,7 +38,7 @@ struct exec {
 	uint64_t deadline;
 	int deadlines_passed;
 	int status; /* negative while the command runs */
-	struct usage usage;
+	uint64_t cpu_milliseconds, peak_memory;
 };
 
 static void exec_clear(struct exec *exec)
@@ -155,9 +156,27 @@ static int send_request(struct exec *exec, struct spawn_request *request, uid_t 
 	return message_send(exec->channel, request, sizeof(*request), passed.fds, passed.count, 0);
 }
 
+static void resize_terminal(const struct exec *exec)
+{
+	struct winsize window;
+
+	if (ioctl(exec->terminal.output, TIOCGWINSZ, &window) == 0)
+		tell_monitor(exec, SPAWN_RESIZE,
+		             (int)((unsigned)window.ws_row << 16 | window.ws_col));
+}
+
+/* The window may have changed while another job had the terminal. */
+static bool take_terminal(struct exec *exec)
+{
+	if (!terminal_take(&exec->terminal))
+		return false;
+	resize_terminal(exec);
+	return true;
+}
+
 static void continue_command(struct exec *exec)
 {
-	tell_monitor(exec, SPAWN_CONTINUE, exec->wants_terminal && terminal_take(&exec->terminal));
+	tell_monitor(exec, SPAWN_CONTINUE, exec->wants_terminal && take_terminal(exec));
 }
 
 static bool has_news(const struct exec *exec)
@@ -220,7 +239,7 @@ static void on_stop(struct exec *exec, int number)
 	bool needs_terminal = number == SIGTTIN || number == SIGTTOU;
 
 	exec->wants_terminal |= needs_terminal;
-	if (!needs_terminal || !terminal_take(&exec->terminal)) {
+	if (!needs_terminal || !take_terminal(exec)) {
 		flush_outputs(exec);
 		stop_like(exec, needs_terminal || number == SIGTSTP ? number : SIGSTOP);
 	}
@@ -228,7 +247,7 @@ static void on_stop(struct exec *exec, int number)
 	if (!has_news(exec))
 		continue_command(exec);
 	else if (exec->wants_terminal)
-		terminal_take(&exec->terminal);
+		take_terminal(exec);
 }
 
 static void read_channel(struct exec *exec)
@@ -240,10 +259,10 @@ static void read_channel(struct exec *exec)
 	    sizeof(message)) {
 		exec->status = EXIT_SIGNALLED + SIGKILL;
 	} else if (message.type == SPAWN_TERMINAL && ancillary.count == 1 &&
-	           terminal_attach(&exec->terminal, ancillary.fds[0]) >= 0) {
+	           terminal_attach(&exec->terminal, ancillary.fds[0], exec->is_isolated) >= 0) {
 		ancillary.count = 0;
 		if (exec->wants_terminal)
-			terminal_take(&exec->terminal);
+			take_terminal(exec);
 	} else if (message.type == SPAWN_STOPPED && !exec->deadlines_passed) {
 		on_stop(exec, message.value);
 	} else if (message.type == SPAWN_FAILED) {
@@ -251,8 +270,8 @@ static void read_channel(struct exec *exec)
 		exec->status = EXIT_CORDON;
 	} else if (message.type == SPAWN_EXITED) {
 		exec->status = message.value & 0xff;
-		exec->usage.cpu_milliseconds = MIN(message.cpu_milliseconds, INT64_MAX);
-		exec->usage.peak_memory = MIN(message.peak_memory, INT64_MAX);
+		exec->cpu_milliseconds = MIN(message.cpu_milliseconds, INT64_MAX);
+		exec->peak_memory = MIN(message.peak_memory, INT64_MAX);
 	}
 	close_untrusted(ancillary.fds, ancillary.count);
 }
@@ -267,7 +286,7 @@ static void forward_signals(struct exec *exec)
 		bool for_group = signal.ssi_code > 0 || number == SIGTSTP;
 
 		if (number == SIGWINCH && exec->terminal.master >= 0)
-			terminal_resize(&exec->terminal);
+			resize_terminal(exec);
 		else if (number != SIGCONT && number != SIGCHLD &&
 		         signal.ssi_pid != (uint32_t)getpid())
 			tell_monitor(exec, for_group ? SPAWN_SIGNAL_GROUP : SPAWN_SIGNAL, number);
@@ -409,37 +428,12 @@ static int start(struct exec *exec, struct spawn_request *request, uid_t user)
 	return send_request(exec, request, user);
 }
 
-/* Sets *ret to `run`'s answer. Returns the channel to the monitor. */
-static int enter(const struct exec_options *options, json_t **ret)
-{
-	json_auto_t *request = must(json_pack("{s[]}", "exec"));
-
-	for_each(variable, &options->variables)
-		json_array_append_new(json_object_get(request, "exec"),
-		                      json_stringn(*variable, strcspn(*variable, "=")));
-	return control_open_channel(options->sandbox, request, ret);
-}
-
-/* If the sandbox has ended meanwhile, its refusals have gone with it. */
-static json_t *fetch_refusals(json_t *entered)
-{
-	json_auto_t *request = must(
-		json_pack("{sO}", "refusals", json_object_get(entered, "refusals") ?: json_null()));
-	const char *id = json_string_value(json_object_get(entered, "id")) ?: "";
-	_cleanup_free_ char *messages = NULL;
-	json_t *refusals = NULL;
-
-	log_capture(&messages);
-	control_fetch(id, request, &refusals);
-	log_capture(NULL);
-	return refusals;
-}
-
-json_t *exec_in_sandbox(const struct exec_options *options)
+struct exec_outcome caller_run(const struct exec_options *options, const struct monitor_link *link)
 {
 	_cleanup_(exec_clear) struct exec exec = {
 		.options = options,
-		.channel = -EBADF,
+		.channel = link->channel,
+		.is_isolated = link->is_isolated,
 		.signals = -EBADF,
 		.input.to = -EBADF,
 		.outputs = {RELAY_NONE, RELAY_NONE},
@@ -447,27 +441,19 @@ json_t *exec_in_sandbox(const struct exec_options *options)
 		.deadline = NEVER,
 		.status = -1,
 	};
-	json_auto_t *entered = NULL, *refusals = NULL;
 	struct spawn_request request = {};
-	uint64_t started = monotonic_now();
-	json_t *result;
 	int r;
 
 	terminal_find(&exec.terminal, !options->without_terminal, &request);
-	exec.channel = enter(options, &entered);
-	if (exec.channel < 0)
-		return result_make(EXIT_CORDON, NULL, &exec.usage);
-	r = start(&exec, &request, json_integer_value(json_object_get(entered, "uid")));
+	r = start(&exec, &request, link->user);
 	if (r < 0) {
 		log_message(r, "cannot start the command: %m");
-		return result_make(EXIT_CORDON, NULL, &exec.usage);
+		return (struct exec_outcome){.status = EXIT_CORDON};
 	}
 	await_command(&exec);
 	finish(&exec);
-	exec.usage.milliseconds = monotonic_now() - started;
-	refusals = fetch_refusals(entered);
-	result = result_make(exec.status, refusals, &exec.usage);
-	json_object_set(result, "sandbox", json_object_get(entered, "id"));
-	json_object_set_new(result, "timed_out", json_boolean(exec.deadlines_passed));
-	return result;
+	return (struct exec_outcome){.status = exec.status,
+	                             .timed_out = exec.deadlines_passed,
+	                             .cpu_milliseconds = exec.cpu_milliseconds,
+	                             .peak_memory = exec.peak_memory};
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "run/exec/terminal.h"
+#include "spawner/caller/terminal.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -52,12 +52,14 @@ void terminal_find(struct terminal *terminal, bool wanted, struct spawn_request 
 	ioctl(terminal->output, TIOCGWINSZ, &request->window);
 }
 
-int terminal_attach(struct terminal *terminal, int master)
+int terminal_attach(struct terminal *terminal, int master, bool is_relayed)
 {
 	struct stat status;
 
-	if (terminal->input < 0 || terminal->master >= 0 || fstat(master, &status) < 0 ||
-	    !S_ISCHR(status.st_mode) || status.st_rdev != DEV_PTMX)
+	if (terminal->input < 0 || terminal->master >= 0 || fstat(master, &status) < 0)
+		return -ENOTTY;
+	if (is_relayed ? !S_ISSOCK(status.st_mode)
+	               : !S_ISCHR(status.st_mode) || status.st_rdev != DEV_PTMX)
 		return -ENOTTY;
 	terminal->master = master;
 	fcntl(master, F_SETFL, O_NONBLOCK);
@@ -81,7 +83,6 @@ bool terminal_take(struct terminal *terminal)
 	tcsetattr(terminal->input, TCSANOW, &raw);
 	terminal->taken = true;
 	terminal->keys.from = terminal->input;
-	terminal_resize(terminal);
 	return true;
 }
 
@@ -90,14 +91,6 @@ void terminal_release(struct terminal *terminal)
 	if (TAKE_AS(terminal->taken, false) && is_in_foreground(terminal))
 		tcsetattr(terminal->input, TCSANOW, &terminal->saved);
 	terminal->keys.from = -EBADF;
-}
-
-void terminal_resize(const struct terminal *terminal)
-{
-	struct winsize window;
-
-	if (terminal->master >= 0 && ioctl(terminal->output, TIOCGWINSZ, &window) == 0)
-		ioctl(terminal->master, TIOCSWINSZ, &window);
 }
 
 void terminal_step_keys(struct terminal *terminal)
