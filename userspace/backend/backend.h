@@ -27,6 +27,7 @@ struct backend_sandbox {
 	int child_fds[2];        /* that stay open in the child until enter(), or negative */
 	int checked_socket;      /* by which `run` is asked for checked writes, or negative */
 	int command;             /* a pidfd of the command; self_test() sets it if enter() forks */
+	void (*stand_by)(void);  /* is called in the watchdog as that starts; may be NULL */
 };
 
 #define BACKEND_SANDBOX_INIT(table)                                                                \

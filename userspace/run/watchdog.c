@@ -92,6 +92,8 @@ static _Noreturn void watchdog_main(const struct watchdog_params *params, int so
 	setsid();
 	prctl(PR_SET_NAME, "cordon-watchdog");
 	fds_detach_streams(STDERR_FILENO);
+	if (params->sandbox->stand_by)
+		params->sandbox->stand_by();
 
 	while (!watched[0].revents || receive_time_limit(&timers)) {
 		uint64_t now = monotonic_now(), next = MIN(timers.deadline, timers.next_size_check);

@@ -23,6 +23,11 @@ struct call_server {
 	char *cgroup; /* the command's /proc/PID/cgroup */
 };
 
+#define STAND_BY_US 50000
+
+/* The thread has set this by the time that the self-test's mkdir() returns. */
+static _Atomic int command_listener = -EBADF;
+
 static char *read_cgroup(pid_t tid)
 {
 	_cleanup_free_ char *path = xformat("/proc/%d/cgroup", tid);
@@ -73,6 +78,7 @@ static void *work(void *context)
 	    checked_client_init(&server->client, socket, listener.fds[0]) >= 0) {
 		server->client.serves = is_in_own_cgroup;
 		server->cgroup = read_cgroup(child);
+		command_listener = listener.fds[0];
 		serve_calls(&server->client);
 	}
 	close(server->from_child);
@@ -80,11 +86,57 @@ static void *work(void *context)
 	return NULL;
 }
 
+/* Returns 0 or an errno. */
+static int start_thread(void *(*function)(void *), void *context)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	int r;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	r = pthread_create(&thread, &attributes, function, context);
+	pthread_attr_destroy(&attributes);
+	return r;
+}
+
+static bool parent_is_stopped(void)
+{
+	_cleanup_free_ char *path = xformat("/proc/%d/stat", getppid()), *status = NULL;
+
+	return file_read(path, 1 << 16, &status, NULL) >= 0 &&
+	       startswith(strrchr(status, ')') ?: "", ") T");
+}
+
+/* The pause keeps this thread from waking for each call while `run` answers them. */
+static void *continue_while_stopped(void *unused)
+{
+	struct pollfd listener = {.fd = command_listener, .events = POLLIN};
+
+	while (poll(&listener, 1, -1) < 0 || (listener.revents & POLLIN)) {
+		struct seccomp_notif call = {};
+
+		if (!parent_is_stopped())
+			usleep(STAND_BY_US);
+		else if (ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0)
+			ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SEND,
+			      &(struct seccomp_notif_resp){
+				      .id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+	}
+	return NULL;
+}
+
+/* While `run` is suspended, the rest of the sandbox goes on, and checked files are read-only. */
+static void stand_by(void)
+{
+	if (command_listener >= 0)
+		start_thread(continue_while_stopped, NULL);
+}
+
 int checked_calls_prepare(struct backend_sandbox *sandbox)
 {
 	struct call_server *server;
-	pthread_attr_t attributes;
-	pthread_t thread;
 	int ends[2], r;
 
 	if (sandbox->checked_socket < 0)
@@ -98,11 +150,8 @@ int checked_calls_prepare(struct backend_sandbox *sandbox)
 	server->client.socket = TAKE_FD(sandbox->checked_socket);
 	server->from_child = ends[0];
 	sandbox->child_fds[0] = ends[1];
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	r = pthread_create(&thread, &attributes, work, server);
-	pthread_attr_destroy(&attributes);
+	sandbox->stand_by = stand_by;
+	r = start_thread(work, server);
 	if (!r)
 		return 0;
 	close(server->client.socket);

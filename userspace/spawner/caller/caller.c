@@ -239,10 +239,10 @@ static void on_stop(struct exec *exec, int number)
 	bool needs_terminal = number == SIGTTIN || number == SIGTTOU;
 
 	exec->wants_terminal |= needs_terminal;
-	if (!needs_terminal || !take_terminal(exec)) {
-		flush_outputs(exec);
+	/* What has been read for the screen was prepared for the terminal's present mode. */
+	flush_outputs(exec);
+	if (!needs_terminal || !take_terminal(exec))
 		stop_like(exec, needs_terminal || number == SIGTSTP ? number : SIGSTOP);
-	}
 	/* If something in the sandbox has continued the command, it may have stopped it again. */
 	if (!has_news(exec))
 		continue_command(exec);
