@@ -153,3 +153,23 @@ def test_a_client_that_signs_nothing(service, work, home, version, text):
                  policy=aws_policy({"file": "~/keys"}, service="lambda", profile="work"))
     assert [(request.status, len(request.body)) for request in service.requests] == [(200, 0), (200, 3000000)]
     assert "aws.service does not list this service" in result.stdout
+
+
+@pytest.mark.parametrize("host, bucket", [("builds.s3.eu-west-1.amazonaws.com", ""),
+                                          ("s3.eu-west-1.amazonaws.com", "/builds")])
+def test_s3_copies_only_what_the_sandbox_may_get(service, work, host, bucket):
+    allowed = ["builds/open/a%20b", "/builds/open/a?versionId=1", "builds%2Fopen%2Fa"]
+    refused = ["builds/closed/a", "payroll/open/a", "builds/open/../closed/a", "builds/open%2F..%2Fclosed/a", "builds",
+               "arn:aws:s3:eu-west-1:1:accesspoint/builds/object/open/a",
+               "builds/open/a' -H 'x-amz-copy-source: payroll/a"]
+    policy = aws_policy({"env": "AWS_SECRET_ACCESS_KEY"}, service="s3")
+    policy["credentials"][0].update(hosts=[host], requests=[f"GET {bucket}/open/**", f"PUT {bucket}/agent/**"])
+    service.answer = aws
+    script = "".join(f"curl -so /dev/null -w '%{{http_code}} ' -X PUT -H 'x-amz-copy-source: {source}' "
+                     f"https://{host}{bucket}/agent/copy\n" for source in allowed + refused)
+    result = run(script, policy=policy, cwd=work, env=with_token(
+        AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET_KEY, AWS_SESSION_TOKEN=SESSION))
+    assert result.stdout == "200 " * len(allowed) + "403 " * len(refused)
+    assert [request.headers["x-amz-copy-source"] for request in service.requests] == allowed
+    assert {event["detail"] for event in result.refusals if event["op"] == "request"} == {
+        "the credential does not cover a GET of x-amz-copy-source"}

@@ -19,7 +19,7 @@ ADDRESS = "203.0.113.23"
 NAMES = ["service.test", "github.com", "api.github.com", "s3.eu-west-1.amazonaws.com", "sts.eu-west-1.amazonaws.com",
          "lambda.eu-west-1.amazonaws.com", "api.anthropic.com", "platform.claude.com", "api.openai.com",
          "auth.openai.com", "chatgpt.com", "generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com",
-         "oauth2.googleapis.com"]
+         "oauth2.googleapis.com", "builds.s3.eu-west-1.amazonaws.com"]
 HOSTS = f"{ADDRESS} {' '.join(NAMES)}\n"
 
 NGINX = f"""daemon off; master_process off; user root; pid {ROOT}/nginx.pid; events {{}}

@@ -7,6 +7,7 @@
 #include "proxy/credentials/graphql.h"
 #include "proxy/credentials/oauth.h"
 #include "proxy/credentials/page_links.h"
+#include "proxy/credentials/s3_copy.h"
 #include "proxy/credentials/secrets.h"
 #include "proxy/http/forward.h"
 #include <openssl/evp.h>
@@ -289,6 +290,10 @@ static void begin_signing(struct exchange *exchange)
 	const char *why =
 		sigv4_find_scope(exchange->credential, &exchange->request, &exchange->aws);
 
+	if (!why &&
+	    !s3_copy_is_covered(ruleset_of(exchange)->policy, exchange->credential,
+	                        exchange->pair->name, exchange->pair->port, &exchange->request))
+		why = "the credential does not cover a GET of x-amz-copy-source";
 	if (why)
 		forward_without_secret(exchange, why, is_listed(exchange));
 	else if (*exchange->aws.payload)
