@@ -1,6 +1,8 @@
 """Behind a company's proxy, name servers and VPN."""
 
+import base64
 import contextlib
+import http.server
 import os
 import pathlib
 import re
@@ -14,10 +16,10 @@ import pytest
 import calls
 import raw_http
 import sites
-from cloud import cloud
+from cloud import cloud, serving
 from forge import BEARER, HOST_ROOTS, ROOT, credential, with_token
 from harness import Sandbox, proxy_of, run, sh, wait_for
-from internet import ENTER, GREETER, NAME_SERVER, NEAR4
+from internet import ENTER, FAR4, GREETER, NAME_SERVER, NEAR4
 from squid import PASSWORD, PORT, URL, squid
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("servers")]
@@ -83,6 +85,27 @@ def test_a_credential_through_squid_and_a_wrong_password(proxy, forge, work):
     assert "the upstream proxy answered 407" in result.stderr
 
 
+@pytest.mark.parametrize("header", [("X-Squid-Error", "ERR_DNS_FAIL 0"), ("Proxy-Status", "corp; error=dns_error")])
+def test_an_error_page_that_quotes_the_proxys_login_stays_outside(work, header):
+    """Debian's Squid hides the login, so a server of the test's stands for one that does not."""
+    login = base64.b64encode(f"worker:{PASSWORD}".encode()).decode()
+    with serving(http.server.ThreadingHTTPServer, ("127.0.0.1", 0)) as upstream:
+        upstream.answer = lambda request: (503, str(request.headers).encode(), header)
+        url = f"http://worker:{PASSWORD}@127.0.0.1:{upstream.server_port}"
+        assert login in sh(f"curl -s -x {url} http://web.test/")
+        result = run("curl -si http://web.test/", "--allow", "web.test", cwd=work, env=behind(http_proxy=url))
+    assert "the upstream proxy answered 503" in result.stdout
+    assert login not in result.stdout + result.stderr + str(result.events)
+
+
+def test_squids_own_errors_are_named_and_the_servers_pass(proxy, work):
+    result = run("curl -s http://gone.test/ http://web.test/", "--allow", "*.test", cwd=work, env=behind())
+    assert re.fullmatch(r"cordon: gone.test: the upstream proxy answered 50\d, ERR_[A-Z_]+\nweb.test", result.stdout)
+    result = run("curl -s http://web.test/", "--allow", "*.test", cwd=work,
+                 env=behind(http_proxy=f"worker:wrong@echo.test:{PORT}"))
+    assert "the upstream proxy answered 407" in result.stdout and "the upstream proxy answered 407" in result.stderr
+
+
 def test_an_intermediate_ca_is_enough(forge, work, home):
     sh(f"""make() {{ openssl req -config /dev/null -x509 -subj /CN=$1 -key {ROOT}/key.pem -out $1.pem "${{@:2}}"; }}
         make middle -CA {ROOT}/ca.pem -CAkey {ROOT}/ca-key.pem -addext basicConstraints=critical,CA:TRUE
@@ -136,6 +159,13 @@ def test_name_servers_are_asked_in_order_and_long_answers_arrive(work):
         assert run(f"{CURL} http://web.test./", "--allow", "web.test", cwd=work).stdout == "web.test"
 
 
+def test_a_short_name_of_the_proxy_gets_the_search_domain_and_no_other_does(proxy, work):
+    with name_servers(FIRST, records=[f"--host-record=proxy.corp.test,wiki.corp.test,{FAR4}"]):
+        result = run(f"{CURL} https://web.test./; getent hosts wiki.", "--allow", "web.test", "--allow", "wiki",
+                     cwd=work, env=behind(https_proxy=URL.replace("echo.test", "proxy"), no_proxy="wiki"))
+    assert result.stdout == "web.test", result.stderr
+
+
 def test_srv_and_txt_as_mongodb_asks_for_them(work):
     members = [f"member-with-a-long-name-{number}.db.test" for number in range(20)]
     records = [*(f"--srv-host=_mongodb._tcp.cluster.db.test,{member},27017" for member in members),
@@ -154,19 +184,23 @@ def test_srv_and_txt_as_mongodb_asks_for_them(work):
     assert "query[TXT] cluster" in asked and "_data" not in asked and "other" not in asked
 
 
-def flood(count):
+def flood(count, kind):
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         for number in range(count):
-            sender.sendto(struct.pack(">6H", number, 256, 1, 0, 0, 0) + b"\5%05d\6silent\4test\0\0\1\0\1" % number,
-                          (FIRST, 53))
+            sender.sendto(struct.pack(">6H", number, 256, 1, 0, 0, 0) + b"\5%05d\6silent\4test\0" % number
+                          + struct.pack(">2H", kind, 1), (FIRST, 53))
             time.sleep(0.002 * (number % 20 == 0))
 
 
-def test_unanswered_lookups_starve_no_other(work):
-    with name_servers(FIRST, records=[f"--host-record=web.test,{NEAR4}"]), \
+@pytest.mark.parametrize("kind, script", [
+    (1, f"{CURL} http://web.test./"),
+    (16, """node -e 'dns.promises.resolveTxt("web.test").then(all => process.stdout.write(all[0][0]))'""")],
+    ids=["A", "TXT"])
+def test_unanswered_lookups_starve_no_other(work, kind, script):
+    with name_servers(FIRST, records=[f"--host-record=web.test,{NEAR4}", "--txt-record=web.test,web.test"]), \
             Sandbox({"network": {"allow": ["*.silent.test", "web.test"]}}, cwd=work) as sandbox:
-        sandbox.call(lambda: flood(1500))
-        assert sandbox.allows(lambda: calls.shell(f"{CURL} http://web.test./")) == "web.test"
+        sandbox.call(lambda: flood(1500, kind))
+        assert sandbox.call(lambda: calls.shell(script)) == "web.test"
 
 
 def test_a_vpn_that_answers_from_the_benchmark_range(work):

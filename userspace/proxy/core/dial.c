@@ -311,9 +311,13 @@ static void on_resolved(const struct resolution *resolution, void *context)
 	free(own.items);
 }
 
+/* The sandbox's resolver has completed its names already, but nothing has completed the user's. */
 static void resolve(struct dialing *dialing)
 {
-	resolver_look_up(dialing->client.server->resolver,
+	const struct server *server = dialing->client.server;
+
+	resolver_look_up(dialing->upstream || dialing->is_gateway ? server->searching_resolver
+	                                                          : server->resolver,
 	                 dialing->upstream ? dialing->upstream->host : dialing->name, on_resolved,
 	                 dialing);
 }

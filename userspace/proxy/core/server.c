@@ -278,7 +278,8 @@ int server_init(struct server *server, const int *listeners, size_t count)
 	if (!server->base ||
 	    event_base_once(server->base, server->control, EV_READ, on_control, server, NULL) < 0)
 		return last_error();
-	server->resolver = resolver_new(server->base);
+	server->resolver = resolver_new(server->base, false);
+	server->searching_resolver = resolver_new(server->base, true);
 	for (size_t i = 0; r >= 0 && i < count; i++)
 		r = watch_listener(server, listeners[i]);
 	return r;

@@ -10,7 +10,8 @@
 
 #define MAX_CONNECTIONS 16384
 #define MAX_LOOKUPS 1024           /* that wait for the host's name servers at once */
-#define MAX_RECORD_LOOKUPS 256     /* those of them that are for SRV or TXT */
+#define MAX_RECORD_LOOKUPS 64      /* those of them for SRV or TXT, in each share */
+#define RECORD_SHARES 16           /* a name's share goes by the rule that allows it */
 #define MAX_SNIFF_BYTES (32 << 10) /* of a TLS ClientHello or an HTTP request */
 #define SNIFF_SECONDS 10           /* from the first sniffed byte to the last */
 #define CONNECT_SECONDS 30
@@ -33,12 +34,14 @@ struct server {
 	struct event_base *base;
 	VEC(struct listener) listeners;
 	struct resolver *resolver;
-	struct helper_client *helper; /* NULL if no secret needs it */
-	struct renewal *renewals;     /* one for each credential, made at the first need */
+	struct resolver *searching_resolver; /* for the upstream proxy and gateways */
+	struct helper_client *helper;        /* NULL if no secret needs it */
+	struct renewal *renewals;            /* one for each credential, made at the first need */
 	struct refresh *refreshes[MAX_CREDENTIALS]; /* those of OAuth that are under way */
 	bool ipv6, ending;
-	int spare; /* a descriptor to give up when there are no more */
-	size_t connections, lookups, record_lookups, ssh_clients;
+	bool ends_with_refresh; /* only a refresh keeps it from ending */
+	int spare;              /* a descriptor to give up when there are no more */
+	size_t connections, lookups, record_lookups[RECORD_SHARES], ssh_clients;
 	struct ssl_ctx_st *tls;
 	/* The open TLS streams, and those that accepted connections will yet open. */
 	size_t tls_streams, tls_streams_reserved;
@@ -109,7 +112,7 @@ void stub_serve_stream(const struct client *client, int fd);
 /* connection.c: serves a connection to a name. Takes `fd` over. */
 void connection_open(const struct client *client, int fd, const struct endpoint *destination);
 
-/* resolver.c asks the host's name servers, and only ever for the exact name. */
+/* resolver.c asks the host's name servers. */
 
 #define MAX_ADDRESSES 16
 
@@ -121,8 +124,11 @@ struct resolution {
 
 typedef void resolved_fn(const struct resolution *resolution, void *context);
 
-/* Makes a resolver, which reads /etc/resolv.conf at its first lookup and after each change. */
-struct resolver *resolver_new(struct event_base *base);
+/*
+ * Makes a resolver, which reads /etc/resolv.conf at its first lookup and after each change. Unless
+ * it `searches` that file's domains, it only ever asks for the exact name.
+ */
+struct resolver *resolver_new(struct event_base *base, bool searches);
 
 /* Looks a name up, and calls `done` exactly once, perhaps before it returns. */
 void resolver_look_up(struct resolver *resolver, const char *name, resolved_fn *done,

@@ -33,6 +33,7 @@ struct cache_entry {
 
 struct resolver {
 	struct event_base *base;
+	bool searches;
 	ares_channel channel;
 	struct timespec configured; /* when resolv.conf was last changed */
 	VEC(struct event *) sockets;
@@ -98,25 +99,28 @@ static void watch_socket(void *context, ares_socket_t fd, int readable, int writ
 		          NULL);
 }
 
-struct resolver *resolver_new(struct event_base *base)
+struct resolver *resolver_new(struct event_base *base, bool searches)
 {
 	struct resolver *resolver = xcalloc(1, sizeof(*resolver));
 
 	resolver->base = base;
+	resolver->searches = searches;
 	resolver->timer = must(evtimer_new(base, on_ready, resolver));
 	return resolver;
 }
 
-/* Reads resolv.conf again if it has changed. Search domains are left to the sandbox's resolver. */
+/* Reads resolv.conf again if it has changed. */
 static void configure(struct resolver *resolver)
 {
-	struct ares_options options = {.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_EDNS,
+	struct ares_options options = {.flags = ARES_FLAG_EDNS,
 	                               .timeout = SERVER_TIMEOUT_MS,
 	                               .tries = ROUNDS,
 	                               .lookups = "fb",
 	                               .ednspsz = 1232,
 	                               .sock_state_cb = watch_socket,
 	                               .sock_state_cb_data = resolver};
+	int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
+	            ARES_OPT_EDNSPSZ | ARES_OPT_SOCK_STATE_CB;
 	ares_channel channel;
 	struct stat status = {};
 
@@ -125,10 +129,11 @@ static void configure(struct resolver *resolver)
 	                                                     sizeof(status.st_ctim))))
 		return;
 	/* c-ares 1.18 searches for addresses despite its flag, unless it is given no domains. */
-	if (ares_init_options(&channel, &options,
-	                      ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-	                              ARES_OPT_LOOKUPS | ARES_OPT_EDNSPSZ | ARES_OPT_DOMAINS |
-	                              ARES_OPT_SOCK_STATE_CB) != ARES_SUCCESS)
+	if (!resolver->searches) {
+		options.flags |= ARES_FLAG_NOSEARCH;
+		given |= ARES_OPT_DOMAINS;
+	}
+	if (ares_init_options(&channel, &options, given) != ARES_SUCCESS)
 		return;
 	resolver->configured = status.st_ctim;
 	channel = TAKE_AS(resolver->channel, channel);

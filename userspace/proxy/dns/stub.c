@@ -29,6 +29,7 @@ struct dns_connection {
 struct query {
 	struct client client;
 	struct question question;
+	size_t *share; /* counts it while its SRV or TXT records are looked up */
 	struct dns_connection *connection; /* NULL for UDP, which uses the members below */
 	int listener;
 	union socket_address from;
@@ -94,7 +95,7 @@ static void on_records(int error, const uint8_t *response, size_t size, void *co
 	struct query *query = context;
 
 	query->client.server->lookups--;
-	query->client.server->record_lookups--;
+	--*query->share;
 	if (error)
 		answer(query, error == -ENOENT ? ns_r_nxdomain : ns_r_servfail, NULL);
 	else
@@ -103,24 +104,27 @@ static void on_records(int error, const uint8_t *response, size_t size, void *co
 		                               query->connection ? sizeof(message) : NS_PACKETSZ));
 }
 
-static void look_up_records(struct query *query)
+/* Each rule has a share of the lookups, so that names which get no answer starve no other rule's.
+ */
+static void look_up_records(struct query *query, uint32_t rule)
 {
 	struct server *server = query->client.server;
 	const char *name = query->question.name;
 	uint16_t type = query->question.type;
 
+	query->share = &server->record_lookups[rule % RECORD_SHARES];
 	/* Where a policy names an upstream proxy, its names are kept from the host's name servers.
 	 */
 	if ((type != ns_t_srv && type != ns_t_txt) || route_gateway(server->config, name) ||
 	    (!server->config->policy.upstream_is_callers &&
 	     route_upstream(server->config, dns_service_host(name), 0))) {
 		answer(query, ns_r_noerror, NULL);
-	} else if (server->record_lookups >= MAX_RECORD_LOOKUPS) {
+	} else if (*query->share >= MAX_RECORD_LOOKUPS) {
 		client_fail(&query->client, OP_RESOLVE, name, "too many lookups");
 		answer(query, ns_r_servfail, NULL);
 	} else {
 		server->lookups++;
-		server->record_lookups++;
+		++*query->share;
 		resolver_query(server->resolver, name, type, on_records, query);
 	}
 }
@@ -195,7 +199,7 @@ static bool handle(struct query *query, const uint8_t *message, size_t size)
 	else if (wants_address)
 		look_up_address(query);
 	else
-		look_up_records(query);
+		look_up_records(query, verdict.rule);
 	return true;
 }
 

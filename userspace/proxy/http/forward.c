@@ -64,3 +64,15 @@ void forward_address_request(const struct upstream *upstream, const char *host,
 	if (authorization)
 		http_set(request, "Proxy-Authorization", authorization, true);
 }
+
+char *forward_find_error(const struct upstream *upstream, const struct http_head *response)
+{
+	const char *code, *status;
+	bool is_own = http_find(response, "x-squid-error", &code) ||
+	              (http_find(response, "proxy-status", &status) && strstr(status, "error="));
+
+	if (response->status != 407 && !(is_own && *upstream->credentials))
+		return NULL;
+	return xformat("the upstream proxy answered %u%s%.*s", response->status, code ? ", " : "",
+	               (int)strspn(code ?: "", "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"), code ?: "");
+}

@@ -16,3 +16,9 @@ void forward_connection(const struct client *client, int fd, const char *name,
 /* Turns a request for a path at `host` into one for the upstream proxy. */
 void forward_address_request(const struct upstream *upstream, const char *host,
                              struct http_head *request);
+
+/*
+ * If the response is the upstream proxy's own error page, returns what to say in its place.
+ * Otherwise returns NULL. Such a page may quote the request, and so the proxy's login.
+ */
+char *forward_find_error(const struct upstream *upstream, const struct http_head *response);

@@ -12,6 +12,7 @@
  */
 
 #include "proxy/credentials/exchange.h"
+#include "proxy/http/forward.h"
 
 struct h1_connection {
 	struct tls_pair *pair;
@@ -250,9 +251,13 @@ static void on_response_head(struct h1_connection *connection)
 {
 	struct http_head *head = &connection->response.head;
 	struct evbuffer *output = connection->pair->sandbox_side->output;
+	const struct upstream *upstream = connection->pair->upstream;
+	_cleanup_free_ char *error = upstream ? forward_find_error(upstream, head) : NULL;
 
-	if (head->status == 101 &&
-	    (!connection->state.upgrades || !http_lists(head, "upgrade", "websocket"))) {
+	if (error) {
+		give_up(connection, 502, error);
+	} else if (head->status == 101 &&
+	           (!connection->state.upgrades || !http_lists(head, "upgrade", "websocket"))) {
 		give_up(connection, 502,
 		        "the server switched to a protocol that was not asked for");
 	} else if (head->status < 200) {
