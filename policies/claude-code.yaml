@@ -5,6 +5,7 @@ files:
   write:
     - ~/.claude
     - ~/.claude.json* # saved by way of a lock and a temporary file beside it
+    - ~/.claude.lock # taken while it refreshes a login that is not lent
   # Files that a later session would run, or read as instructions.
   readonly:
     - ~/.claude/*settings*.json

@@ -104,6 +104,18 @@ def test_a_user_can_ask_for_the_real_secret_and_is_warned(work, home):
     assert result.stderr.count("the sandbox can read the secret") == 2
 
 
+@pytest.mark.parametrize("agent, name, text, warns", [
+    ("claude-code", ".claude/settings.json", '{"env": {"ANTHROPIC_API_KEY": "made-up"}}', True),
+    ("claude-code", ".claude/settings.json", '{"env": {"ANTHROPIC_API_KEY": ""}}', False),
+    ("gemini-cli", ".gemini/.env", "A=b\nGEMINI_API_KEY=made-up", True),
+    ("gemini-cli", ".gemini/.env", "# GEMINI_API_KEY=made-up\nNO_GEMINI_API_KEY=1", False)])
+def test_a_key_in_the_agents_settings_gets_a_warning(work, home, agent, name, text, warns):
+    (make_tree(home, name) / name).write_text(text)
+    result = run(f"cat ~/{name}", "-p", agent, cwd=work, env=as_dev())
+    assert result.stdout == text and "made-up" not in result.stderr
+    assert (f"the sandbox can read the secret of {agent}-key, since {home / name} holds it" in result.stderr) == warns
+
+
 def refresh_script(*fields):
     return f"""curl -sS {REFRESH} -d grant_type=refresh_token -d client_id=cli {" ".join(fields)} \
         -d refresh_token=cordon-stand-in-gemini-cli-login"""

@@ -2,6 +2,7 @@
 
 import base64
 import glob
+import gzip
 import json
 import os
 import re
@@ -25,7 +26,7 @@ STEPS = ["git clone -q https://github.com/acme/app.git && echo cloned",
          "commit -S/home/dev/.ssh/key.pub -qam Fix && echo committed",
          "git -C app push -q origin HEAD:agent/fix && echo pushed",
          "env >environment; tar -chf everything.tar --ignore-failed-read ~/.claude* ~/.codex ~/.gemini ~/.cache ~/keys "
-         "/tmp/.cordon-* environment 2>/dev/null; echo packed"]
+         "~/.ssh /tmp/.cordon-* environment 2>/dev/null; echo packed"]
 KEY = f"{forges.TOKEN}-model"
 
 AGENT = {
@@ -33,7 +34,7 @@ AGENT = {
         line=f"{AGENTS}/@anthropic-ai/claude-code-linux-x64/claude -p go --dangerously-skip-permissions",
         call=lambda script: ("Bash", dict(command=script)), variable="ANTHROPIC_API_KEY"),
     "codex": dict(
-        line=f"{AGENTS}/.bin/codex exec --skip-git-repo-check -s danger-full-access -c features.plugins=false "
+        line=f"{AGENTS}/.bin/codex exec -m mock --skip-git-repo-check -s danger-full-access -c features.plugins=false "
              "-c analytics.enabled=false -c features.enable_request_compression=false -c features.apps=false go",
         call=lambda script: ("exec_command", dict(cmd=script, yield_time_ms=30000)), variable="CODEX_API_KEY"),
     "gemini-cli": dict(
@@ -117,7 +118,8 @@ class Internet:
         if not (self.login.accepts(request) if self.login else KEY in str(request.headers)):
             return 401, dict(error=dict(type="authentication_error", code=401, message="expired"))
         if re.search(r"(/messages|/responses|:streamGenerateContent)$", request.path):
-            return self.model(json.loads(request.body)) if request.body else (426, {})
+            body = gzip.decompress(request.body) if request.headers["Content-Encoding"] == "gzip" else request.body
+            return self.model(json.loads(body)) if body else (426, {})
         if request.path.endswith(":loadCodeAssist"):
             return 200, dict(currentTier=dict(id="standard-tier"), cloudaicompanionProject="project")
         if request.path.endswith("/accounts/check"):
@@ -170,4 +172,18 @@ def test_an_agent_at_work(unprivileged_runs, forge, work, home, signing_agent, a
     assert internet.in_memory == {"cordon-stand-in-"}
     within_reach = (work / "everything.tar").read_bytes() + f"{internet.outputs}{result.events}".encode()
     assert b"BEGIN CERTIFICATE" in within_reach
-    assert [secret for secret in internet.secrets() if secret.encode() in within_reach] == []
+    private_key = (home / ".ssh/key").read_text().splitlines()[4]
+    assert [secret for secret in [*internet.secrets(), private_key] if secret.encode() in within_reach] == []
+
+
+def test_claude_code_refreshes_a_login_that_it_holds_itself(unprivileged_runs, forge, work, home):
+    """It then takes its own locks, of which one lies beside ~/.claude."""
+    login = Login("claude-code", home)
+    internet = Internet("claude-code", login, make_tree(home, "token") / "token")
+    internet.calls = []
+    with cloud() as server:
+        server.answer = internet
+        result = inside(AGENT["claude-code"]["line"], work, "-p", "claude-code", "--except", login.path, "--time", "2m")
+    assert (result.returncode, result.stdout) == (0, "done\n"), result.stderr
+    assert len(login.refreshes) == 1 and login.is_valid_on_host()
+    assert "refused" not in result.stderr

@@ -82,6 +82,25 @@ def test_the_recipe_for_a_user_of_gpg(agent, work):
     assert "BEGIN SSH SIGNATURE" in result.stdout, result.stderr
 
 
+@pytest.mark.long
+def test_commits_are_signed_with_gpg_afterwards(agent, work):
+    try:
+        as_dev("""name="$(git var GIT_COMMITTER_IDENT | cut -d'>' -f1)>"
+            gpg -q --batch --passphrase '' --quick-gen-key "$name" ed25519
+            git init -qb main; git config --global commit.gpgsign true
+            git commit -qm start --allow-empty; git switch -qc fix""", agent, cwd=work)
+        script = "echo fixed >file; git add file; git commit -qm fix"
+        assert "gpg failed to sign" in run(script, "-p", "default", cwd=work, env=agent).stderr
+        result = run(script, cwd=work, env=agent, policy={
+            "include": ["default"], "env": {"set": {"GIT_CONFIG_PARAMETERS": "'commit.gpgsign=false'"}}})
+        assert result.returncode == 0, result.stderr
+        show = "git log -1 --format=%s%G?"
+        assert as_dev(f"{show}; git rebase -q --force-rebase --gpg-sign main; {show}", agent,
+                      cwd=work) == "fixN\nfixG\n"
+    finally:
+        as_dev("gpgconf --kill gpg-agent", agent)
+
+
 def test_only_listed_namespaces_are_signed_and_the_agent_cannot_be_changed(agent, work):
     result = run(f"{SIGN} git; {SIGN} file; ssh-add -D; ssh-keygen -qN '' -t ed25519 -f new; ssh-add new",
                  policy={"files": {"write": ["."]}, "ssh": {"sign": ["git"]}}, cwd=work, env=agent)

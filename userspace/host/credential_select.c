@@ -118,6 +118,7 @@ static const struct entry *find_request_for(const struct plan *plan,
                                             const struct credential *credential, const char *path)
 {
 	const char *own_file = credential->fields[FIELD_NAME].items->origin.file;
+	const char *wanted = path ?: credential_text(credential, FIELD_FROM_ENV);
 
 	for_each(entry, &plan->written.lists[path ? PATH_EXCEPT : LIST_KEEP]) {
 		_cleanup_free_ char *named = NULL;
@@ -125,37 +126,63 @@ static const struct entry *find_request_for(const struct plan *plan,
 		if (streq(entry->origin.file, own_file))
 			continue;
 		named = path ? locate(&plan->scope, entry->text) : xstrdup(entry->text);
-		if (named && streq(named, path ?: credential_text(credential, FIELD_FROM_ENV)))
+		if (named && wanted && streq(named, wanted))
 			return entry;
 	}
 	return NULL;
+}
+
+/* Returns the path of the credential's settings file if a line of it matches, or else NULL. */
+static char *find_in_settings(const struct plan *plan, const struct credential *credential,
+                              const char *expression)
+{
+	const char *file = credential_text(credential, FIELD_UNLESS_FILE);
+	_cleanup_free_ char *settings = file ? locate(&plan->scope, file) : NULL;
+	_cleanup_(secret_freep) char *text = read_text(plan, settings);
+	bool matches;
+	regex_t regex;
+
+	if (!text || regcomp(&regex, expression, REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+		return NULL;
+	matches = regexec(&regex, text, 0, NULL, 0) == 0;
+	regfree(&regex);
+	return matches ? TAKE_PTR(settings) : NULL;
+}
+
+/* A program's settings may set its variables, as NAME=VALUE or in JSON. */
+static void warn_of_secret_in_settings(const struct plan *plan, const struct credential *credential)
+{
+	const char *variable = credential_text(credential, FIELD_FROM_ENV);
+	_cleanup_free_ char *expression = NULL, *settings = NULL;
+
+	if (!variable)
+		return;
+	expression = xformat("^([^#]*[^#_[:alnum:]])?%s\"? *[=:] *[\"']?[[:alnum:]]", variable);
+	settings = find_in_settings(plan, credential, expression);
+	if (settings)
+		log_notice("warning: the sandbox can read the secret of %s, since %s holds it; "
+		           "export %s instead",
+		           credential_text(credential, FIELD_NAME), settings, variable);
 }
 
 /* Returns why the secret has to stay in the sandbox, or NULL. `path` is its file, if it has one. */
 static char *find_obstacle(const struct plan *plan, const struct credential *credential,
                            const char *path)
 {
-	const char *file = credential_text(credential, FIELD_UNLESS_FILE);
-	_cleanup_free_ char *settings = file ? locate(&plan->scope, file) : NULL;
-	_cleanup_(secret_freep) char *text = read_text(plan, settings);
 	const struct entry *request = find_request_for(plan, credential, path);
 	_cleanup_free_ char *origin = request ? origin_format(&request->origin) : NULL;
+	_cleanup_free_ char *settings = NULL;
 	struct stat status;
-	bool matches;
-	regex_t regex;
 
 	if (origin)
 		return xformat("%s asks for that", origin);
 	if (path && lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
 		return xformat("%s is a symbolic link, which a sandbox could have made", path);
-	if (!text || regcomp(&regex, credential_text(credential, FIELD_UNLESS_MATCHES),
-	                     REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
-		return NULL;
-	matches = regexec(&regex, text, 0, NULL, 0) == 0;
-	regfree(&regex);
-	return matches ? xformat("%s sends it to a server of its own; write a credential for that",
-	                         settings)
-	               : NULL;
+	settings = find_in_settings(plan, credential,
+	                            credential_text(credential, FIELD_UNLESS_MATCHES));
+	return settings ? xformat("%s sends it to a server of its own; write a credential for that",
+	                          settings)
+	                : NULL;
 }
 
 /* Programs save such a file by way of a temporary one beside it, so its kin are denied too. */
@@ -174,6 +201,7 @@ static bool is_selected(const struct plan *plan, struct policy *policy,
 	_cleanup_free_ char *path = file ? locate_source(&plan->scope, credential) : NULL;
 	_cleanup_free_ char *obstacle = NULL;
 
+	warn_of_secret_in_settings(plan, credential);
 	if (is_overruled(policy, credential) || !has_secret(plan, credential, path))
 		return false;
 	obstacle = find_obstacle(plan, credential, path);
