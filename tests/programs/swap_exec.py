@@ -14,12 +14,13 @@ import signal
 import sys
 import time
 
-PTRACE_TRACEME, PTRACE_DETACH, RENAME_EXCHANGE, AT_FDCWD = 0, 17, 2, -100
+PTRACE_TRACEME, PTRACE_DETACH, RENAME_EXCHANGE, AT_FDCWD, SYS_EXECVEAT = 0, 17, 2, -100, 322
 
 libc = ctypes.CDLL(None)
 kind, tracer, attempts = sys.argv[1], sys.argv[2], int(sys.argv[3])
-path = mmap.mmap(-1, 64)
-path.write({"string": b"clear/cat", "link": b"link/cat", "loader": b"./uses-link", "script": b"link/script"}[kind])
+path = mmap.mmap(-1, 4096)
+path.write({"string": b"clear/cat", "link": b"link/cat", "loader": b"./uses-link", "script": b"link/script",
+            "longest-name": b"./" * 2042 + b"link/script"}[kind])
 
 
 def keep_swapping():
@@ -36,7 +37,11 @@ def execute():
     """The program is cat, or a script whose interpreter prints its arguments."""
     if tracer != "none":
         libc.ptrace(PTRACE_TRACEME, 0, 0, 0)
-    libc.execv((ctypes.c_char * 64).from_buffer(path), (ctypes.c_char_p * 3)(b"cat", b"/proc/self/maps", None))
+    arguments = (ctypes.c_char * 4096).from_buffer(path), (ctypes.c_char_p * 3)(b"cat", b"/proc/self/maps", None)
+    # The kernel puts /dev/fd/N/ before a name that starts at a descriptor.
+    if kind == "longest-name":
+        libc.syscall(SYS_EXECVEAT, libc.open(b".", os.O_PATH), *arguments, None, 0)
+    libc.execv(*arguments)
 
 
 def in_child(function):

@@ -13,6 +13,9 @@
 
 #define AUXV_ENTRIES 64
 
+/* For execveat(), the kernel makes up a name that can be longer than any path. */
+#define EXEC_NAME_SIZE (sizeof("/dev/fd/2147483647/") + PATH_MAX)
+
 /* Returns how many bytes could be read. */
 static size_t read_some_memory(pid_t pid, uint64_t address, void *ret, size_t size)
 {
@@ -169,7 +172,7 @@ static bool mappings_are_allowed(struct call *call, pid_t pid, const struct chec
 static bool arguments_are_known(struct call *call, pid_t pid, const struct checked_exec *exec,
                                 uint64_t name_address)
 {
-	char arguments[PREFIX_SIZE + PATH_MAX + 1] = "", name[PATH_MAX + 1] = "";
+	char arguments[PREFIX_SIZE + EXEC_NAME_SIZE] = "", name[EXEC_NAME_SIZE] = "";
 	size_t size = read_proc_file(pid, "cmdline", arguments, sizeof(arguments) - 1);
 	const char *word = arguments;
 	bool known = true;
