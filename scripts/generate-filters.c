@@ -15,6 +15,7 @@
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,7 +59,7 @@ static const char sandbox_calls[] =
 	"futex_requeue "
 	"nanosleep clock_nanosleep pause restart_syscall wait4 waitid "
 	/* Sockets. */
-	"accept accept4 recvmmsg getsockname getsockopt shutdown "
+	"accept accept4 recvmmsg getsockname getsockopt "
 	/* Memory. */
 	"brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall "
 	"munlockall "
@@ -68,7 +69,7 @@ static const char sandbox_calls[] =
 	"fork vfork exit exit_group set_tid_address set_robust_list rseq arch_prctl "
 	"set_thread_area "
 	"get_thread_area personality getrlimit setrlimit getrusage times setsid setpgid "
-	"rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait "
+	"rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait "
 	"sigaltstack "
 	"alarm getitimer setitimer timer_create timer_settime timer_gettime timer_getoverrun "
 	"timer_delete "
@@ -100,7 +101,7 @@ static const char gate_calls[] =
 	"chdir fchdir memfd_create name_to_handle_at pread64 "
 	"socket bind listen accept4 connect getsockname getpeername getsockopt setsockopt sendto "
 	"sendmsg "
-	"recvfrom recvmsg epoll_ctl poll ppoll "
+	"recvfrom recvmsg shutdown epoll_create1 epoll_ctl poll ppoll "
 	"process_vm_readv process_vm_writev pidfd_open pidfd_getfd pidfd_send_signal kill tgkill "
 	"wait4 waitid ptrace rt_tgsigqueueinfo clock_nanosleep "
 	"setpriority ioprio_set prlimit64 sched_setaffinity sched_setattr sched_setparam "
@@ -211,6 +212,8 @@ static void allow_shortcuts(void)
 	ALLOW_IF(openat, BITS(2, O_PATH, O_PATH));
 	ALLOW_IF(flock, BITS(1, LOCK_UN, LOCK_UN));
 	ALLOW_IF(recvfrom, IS(4, 0));
+	ALLOW_IF(rt_sigaction, IS_NOT(0, SIGCHLD));
+	ALLOW_IF(rt_sigaction, IS(1, 0));
 	ALLOW_IF(prlimit64, IS(0, 0));
 	/* The requests from 1 to 15 act on a process that is traced already. */
 	ALLOW_IF(ptrace, BITS(0, ~7ULL, 8));
@@ -224,6 +227,7 @@ static void add_sandbox_rules(void)
 	allow_shortcuts();
 	ALLOW_IF(close, IS_NOT(0, CHECKED_FD));
 	ALLOW_IF(sendto, IS(4, 0));
+	ALLOW_IF(shutdown, IS(1, SHUT_WR));
 	/*
 	 * A namespace would give paths another meaning. See call_fds_are_stable() for CLONE_FILES.
 	 * With CLONE_PTRACE a child would get a tracer, with options, that the gate has not noted.

@@ -127,7 +127,8 @@ def test_changes_are_kept_if_nobody_reads_the_messages(work):
 def test_an_export_that_is_cut_short_leaves_no_part_of_a_patch(work):
     def export(*fault):
         return subprocess.run(["strace", "-fo", "/dev/null", "-P", work / "patch", *fault,
-                               *run_command("--ephemeral", "--export", "patch"), "sh", "-c", "seq 9999 >file"],
+                               *run_command("--ephemeral", "--export", "patch"),
+                               "bash", "-c", "printf '%s\\n' {1..9999} >file"],
                               cwd=work, text=True, capture_output=True).stderr
 
     for fault in [], ["-e", "inject=write:signal=HUP:when=2"]:

@@ -51,6 +51,7 @@ def test_all_else_is_as_outside(sandbox):
             lambda: size_by_statx("plain"),
             lambda: os.fstat(reader).st_mode, lambda: os.fstat(999), lambda: os.stat(""),
             lambda: os.stat("plain/x"), lambda: os.stat("missing"), lambda: os.stat("/proc/1/fd").st_mode,
+            lambda: os.readlink(""),
             lambda: os.readlink("link"), lambda: os.readlink("plain"), lambda: os.readlink("/proc/self/cwd"),
             lambda: os.readlink("/proc/self") == str(os.getpid()), lambda: os.readlink(f"/dev/fd/{reader}")[:5],
             lambda: os.listxattr("plain"), lambda: os.listxattr("link", follow_symlinks=False)]]

@@ -1,5 +1,6 @@
 """Real work under the shipped policies. It has to succeed, and leave the summary empty."""
 
+import contextlib
 import pathlib
 import urllib.request
 
@@ -9,6 +10,7 @@ import mirrors
 import sites
 from harness import make_tree
 from projects import WORK, inside, outside, popen, repository, works
+from signals import storm
 
 SERVER = """import http.server, sys
 server = http.server.HTTPServer(("", 0), http.server.SimpleHTTPRequestHandler)
@@ -17,10 +19,11 @@ server.serve_forever()
 """
 
 
-@pytest.fixture
-def project(unprivileged_runs, work, home):
+@pytest.fixture(params=["calm", pytest.param("storm", marks=pytest.mark.slow)])
+def project(request, unprivileged_runs, work, home):
     make_tree(home, ".ssh/id_ed25519", ".netrc", ".bash_history")
-    return repository(make_tree(work / "app"), {"README": "one\n"})
+    with storm() if request.param == "storm" else contextlib.nullcontext():
+        yield repository(make_tree(work / "app"), {"README": "one\n"})
 
 
 def hosts_reached(result):

@@ -187,9 +187,15 @@ def test_sockets(work):
 
 
 def test_udp(work, network):
+    """test_ports.py has the ports that stay closed to the host."""
+    def cork():
+        socket.socket(type=socket.SOCK_DGRAM).setsockopt(socket.IPPROTO_UDP, 1, 1)
+
     with Sandbox(cwd=work) as sandbox:
         sandbox.refuses(lambda: calls.dial(internet.NEAR4, internet.ECHO, socket.SOCK_DGRAM).close(), EACCES,
                         op="connect")
+        assert sandbox.errno(cork) == errno.ENOPROTOOPT
+        sandbox.control(cork)
 
 
 def test_listen(work, network):

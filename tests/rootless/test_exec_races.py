@@ -38,7 +38,7 @@ def tree(work):
 
 @pytest.mark.long
 @pytest.mark.parametrize("kind, tracer", [
-    ("string", "none"), ("link", "none"), ("loader", "none"), ("script", "none"),
+    ("string", "none"), ("link", "none"), ("loader", "none"), ("script", "none"), ("longest-name", "none"),
     ("link", "stays"), ("script", "stays"), ("link", "dies")])
 def test_no_race_runs_or_shows_a_denied_program(tree, kind, tracer):
     def shows(directory, output):
@@ -81,9 +81,13 @@ def test_a_failed_call_leaves_the_caller_untraced(work):
         assert sandbox.allows(fail_twice) == ([ENOEXEC, E2BIG], True)
 
 
-def test_the_user_can_trace_a_sandbox_from_outside(work):
-    result = execute("strace", "-fe", "trace=execve", *run_command(), "env", "echo", "ran", cwd=work)
-    assert result.stdout == "ran\n" and '["echo", "ran"]' in result.stderr
+def test_a_tracer_outside_can_follow_only_the_first_program(work):
+    result = execute("strace", "-fe", "trace=execve", *run_command(), "echo", "ran", cwd=work)
+    assert result.stdout == "ran\n" and '["echo", "ran"]' in result.stderr, result.stderr
+    result = execute("strace", "-fo", "/dev/null", *run_command(), "env", "echo", "ran", cwd=work)
+    assert result.stdout == "" and "not permitted" in result.stderr and "execve under this tracer" in result.stderr
+    result = execute("strace", "-fo", "/dev/null", *run_command("--mode", "audit"), "env", "echo", "ran", cwd=work)
+    assert result.stdout == "ran\n"
 
 
 def test_a_second_thread_can_execute(work):

@@ -1,12 +1,15 @@
 """Ports that pass between the sandbox and the host, or that the two could share."""
 
+import concurrent.futures
 import contextlib
 import os
+import random
 import select
+import signal
 import socket
 import threading
 import time
-from errno import ECONNREFUSED, EINPROGRESS, ETIMEDOUT
+from errno import EADDRINUSE, ECONNREFUSED, EINPROGRESS, ETIMEDOUT
 from socket import SOCK_DGRAM as UDP
 
 import pytest
@@ -14,7 +17,17 @@ import pytest
 import calls
 import internet
 import remote
-from harness import Sandbox, Unconfined
+from harness import Sandbox, Unconfined, wait_for
+
+ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000))
+IP_MINTTL, TCP_CLOSE = 21, 7
+
+
+def serve_if_free(*address):
+    try:
+        return internet.listen(*address)
+    except OSError as error:
+        assert error.errno == EADDRINUSE
 
 
 def serve_with_a_full_queue():
@@ -36,7 +49,8 @@ def test_a_waiting_connection_does_not_reach_the_next_owner_of_the_port(work):
         return address
 
     def outcome(process):
-        with internet.listen(*process.call(connect_and_give_up_the_port, True)) as server:
+        address = process.call(connect_and_give_up_the_port, True)
+        with wait_for(lambda: serve_if_free(*address)) as server:
             return process.call(lambda: calls.kept.pop("result")(), True), select.select([server], [], [], 0)[0] != []
 
     with Sandbox(cwd=work) as sandbox:
@@ -110,3 +124,152 @@ def test_own_udp_sockets_share_a_port(work, option):
 
     with Sandbox(cwd=work) as sandbox:
         assert sandbox.allows(share) == sandbox.control(share)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("way", ["close", "shutdown", "IPv6 only", "abstract"])
+def test_no_race_reaches_a_server_that_takes_the_address_over(work, way):
+    """The sandbox keeps giving an address up while it connects to it, and the host keeps taking it."""
+    family, address = (socket.AF_UNIX, "\0passed-on") if way == "abstract" else (socket.AF_INET, ("127.0.0.1", 7391))
+
+    def make(family):
+        server = socket.socket(family)
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        return server
+
+    def serve_for_a_while(server):
+        server.listen(1000)
+        time.sleep(random.uniform(0, 0.002))
+        return select.select([server], [], [], 0)[0] != []
+
+    def serve_and_close():
+        with make(family) as server, contextlib.suppress(OSError):
+            server.bind(address)
+            return serve_for_a_while(server)
+
+    def keep_serving():
+        server = make(family)
+        while True:
+            with contextlib.suppress(OSError):
+                if way == "IPv6 only":
+                    server = socket.create_server(("::", address[1]), family=socket.AF_INET6)
+                    signal.pause()
+                elif way != "shutdown":
+                    serve_and_close()
+                elif not server.getsockname()[1]:
+                    server.bind(address)
+                else:
+                    serve_for_a_while(server)
+                    server.shutdown(socket.SHUT_RD)
+            time.sleep(0.0002)
+
+    def race(attempts):
+        if not (child := os.fork()):
+            keep_serving()
+        for _ in range(attempts):
+            with socket.socket(family) as client:
+                client.connect_ex(address)
+            time.sleep(0.0001)
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+    def reaches_host(process, attempts):
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            client, reached = pool.submit(process.call, lambda: race(attempts), True), False
+            while not client.done():
+                reached = serve_and_close() or reached
+                time.sleep(0.0002)
+        client.result()
+        return reached
+
+    with Sandbox(cwd=work) as sandbox:
+        assert not reaches_host(sandbox, ATTEMPTS // 10)
+        assert {"connect", "unix"} & {event["op"] for event in sandbox.events() if event["verdict"] == "deny"}
+    assert reaches_host(Unconfined.named("dev"), 5000)
+
+
+@pytest.mark.parametrize("way", ["close", "share", "hold a datagram back"])
+def test_a_udp_client_does_not_reach_the_next_owner_of_the_port(work, way):
+    def aim():
+        server = calls.serve("127.0.0.1", 0, UDP, reuse=socket.SO_REUSEADDR)
+        client, address = socket.socket(type=UDP), server.getsockname()
+        if way == "hold a datagram back":
+            client.sendto(b"x", socket.MSG_MORE, address)
+        else:
+            client.connect(address)
+        calls.kept["sockets"] = [client, server if way == "share" else server.close()]
+        return address
+
+    def send():
+        return calls.kept["sockets"][0].send(b"x")
+
+    with Sandbox(cwd=work) as sandbox:
+        address = sandbox.call(aim, True)
+        time.sleep(0.7)
+        assert not serve_if_free(*address, UDP)
+        sandbox.call(lambda: calls.kept.clear(), True)
+        wait_for(lambda: serve_if_free(*address, UDP)).close()
+
+    host = Unconfined.named("dev")
+    with internet.listen(*host.call(aim, True), UDP) as server:
+        host.call(send, True)
+        assert server.recv(1) == b"x"
+    host.call(lambda: calls.kept.clear(), True)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0", "::"])
+@pytest.mark.parametrize("option", [None, socket.SO_REUSEADDR, socket.SO_REUSEPORT])
+def test_a_udp_server_restarts_under_a_connected_client(work, host, option):
+    def restart():
+        def exchange(server):
+            client.send(b"ping")
+            data, sender = server.recvfrom(9)
+            server.sendto(data.upper(), sender)
+            return client.recv(9), [server.getsockopt(socket.SOL_SOCKET, each) for each in options]
+
+        def another(reuse):
+            return remote.outcome(lambda: calls.serve(host, port, UDP, reuse=reuse).close())
+
+        options = socket.SO_REUSEADDR, socket.SO_REUSEPORT
+        with calls.serve(host, 0, UDP, reuse=option) as first:
+            port = first.getsockname()[1]
+            client = calls.dial("127.0.0.1", port, UDP)
+            seen = [exchange(first), [another(reuse) for reuse in [None, *options]]]
+        client.send(b"lost")
+        seen.append(remote.outcome(lambda: client.recv(9)))
+        with calls.serve(host, port, UDP, reuse=option) as second:
+            return [*seen, exchange(second)]
+
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.allows(restart) == sandbox.control(restart)
+
+
+@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
+def test_a_server_that_has_moved_to_another_process_is_reached(work, family):
+    def connect():
+        with socket.socket(family) as server:
+            server.bind(("127.0.0.1", 0) if family == socket.AF_INET else "\0moved")
+            server.listen()
+            address = server.getsockname()
+            if not os.fork():
+                server.accept()[0].send(b"x")
+                os._exit(0)
+        client = socket.socket(family)
+        client.connect(address)
+        return client.recv(1)
+
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.allows(connect) == b"x"
+
+
+@pytest.mark.long
+def test_a_failed_connection_to_the_proxy_is_not_tried_again(work, servers):
+    """The gate's port for it is free by then, and could go to a server of the host's."""
+    def connect_and_hear_nothing():
+        client = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        client.setsockopt(socket.IPPROTO_IP, IP_MINTTL, 255)
+        code = client.connect_ex(("web.test", 443))
+        return code, client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0]
+
+    with Sandbox({"network": {"allow": ["web.test:443"]}}, cwd=work) as sandbox:
+        assert sandbox.allows(connect_and_hear_nothing) == (ETIMEDOUT, TCP_CLOSE)

@@ -70,7 +70,7 @@ def test_fast_open_cannot_put_off_a_connection_until_the_host_has_the_port(sandb
 
 
 @pytest.mark.parametrize("connected", [False, True])
-def test_disconnecting_does_not_open_a_udp_server_to_other_hosts(sandbox, connected):
+def test_disconnecting_does_not_open_a_udp_server_to_other_hosts(work, connected):
     def serve():
         server = calls.kept["server"] = calls.serve("0.0.0.0", 7110, UDP)
         if connected:
@@ -82,8 +82,10 @@ def test_disconnecting_does_not_open_a_udp_server_to_other_hosts(sandbox, connec
         subprocess.run([*sender, "bash", "-c", f"echo >/dev/udp/{HOST4 if sender else '127.0.0.1'}/7110"], check=True)
         return process.call(lambda: is_readable(calls.kept.pop("server")), True)
 
-    assert not hears(sandbox, *internet.ENTER)
-    assert hears(sandbox) and hears(Unconfined.named("dev"), *internet.ENTER)
+    with Sandbox(cwd=work) as sandbox:
+        assert not hears(sandbox, *internet.ENTER)
+        assert hears(sandbox)
+    assert hears(Unconfined.named("dev"), *internet.ENTER)
 
 
 @pytest.mark.parametrize("host, peer", [("0.0.0.0", "127.0.0.1"), ("::", "::1"), ("::", "::ffff:127.0.0.1")])
@@ -121,9 +123,9 @@ def test_a_scope_does_not_bind_a_socket_to_a_device(work, listen):
 
 def test_a_loopback_address_does_not_leave_by_the_device_of_a_listed_scope(work):
     def send():
-        with calls.serve("127.0.0.1", 7111, UDP), calls.make_socket("::", UDP) as sender:
+        with calls.serve("127.0.0.1", 0, UDP) as server, calls.make_socket("::", UDP) as sender:
             remote.outcome(lambda: sender.connect(("fe80::dead", 7000, 0, socket.if_nametoindex("uplink"))))
-            sender.sendto(b"x", ("::ffff:127.0.0.1", 7111))
+            sender.sendto(b"x", ("::ffff:127.0.0.1", server.getsockname()[1]))
 
     with Sandbox(None, "--allow", "[fe80::dead]:7000", cwd=work) as sandbox:
         sandbox.refuses(send, EPERM, op="connect", rule="builtin:socket")

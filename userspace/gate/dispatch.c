@@ -19,6 +19,7 @@
 #include "gate/process_memory.h"
 #include "gate/processes.h"
 #include "gate/report.h"
+#include "gate/restart.h"
 #include "gate/socket_calls.h"
 #include <fcntl.h>
 #include <sched.h>
@@ -214,6 +215,8 @@ static long dispatch_socket_call(struct call *call)
 		return gate_bind(call);
 	case SYS_listen:
 		return gate_listen(call);
+	case SYS_shutdown:
+		return gate_shutdown(call);
 	case SYS_getpeername:
 		return gate_getpeername(call);
 	case SYS_sendto:
@@ -270,6 +273,8 @@ static long dispatch_process_call(struct call *call)
 		return gate_scheduler_call(call);
 	case SYS_prlimit64:
 		return gate_prlimit(call);
+	case SYS_rt_sigaction:
+		return gate_sigaction(call);
 	case SYS_prctl:
 		/* The gate could not read the memory of a process that is not dumpable. */
 		return INT(0) == PR_SET_DUMPABLE && ARG(1) == 0 ? 0 : CALL_CONTINUE;

@@ -6,6 +6,7 @@
  *
  * A thread has only one tracer. If the caller has one already, as under gdb or strace, the kernel
  * stops it for that tracer. The gate then holds the tracer still until it has made the same check.
+ * It cannot hold a tracer outside the sandbox, and so refuses the call.
  */
 
 #include "gate/exec_watch.h"
@@ -16,6 +17,7 @@
 #include "gate/report.h"
 #include "gate/tracing.h"
 #include "gate/workers.h"
+#include <stdatomic.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -40,6 +42,8 @@ struct tracer_note {
 static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
 static VEC(struct tracer_note) notes;
 static bool notes_are_incomplete;
+
+static atomic_int command_has_started;
 
 static bool is_still_there(const struct process_info *thread)
 {
@@ -174,27 +178,12 @@ static long watch_traced_exec(void *context)
 	return CALL_ANSWERED;
 }
 
-/* The gate and the sandbox each have one seccomp filter more than `run` has, and none can be shed.
- */
-static bool has_tracer_outside(pid_t tid)
-{
-	pid_t tracer = process_tracer(tid);
-	int64_t filters = process_status_number(tracer, "Seccomp_filters:", 10);
-
-	return filters >= 0 && filters < process_status_number(gate.pid, "Seccomp_filters:", 10) &&
-	       process_tracer(tid) == tracer;
-}
-
 static long watch_under_tracer(struct call *call, const struct checked_exec *exec)
 {
 	struct traced_exec job = {.call = call, .exec = exec};
 	struct process_info now;
-	long r;
+	long r = in_tracing_thread(watch_traced_exec, &job);
 
-	/* The user is debugging the sandbox from outside, and the gate cannot touch that tracer. */
-	if (has_tracer_outside(call->tid))
-		return CALL_CONTINUE;
-	r = in_tracing_thread(watch_traced_exec, &job);
 	process_unlock(&job.tracer_lock);
 	while (job.was_killed && process_info_read(call->tid, &now) >= 0 &&
 	       now.started == job.caller.started && now.state != 'Z')
@@ -239,6 +228,7 @@ long exec_watch(struct call *call, const struct checked_exec *exec)
 {
 	_cleanup_(process_unlock) struct process_lock lock = {};
 	pid_t pid = call_pid(call);
+	bool is_early = !atomic_fetch_or(&command_has_started, pid == gate.command);
 
 	if (pid <= 0)
 		return -ESRCH;
@@ -246,8 +236,12 @@ long exec_watch(struct call *call, const struct checked_exec *exec)
 	process_lock(call, pid, &lock);
 	if (!call_is_waiting(call))
 		return -ESRCH;
-	if (ptrace(PTRACE_SEIZE, call->tid, NULL, PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL) < 0)
-		return errno == EPERM ? watch_under_tracer(call, exec) : last_error();
+	if (ptrace(PTRACE_SEIZE, call->tid, NULL, PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL) < 0) {
+		if (errno != EPERM)
+			return last_error();
+		/* Until the command starts, the sandbox runs only cordon's own code. */
+		return is_early ? CALL_CONTINUE : watch_under_tracer(call, exec);
+	}
 	/* With this, the caller also stops if its call fails. Only a stopped thread can be let go.
 	 */
 	ptrace(PTRACE_INTERRUPT, call->tid, NULL, NULL);

@@ -29,7 +29,7 @@
 /* All but the last four members are constant once the first worker has started. */
 struct gate {
 	struct gate_setup setup;
-	pid_t pid;
+	pid_t pid, command;
 	int proc;    /* /proc */
 	int own_fds; /* /proc/self/fd */
 	int events;

@@ -3,7 +3,8 @@
 
 #include "gate/inet.h"
 
-#include "gate/own_sockets.h"
+#include "gate/own_servers.h"
+#include "gate/port_reservation.h"
 #include "gate/port_sharing.h"
 #include "gate/redirect.h"
 #include "gate/report.h"
@@ -59,8 +60,8 @@ struct destination_verdict {
 	enum port_owner owner; /* PORT_HOST for any address but loopback */
 };
 
-static void decide(const struct held_socket *socket, const struct held_address *address,
-                   struct destination_verdict *verdict)
+static void decide(const struct call *call, const struct held_socket *socket,
+                   struct held_address *address, bool lasting, struct destination_verdict *verdict)
 {
 	const struct endpoint *endpoint = &verdict->query.endpoint;
 	struct endpoint from = {};
@@ -79,6 +80,8 @@ static void decide(const struct held_socket *socket, const struct held_address *
 	    !verdict->query.rule[RANGE_DENY])
 		socket_local_endpoint(socket, &from);
 	verdict->owner = port_owner(socket->protocol, endpoint, &from);
+	if (verdict->owner == PORT_OWN && socket->protocol == IPPROTO_UDP)
+		verdict->owner = port_reserve(call, socket, address, lasting);
 	if (verdict->owner == PORT_OWN || verdict->owner == PORT_CALLER)
 		verdict->grant = BUILTIN_OWN;
 }
@@ -131,7 +134,7 @@ static bool is_route_lookup(const struct call *call, const struct held_socket *s
 }
 
 int inet_route(struct call *call, const struct held_socket *socket, struct held_address *address,
-               struct endpoint *ret_meant)
+               bool lasting, struct endpoint *ret_meant)
 {
 	struct destination_verdict verdict = {};
 	struct endpoint *endpoint = &verdict.query.endpoint;
@@ -144,7 +147,7 @@ int inet_route(struct call *call, const struct held_socket *socket, struct held_
 		endpoint->address = address_loopback_like(&endpoint->address);
 	address_set_endpoint(address, endpoint);
 	*ret_meant = *endpoint;
-	decide(socket, address, &verdict);
+	decide(call, socket, address, lasting, &verdict);
 	/* A connect() to a link-local address has bound the socket to a device, and that would send
 	 * this. */
 	if (address_is_loopback(&endpoint->address) &&
@@ -172,6 +175,7 @@ int inet_route(struct call *call, const struct held_socket *socket, struct held_
 	if (socket->protocol == IPPROTO_UDP) {
 		socket_ensure_port(socket);
 		own_port_add(socket, NULL);
+		own_server_note(call, socket);
 	}
 	if (call->number == SYS_connect)
 		redirect_forget(socket);
@@ -211,6 +215,8 @@ long inet_disconnect(const struct held_socket *socket, const struct held_address
 
 	if (socket->protocol == IPPROTO_UDP && address->size >= sizeof(address->any.sa_family))
 		return disconnect_datagram(socket);
+
+	HOLD_FOR_WRITING(&own_servers_lock);
 	return or_errno(connect(socket->fd, &address->any, address->size));
 }
 
@@ -298,8 +304,9 @@ long inet_bind(struct call *call, const struct held_socket *socket,
 	/* A client may find the port as soon as it is bound. */
 	if (endpoint.port)
 		own_port_add(socket, &endpoint);
-	r = datagram_socket_bind(socket, address);
+	r = bind_past_reservations(call, socket, address);
 	own_port_add(socket, NULL);
+	own_server_note(call, socket);
 	return r;
 }
 
@@ -323,5 +330,6 @@ long inet_listen(struct call *call, const struct held_socket *socket, int backlo
 	/* The kernel has chosen the port only now. */
 	if (r >= 0 && !endpoint.port)
 		own_port_add(socket, NULL);
+	own_server_note(call, socket);
 	return r;
 }

@@ -14,10 +14,12 @@ enum route {
 	ROUTE_NOBODY, /* it is a loopback port that nobody has */
 };
 
-/* Returns an enum route, or a negative errno. *ret_meant is the destination that the client gave.
+/*
+ * Returns an enum route, or a negative errno. `lasting` says that the socket will keep the address
+ * after this call. *ret_meant is the destination that the client gave.
  */
 int inet_route(struct call *call, const struct held_socket *socket, struct held_address *address,
-               struct endpoint *ret_meant);
+               bool lasting, struct endpoint *ret_meant);
 
 /* Makes a connect() to AF_UNSPEC. A server that hears only loopback stays so. */
 long inet_disconnect(const struct held_socket *socket, const struct held_address *address);

@@ -12,6 +12,7 @@
 #include "gate/host_mounts.h"
 #include "gate/limits.h"
 #include "gate/own_sockets.h"
+#include "gate/port_reservation.h"
 #include "gate/process_tree.h"
 #include "gate/redirect.h"
 #include "gate/workers.h"
@@ -32,11 +33,9 @@
 
 struct gate gate = {.tables_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
 
-static pid_t command;
-
 static int confirm_rules(void)
 {
-	struct gate_message message = {.type = GATE_RULES_IN_FORCE, .value = command};
+	struct gate_message message = {.type = GATE_RULES_IN_FORCE, .value = gate.command};
 
 	return message_send(GATE_CONTROL_FD, &message, sizeof(message), NULL, 0, MSG_DONTWAIT);
 }
@@ -192,6 +191,7 @@ static void supervise(int signals)
 		if (monotonic_now() - last_tick >= TICK_MS) {
 			workers_check_progress();
 			limits_enforce();
+			port_reservations_expire();
 			last_tick = monotonic_now();
 		}
 	}
@@ -215,8 +215,8 @@ int main(int argc, char **argv)
 	sigset_t all;
 	int signals;
 
-	command = argc == 2 ? (pid_t)strtol(argv[1], NULL, 10) : 0;
-	if (command <= 0) {
+	gate.command = argc == 2 ? (pid_t)strtol(argv[1], NULL, 10) : 0;
+	if (gate.command <= 0) {
 		log_notice(GATE_PROGRAM " is started by `cordon run`, and is of no use alone");
 		return EXIT_CORDON;
 	}
@@ -224,7 +224,7 @@ int main(int argc, char **argv)
 	 */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, NULL);
-	children_set_command(command);
+	children_set_command(gate.command);
 	file_rule_record_streams();
 	signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (signals < 0 || set_up() < 0 || fds_detach_streams(STDERR_FILENO) < 0 ||

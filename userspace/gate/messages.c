@@ -9,6 +9,7 @@
 
 #include "gate/inet.h"
 #include "gate/own_connection.h"
+#include "gate/own_servers.h"
 #include "gate/redirect.h"
 #include "gate/socket_calls.h"
 #include "gate/unix.h"
@@ -212,7 +213,7 @@ static int route_message(struct call *call, struct held_socket *socket,
 		return unix_route(call, socket, address, false);
 	if (!is_inet(socket))
 		return ROUTE_DIRECT;
-	r = inet_route(call, socket, address, &meant);
+	r = inet_route(call, socket, address, *flags & MSG_MORE, &meant);
 	if (r != ROUTE_PROXY && r != ROUTE_OWN)
 		return r == ROUTE_NOBODY && socket->type == SOCK_STREAM ? -ECONNREFUSED : r;
 	/* Fast Open to a name or to an own server becomes a connect and an ordinary send. */
@@ -270,9 +271,13 @@ static long send_held(struct call *call, struct held_socket *socket, struct held
 	if (r != ROUTE_DIRECT)
 		return r < 0 ? r : (long)message->data.iov_len;
 	socket_prepare_to_block(call, socket, flags, SO_SNDTIMEO);
-	do
-		r = or_errno(sendmsg(socket->fd, &header, own_flags));
-	while (socket_must_retry(call, socket, &r, -EAGAIN));
+	do {
+		_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
+
+		r = unix_hold_server(call, socket, &message->address, &server);
+		if (r >= 0)
+			r = or_errno(sendmsg(socket->fd, &header, own_flags));
+	} while (socket_must_retry(call, socket, &r, -EAGAIN));
 	if (r == -EPIPE && !(flags & MSG_NOSIGNAL) && socket->type == SOCK_STREAM)
 		tgkill(call_pid(call), call->tid, SIGPIPE);
 	if (r <= 0 || socket->type != SOCK_STREAM)

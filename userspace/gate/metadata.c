@@ -68,14 +68,16 @@ long gate_readlink(struct call *call, int dirfd, uint64_t path, uint64_t buffer,
 	_cleanup_(file_clear) struct file link = FILE_NONE;
 	struct file_request request = {.file = &link, .access = ACCESS_STAT};
 	_cleanup_free_ char *target = NULL;
-	int r = size <= 0 ? -EINVAL
-	                  : resolve_argument(call, dirfd, path, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH,
-	                                     &link);
+	char name[PATH_MAX];
+	int r = size <= 0 ? -EINVAL : call_read_string(call, path, name, sizeof(name));
 
 	if (r < 0)
 		return r;
+	r = resolve_file(call, dirfd, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, &link);
+	if (r < 0)
+		return r;
 	if (file_type(&link) != S_IFLNK)
-		return -EINVAL;
+		return *name ? -EINVAL : -ENOENT;
 	r = file_check(call, &request, OP_READ);
 	if (r < 0)
 		return r;

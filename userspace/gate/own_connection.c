@@ -8,6 +8,7 @@
 #include "gate/own_connection.h"
 
 #include "base/process.h"
+#include "gate/own_servers.h"
 #include "gate/own_sockets.h"
 #include "gate/workers.h"
 #include <fcntl.h>
@@ -28,19 +29,22 @@ static bool is_waiting(const struct held_socket *socket)
 }
 
 /* Returns -EAGAIN if there was no answer. The socket is then as it was before. */
-static int attempt(const struct held_socket *socket, const struct held_address *address)
+static int attempt(const struct call *call, const struct held_socket *socket,
+                   const struct held_address *address)
 {
-	struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-	int r = (int)or_errno(connect(socket->fd, &address->any, address->size));
+	_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
+	int r = own_server_hold(call, SOCK_STREAM, address, &server);
 
+	if (r < 0)
+		return r;
+	r = (int)or_errno(connect(socket->fd, &address->any, address->size));
 	if (r == -EINPROGRESS)
 		poll(&(struct pollfd){.fd = socket->fd, .events = POLLOUT}, 1, ANSWER_MS);
 	if (r != -EINPROGRESS && r != -EINTR)
 		return r;
 	if (!is_waiting(socket))
 		return r == -EINTR ? -socket_option(socket, SO_ERROR) : r;
-	(void)!connect(socket->fd, &nowhere, sizeof(nowhere));
-	socket_option(socket, SO_ERROR);
+	socket_abandon_connection(socket);
 	return -EAGAIN;
 }
 
@@ -55,7 +59,7 @@ int own_connection_make(struct call *call, struct held_socket *socket,
 	/* Another thread could make the socket a blocking one. */
 	workers_prepare_to_block(call);
 	for (;;) {
-		long r = attempt(socket, address);
+		long r = attempt(call, socket, address);
 
 		if (r != -EAGAIN)
 			return (int)r;

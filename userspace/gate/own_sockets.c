@@ -86,7 +86,7 @@ static bool is_own_port(uint64_t inode, int protocol, const struct endpoint *loc
 }
 
 /* The tables do not say whether a socket at [::] takes IPv4 too, so it is assumed to. */
-static bool may_overlap(const struct address *a, const struct address *b)
+bool addresses_may_overlap(const struct address *a, const struct address *b)
 {
 	if ((!a->high && !a->low) || (!b->high && !b->low) || address_equal(a, b))
 		return true;
@@ -99,7 +99,7 @@ static bool is_connected_to(const struct table_row *row, const struct endpoint *
 {
 	return from->port && row->remote.port == from->port &&
 	       address_is_loopback(&row->remote.address) &&
-	       may_overlap(&row->remote.address, &from->address);
+	       addresses_may_overlap(&row->remote.address, &from->address);
 }
 
 enum port_owner port_owner(int protocol, const struct endpoint *endpoint,
@@ -111,7 +111,9 @@ enum port_owner port_owner(int protocol, const struct endpoint *endpoint,
 	if (socket_table_find(protocol, endpoint->port, &rows) < 0)
 		return PORT_HOST;
 	for_each(row, &rows) {
-		if (!may_overlap(&row->local.address, &endpoint->address))
+		if (!addresses_may_overlap(&row->local.address, &endpoint->address) ||
+		    (row->remote.port == RESERVATION_PEER_PORT &&
+		     address_equal(&row->remote.address, &row->local.address)))
 			continue;
 		if (is_own_port(row->inode, protocol, &row->local))
 			owner = owner == PORT_FREE ? PORT_OWN : owner;

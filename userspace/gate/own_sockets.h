@@ -4,6 +4,9 @@
 
 #include "gate/socket.h"
 
+/* A socket of port_reservation.c is connected to this port, from which nobody sends. */
+#define RESERVATION_PEER_PORT 1
+
 enum port_owner {
 	PORT_FREE,
 	PORT_OWN,
@@ -29,3 +32,6 @@ void own_port_add(const struct held_socket *socket, const struct endpoint *endpo
  */
 enum port_owner port_owner(int protocol, const struct endpoint *endpoint,
                            const struct endpoint *from);
+
+/* Whether sockets that are bound to these two addresses could get the same packet. */
+bool addresses_may_overlap(const struct address *a, const struct address *b);

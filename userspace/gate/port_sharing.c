@@ -30,11 +30,16 @@ static bool has_port(const struct held_socket *socket)
 	return socket_local_endpoint(socket, &local) >= 0 && local.port;
 }
 
+static void set_option(const struct held_socket *socket, int option, bool value)
+{
+	setsockopt(socket->fd, SOL_SOCKET, option, &(int){value}, sizeof(int));
+}
+
 static void apply_options(const struct held_socket *socket)
 {
 	for (size_t i = 0; i < ELEMENTS(options); i++)
 		if (wanted_values(socket)[i])
-			setsockopt(socket->fd, SOL_SOCKET, options[i], &(int){1}, sizeof(int));
+			set_option(socket, options[i], true);
 }
 
 static void withdraw_options(const struct held_socket *socket)
@@ -43,7 +48,7 @@ static void withdraw_options(const struct held_socket *socket)
 		if (socket_option(socket, options[i]) <= 0)
 			continue;
 		wanted_values(socket)[i] = 1;
-		setsockopt(socket->fd, SOL_SOCKET, options[i], &(int){0}, sizeof(int));
+		set_option(socket, options[i], false);
 	}
 }
 
@@ -79,6 +84,16 @@ bool socket_shares_port(const struct held_socket *socket)
 	return wanted_values(socket)[0] || wanted_values(socket)[1];
 }
 
+bool datagram_sockets_may_share(const struct held_socket *socket, const struct held_socket *bound)
+{
+	HOLD_MUTEX(&lock);
+
+	for (size_t i = 0; i < ELEMENTS(options); i++)
+		if (wanted_values(socket)[i] && socket_option(bound, options[i]) > 0)
+			return true;
+	return false;
+}
+
 static int disconnect(const struct held_socket *socket)
 {
 	struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
@@ -91,7 +106,8 @@ static int disconnect(const struct held_socket *socket)
 	return r;
 }
 
-int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address)
+int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address,
+                         bool is_reserved)
 {
 	HOLD_MUTEX(&lock);
 	int r = (int)or_errno(bind(socket->fd, &address->any, address->size));
@@ -102,10 +118,33 @@ int datagram_socket_bind(const struct held_socket *socket, const struct held_add
 	if (r != -EADDRINUSE || !address->inet.ipv4.sin_port)
 		return r;
 	apply_options(socket);
+	if (is_reserved)
+		set_option(socket, SO_REUSEPORT, true);
 	r = (int)or_errno(bind(socket->fd, &address->any, address->size));
+	set_option(socket, SO_REUSEPORT, wanted_values(socket)[1]);
 	/* This also frees a port that another thread has just had the kernel choose. */
 	if (r < 0)
 		disconnect(socket);
+	return r;
+}
+
+int datagram_socket_bind_beside(const struct held_socket *own, const struct held_address *address,
+                                const struct held_socket *server)
+{
+	HOLD_MUTEX(&lock);
+	bool had_option = socket_option(server, SO_REUSEADDR) > 0;
+	int r;
+
+	if (!has_port(server))
+		return -EADDRNOTAVAIL;
+	set_option(server, SO_REUSEADDR, true);
+	set_option(own, SO_REUSEADDR, true);
+	/* The server may have others beside it. */
+	set_option(own, SO_REUSEPORT, socket_option(server, SO_REUSEPORT) > 0);
+	r = (int)or_errno(bind(own->fd, &address->any, address->size));
+	set_option(own, SO_REUSEADDR, false);
+	set_option(own, SO_REUSEPORT, false);
+	set_option(server, SO_REUSEADDR, had_option);
 	return r;
 }
 

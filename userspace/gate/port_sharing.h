@@ -14,6 +14,18 @@ long gate_set_sharing_option(struct call *call);
 /* Whether either option is set, or will be. */
 bool socket_shares_port(const struct held_socket *socket);
 
-/* bind() and connect() to AF_UNSPEC for a UDP socket. Each returns 0 or a negative errno. */
-int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address);
+/* Whether the options that a UDP socket is to have let it share a port with one that is bound. */
+bool datagram_sockets_may_share(const struct held_socket *socket, const struct held_socket *bound);
+
+/* The rest are for UDP sockets too, and return 0 or a negative errno. */
+
+/* With `is_reserved`, the socket has SO_REUSEPORT for the length of the bind(). */
+int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address,
+                         bool is_reserved);
+
+/* Binds a socket of the gate's where `server` is bound. Afterwards it has neither option. */
+int datagram_socket_bind_beside(const struct held_socket *own, const struct held_address *address,
+                                const struct held_socket *server);
+
+/* Makes a connect() to AF_UNSPEC. */
 int datagram_socket_disconnect(const struct held_socket *socket);

@@ -184,15 +184,18 @@ int redirect_connection(struct call *call, struct held_socket *socket, const str
 		return listener;
 	address_set_endpoint(&address, &server);
 	connected = (int)or_errno(connect(socket->fd, &address.any, address.size));
-	if (connected < 0 && connected != -EINPROGRESS)
+	if (connected < 0 && connected != -EINPROGRESS && connected != -EINTR)
 		return connected;
 	/* Some clients call connect() again to learn how the first call went. */
 	r = socket_local_endpoint(socket, &client);
 	if (r < 0 || !is_connected_to(socket, &server))
 		return r < 0 ? r : connected;
 	accepted = accept_from(listener, &client);
-	if (accepted < 0)
+	/* The kernel would keep trying the port, which is about to be free for the host. */
+	if (accepted < 0) {
+		socket_abandon_connection(socket);
 		return accepted;
+	}
 	/* If the proxy never takes it, the client must see a failure and not an end of file. */
 	setsockopt(accepted, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
 	           sizeof(struct linger));

@@ -64,6 +64,14 @@ void socket_ensure_port(const struct held_socket *socket)
 	(void)!bind(socket->fd, (struct sockaddr *)&any_port, sizeof(any_port));
 }
 
+void socket_abandon_connection(const struct held_socket *socket)
+{
+	struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+
+	(void)!connect(socket->fd, &nowhere, sizeof(nowhere));
+	socket_option(socket, SO_ERROR);
+}
+
 void socket_prepare_to_block(struct call *call, struct held_socket *socket, int flags,
                              int timeout_option)
 {

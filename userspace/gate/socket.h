@@ -28,8 +28,8 @@ struct held_address {
 		char bytes[sizeof(struct sockaddr_storage) + 1]; /* so a path always has its NUL */
 	};
 	socklen_t size;
-	int pinned; /* the O_PATH descriptor that a unix address has been turned into, or negative
-	             */
+	int pinned; /* a socket's file or a port's reservation that it leads to, or negative */
+	bool is_own_name; /* an abstract name that only a server of the sandbox's makes reachable */
 };
 
 #define HELD_ADDRESS_NONE                                                                          \
@@ -53,6 +53,9 @@ int socket_local_endpoint(const struct held_socket *socket, struct endpoint *ret
 
 /* Gives a TCP or UDP socket a port of the kernel's choice, unless it has a port already. */
 void socket_ensure_port(const struct held_socket *socket);
+
+/* Ends a TCP socket's connection, or its attempts at one, and leaves it with no error. */
+void socket_abandon_connection(const struct held_socket *socket);
 
 /* Call this before an operation that blocks unless the socket or the MSG_* flags say otherwise. */
 void socket_prepare_to_block(struct call *call, struct held_socket *socket, int flags,

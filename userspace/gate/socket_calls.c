@@ -5,11 +5,13 @@
 #include "gate/file_rule.h"
 #include "gate/inet.h"
 #include "gate/own_connection.h"
+#include "gate/own_servers.h"
 #include "gate/port_sharing.h"
 #include "gate/redirect.h"
 #include "gate/unix.h"
 #include <linux/netlink.h>
 #include <netinet/tcp.h>
+#include <netinet/udp.h>
 
 #define IPV6_FLOWLABEL_MGR 32
 
@@ -64,6 +66,9 @@ long gate_setsockopt(struct call *call)
 	/* The gate may send a copy, and the caller would wait for ever to get its buffer back. */
 	if (level == SOL_SOCKET && option == SO_ZEROCOPY)
 		return -ENOPROTOOPT;
+	/* A corked datagram would leave long after its address was checked. */
+	if (level == IPPROTO_UDP && option == UDP_CORK)
+		return -ENOPROTOOPT;
 	if (is_bypass_option(level, option) || is_device_option(level, option))
 		r = refuse_socket(call, "socket option", -EACCES);
 	return r < 0 ? r : CALL_CONTINUE;
@@ -116,7 +121,7 @@ long gate_connect(struct call *call)
 	if (socket.domain == AF_UNIX)
 		r = unix_route(call, &socket, &address, true);
 	else if (has_address_rules(&socket))
-		r = inet_route(call, &socket, &address, &meant);
+		r = inet_route(call, &socket, &address, true, &meant);
 	if (r == ROUTE_PROXY)
 		return redirect_connection(call, &socket, &meant);
 	if (r == ROUTE_OWN)
@@ -127,9 +132,13 @@ long gate_connect(struct call *call)
 		return inet_connect_datagram(&socket, &address);
 	if (socket.type != SOCK_DGRAM)
 		socket_prepare_to_block(call, &socket, 0, SO_SNDTIMEO);
-	do
-		r = or_errno(connect(socket.fd, &address.any, address.size));
-	while (socket_must_retry(call, &socket, &r, is_inet(&socket) ? -EINPROGRESS : -EAGAIN));
+	do {
+		_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
+
+		r = unix_hold_server(call, &socket, &address, &server);
+		if (r >= 0)
+			r = or_errno(connect(socket.fd, &address.any, address.size));
+	} while (socket_must_retry(call, &socket, &r, is_inet(&socket) ? -EINPROGRESS : -EAGAIN));
 	return r;
 }
 
@@ -141,6 +150,7 @@ long gate_bind(struct call *call)
 
 	if (r < 0)
 		return r;
+	own_servers_settle();
 	if (socket.domain == AF_UNIX)
 		return unix_bind(call, &socket, &address);
 	if (has_address_rules(&socket))
@@ -160,6 +170,19 @@ long gate_listen(struct call *call)
 		return r;
 	return has_address_rules(&socket) ? inet_listen(call, &socket, backlog)
 	                                  : or_errno(listen(socket.fd, backlog));
+}
+
+/* A listener that is shut down gives up its port, even while the gate holds it. */
+long gate_shutdown(struct call *call)
+{
+	_cleanup_(held_socket_clear) struct held_socket socket = HELD_SOCKET_NONE;
+	int r = socket_hold(call, (int)call->args[0], &socket);
+
+	if (r < 0)
+		return r;
+
+	HOLD_FOR_WRITING(&own_servers_lock);
+	return or_errno(shutdown(socket.fd, (int)call->args[1]));
 }
 
 /* getpeername() is harmless. The gate only hides the proxy. */

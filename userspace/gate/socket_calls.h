@@ -9,6 +9,7 @@ long gate_setsockopt(struct call *call);
 long gate_connect(struct call *call);
 long gate_bind(struct call *call);
 long gate_listen(struct call *call);
+long gate_shutdown(struct call *call);
 long gate_getpeername(struct call *call);
 
 /* Fails unless the socket is of a kind that the gate can check, and may be given another peer. */

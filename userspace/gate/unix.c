@@ -7,6 +7,7 @@
 #include "gate/entries.h"
 #include "gate/file_rule.h"
 #include "gate/own_files.h"
+#include "gate/own_servers.h"
 #include "gate/own_sockets.h"
 #include "gate/report.h"
 #include <fcntl.h>
@@ -27,7 +28,7 @@ struct abstract_name {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static VEC(struct abstract_name) abstract_names;
 
-static void add_abstract_name(const struct held_socket *socket)
+static void add_abstract_name(const struct call *call, const struct held_socket *socket)
 {
 	struct abstract_name name = {.inode = socket->status.stx_ino,
 	                             .type = socket->type,
@@ -46,6 +47,7 @@ static void add_abstract_name(const struct held_socket *socket)
 	               &(socklen_t){sizeof(name.cookie)}) < 0)
 		return;
 	own_socket_add(socket, name.cookie);
+	own_server_note(call, socket);
 	if (getsockname(socket->fd, (struct sockaddr *)&name.address, &name.size) == 0)
 		vec_push(&abstract_names, name);
 }
@@ -78,14 +80,15 @@ static uint32_t match_abstract_name(const char *name, size_t length)
 }
 
 static int route_abstract(struct call *call, const struct held_socket *socket,
-                          const struct held_address *address, bool connecting)
+                          struct held_address *address, bool connecting)
 {
 	const char *name = address->bytes + PATH_OFFSET + 1,
 		   *id = startswith(name, CONTROL_SOCKETS);
 	struct event event = {
 		.op = OP_UNIX, .verdict = VERDICT_ALLOW, .detail = *name ? name : "?"};
 
-	if (is_own_abstract_name(socket, address))
+	address->is_own_name = is_own_abstract_name(socket, address);
+	if (address->is_own_name)
 		return 0;
 	/* Another run would take the gate, which connects, for a process outside every sandbox. */
 	if (id && !streq(id, gate.setup.id)) {
@@ -144,7 +147,7 @@ static int route_path(struct call *call, struct held_address *address, bool conn
 }
 
 /* With SO_PASSCRED the kernel would choose a name as it sends. The answer may come at once. */
-static void autobind(const struct held_socket *socket)
+static void autobind(const struct call *call, const struct held_socket *socket)
 {
 	struct sockaddr_un address;
 	socklen_t size = sizeof(address);
@@ -152,7 +155,7 @@ static void autobind(const struct held_socket *socket)
 	if (socket->type == SOCK_DGRAM && socket_option(socket, SO_PASSCRED) > 0 &&
 	    getsockname(socket->fd, (struct sockaddr *)&address, &size) == 0 &&
 	    size == PATH_OFFSET && bind(socket->fd, (struct sockaddr *)&address, size) == 0)
-		add_abstract_name(socket);
+		add_abstract_name(call, socket);
 }
 
 int unix_route(struct call *call, const struct held_socket *socket, struct held_address *address,
@@ -161,10 +164,16 @@ int unix_route(struct call *call, const struct held_socket *socket, struct held_
 	if (address->any.sa_family != AF_UNIX || address->size <= PATH_OFFSET ||
 	    address->size > sizeof(address->local))
 		return -EINVAL;
-	autobind(socket);
+	autobind(call, socket);
 	if (!address->local.sun_path[0])
 		return route_abstract(call, socket, address, connecting);
 	return route_path(call, address, connecting);
+}
+
+int unix_hold_server(const struct call *call, const struct held_socket *socket,
+                     const struct held_address *address, struct held_socket *ret)
+{
+	return address->is_own_name ? own_server_hold(call, socket->type, address, ret) : 0;
 }
 
 struct bind_job {
@@ -302,6 +311,6 @@ long unix_bind(struct call *call, const struct held_socket *socket,
 		return -EADDRINUSE;
 	if (bind(socket->fd, &address->any, address->size) < 0)
 		return last_error();
-	add_abstract_name(socket);
+	add_abstract_name(call, socket);
 	return 0;
 }

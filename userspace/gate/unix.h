@@ -12,6 +12,10 @@
 int unix_route(struct call *call, const struct held_socket *socket, struct held_address *address,
                bool connecting);
 
+/* Makes own_server_hold() if the address is an abstract name of the sandbox's, and else nothing. */
+int unix_hold_server(const struct call *call, const struct held_socket *socket,
+                     const struct held_address *address, struct held_socket *ret);
+
 /* Returns as a handler does. */
 long unix_bind(struct call *call, const struct held_socket *socket,
                const struct held_address *address);

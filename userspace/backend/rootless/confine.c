@@ -20,6 +20,9 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+/* From Linux 7.4: a call that a signal interrupts before the gate has it is always repeated. */
+#define FILTER_FLAG_RESTART_BEFORE_RECV (1 << 6)
+
 /* A grant can widen what the gate writes, and Landlock can never be widened, so it restricts
  * little. */
 static int restrict_gate(void)
@@ -61,9 +64,20 @@ static void limit_forks(uint64_t pids)
 	setrlimit(RLIMIT_NPROC, &limit);
 }
 
-static int confine_command(const struct ruleset *ruleset, int gate)
+/* Returns the listener, or -1 with errno set. */
+static int install_filter(const struct sock_fprog *filter)
 {
 	const int flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+	long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+	                        flags | FILTER_FLAG_RESTART_BEFORE_RECV, filter);
+
+	if (listener < 0 && errno == EINVAL)
+		listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
+	return (int)listener;
+}
+
+static int confine_command(const struct ruleset *ruleset, int gate)
+{
 	_cleanup_close_ int listener = -EBADF;
 	int r;
 
@@ -71,9 +85,8 @@ static int confine_command(const struct ruleset *ruleset, int gate)
 	r = restrict_command(ruleset);
 	if (r < 0)
 		return log_error(r, "cannot put the Landlock rules in force: %m");
-	listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
-	                        ruleset->policy->hide_metadata ? &metadata_hiding_filter
-	                                                       : &sandbox_filter);
+	listener = install_filter(ruleset->policy->hide_metadata ? &metadata_hiding_filter
+	                                                         : &sandbox_filter);
 	if (listener < 0)
 		return log_error(
 			errno, "cannot install the seccomp filter: %m%s",

@@ -17,16 +17,17 @@ static const char *const on_every_host[] = {
 	"32-bit programs do not run. io_uring, openat2, clone3, fanotify, userfaultfd and POSIX "
 	"message queues give ENOSYS. No core file is written",
 
-	"A signal whose handler lacks SA_RESTART, as those of dash and Python do, can make a "
-	"checked call, such as open or mkdir, fail with EINTR",
+	"Before Linux 7.4, a signal whose handler lacks SA_RESTART, as those of Python scripts "
+	"and dash's traps do, can make a checked call, such as mkdir, fail with EINTR. The gate "
+	"adds that flag to dash's handler for SIGCHLD",
 
 	"What can be executed is fixed at the start: a file that appears later, directly in a "
 	"directory that is not writable and has a rule beneath it, gives EACCES. So does a "
 	"program that its user may not read",
 
-	"execve gives EPERM in a traced process that has several threads, or that would not stop "
-	"for its tracer. gdb and strace work otherwise, but cannot themselves be traced. An open "
-	"/proc/PID/cmdline does not follow later changes",
+	"execve gives EPERM in a traced process that has several threads, that would not stop "
+	"for its tracer, or whose tracer is outside the sandbox. gdb and strace work inside, but "
+	"cannot themselves be traced. An open /proc/PID/cmdline does not follow later changes",
 
 	"A file whose whole path is 4,096 bytes or longer is refused",
 
@@ -54,9 +55,11 @@ static const char *const on_every_host[] = {
 	"daemon's socket cannot be listed. A non-blocking connect to a server inside whose queue "
 	"is full waits for up to 2 seconds, and then gives ETIMEDOUT",
 
-	"UDP is checked at connect, and a connected socket keeps its peer's port. A server inside"
-	" can answer only listed peers, and those on loopback that have connected. SO_REUSEADDR "
-	"and SO_REUSEPORT read as 0 until bind",
+	"UDP is checked at connect, and a connected socket keeps its peer's port. A server "
+	"inside can answer only listed peers, and those on loopback that have connected. "
+	"SO_REUSEADDR and SO_REUSEPORT read as 0 until bind, and UDP_CORK gives ENOPROTOOPT. A "
+	"port of the sandbox's stays closed to the host's bind while a client inside is "
+	"connected to it, and for up to 0.4 seconds after its last use",
 
 	"With listen: loopback, other hosts find the port closed, and no event is logged. A UDP "
 	"socket with a port of the kernel's choice hears any host, and one with a fixed port gets"

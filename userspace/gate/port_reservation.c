@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "gate/port_reservation.h"
+
+#include "base/file.h"
+#include "gate/own_servers.h"
+#include "gate/port_sharing.h"
+#include <fcntl.h>
+#include <sys/epoll.h>
+
+struct reservation {
+	struct endpoint endpoint;
+	int socket;
+	int clients; /* an epoll instance, as in own_sockets.c; negative until one is needed */
+	bool was_used;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static VEC(struct reservation) reservations;
+
+static struct held_address address_of(const struct endpoint *endpoint)
+{
+	struct held_address address = HELD_ADDRESS_NONE;
+
+	address.size = endpoint_to_socket(endpoint, &address.inet);
+	return address;
+}
+
+static struct reservation *find(const struct endpoint *endpoint)
+{
+	for_each(each, &reservations)
+		if (each->endpoint.port == endpoint->port &&
+		    address_equal(&each->endpoint.address, &endpoint->address))
+			return each;
+	return NULL;
+}
+
+static enum port_owner add(const struct call *call, const struct endpoint *endpoint)
+{
+	_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
+	_cleanup_(held_socket_clear) struct held_socket own = HELD_SOCKET_NONE;
+	struct held_address address = address_of(endpoint), peer = address;
+
+	if (own_server_hold(call, SOCK_DGRAM, &address, &server) < 0)
+		return PORT_FREE;
+	own.fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	own.protocol = IPPROTO_UDP;
+	own_port_add(&own, endpoint);
+	peer.inet.ipv4.sin_port = htons(RESERVATION_PEER_PORT);
+	/* The host could have bound the port until now, so it takes another look. */
+	if (datagram_socket_bind_beside(&own, &address, &server) < 0 ||
+	    connect(own.fd, &peer.any, peer.size) < 0 ||
+	    port_owner(IPPROTO_UDP, endpoint, NULL) == PORT_HOST)
+		return PORT_HOST;
+	vec_push(&reservations, (struct reservation){.endpoint = *endpoint,
+	                                             .socket = TAKE_FD(own.fd),
+	                                             .clients = -EBADF});
+	return PORT_OWN;
+}
+
+static bool add_client(struct reservation *reservation, const struct held_socket *client)
+{
+	if (reservation->clients < 0)
+		reservation->clients = epoll_create1(EPOLL_CLOEXEC);
+	return epoll_ctl(reservation->clients, EPOLL_CTL_ADD, client->fd,
+	                 &(struct epoll_event){.events = EPOLLONESHOT}) == 0 ||
+	       errno == EEXIST;
+}
+
+enum port_owner port_reserve(const struct call *call, const struct held_socket *client,
+                             struct held_address *address, bool lasting)
+{
+	struct reservation *reservation;
+	struct endpoint endpoint;
+	enum port_owner owner;
+	HOLD_MUTEX(&lock);
+
+	endpoint_from_socket(&address->any, &endpoint);
+	owner = find(&endpoint) ? PORT_OWN : add(call, &endpoint);
+	reservation = find(&endpoint);
+	if (!reservation)
+		return owner;
+	reservation->was_used = true;
+	address->pinned = fcntl(reservation->socket, F_DUPFD_CLOEXEC, 0);
+	return address->pinned < 0 || (lasting && !add_client(reservation, client)) ? PORT_HOST
+	                                                                            : PORT_OWN;
+}
+
+/* Past a reservation, the kernel looks for no other conflict. */
+static bool has_conflict(const struct call *call, const struct held_socket *socket,
+                         const struct endpoint *endpoint, const struct reservation *reservation)
+{
+	_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
+	struct held_address reserved = address_of(&reservation->endpoint);
+
+	return addresses_may_overlap(&endpoint->address, &reservation->endpoint.address) &&
+	       own_server_hold(call, SOCK_DGRAM, &reserved, &server) >= 0 &&
+	       !datagram_sockets_may_share(socket, &server);
+}
+
+static void let_port_be_shared(uint16_t port, int value)
+{
+	for_each(each, &reservations)
+		if (each->endpoint.port == port)
+			setsockopt(each->socket, SOL_SOCKET, SO_REUSEPORT, &value, sizeof(value));
+}
+
+int bind_past_reservations(const struct call *call, const struct held_socket *socket,
+                           const struct held_address *address)
+{
+	bool is_reserved = false, conflicts = false;
+	struct endpoint endpoint;
+	HOLD_MUTEX(&lock);
+	int r;
+
+	endpoint_from_socket(&address->any, &endpoint);
+	for_each(each, &reservations) {
+		if (each->endpoint.port != endpoint.port)
+			continue;
+		is_reserved = true;
+		conflicts = conflicts || has_conflict(call, socket, &endpoint, each);
+	}
+	if (!is_reserved || conflicts)
+		return datagram_socket_bind(socket, address, false);
+	/* Unlike SO_REUSEADDR, this does not let most servers of the host's in meanwhile. */
+	let_port_be_shared(endpoint.port, 1);
+	r = datagram_socket_bind(socket, address, true);
+	let_port_be_shared(endpoint.port, 0);
+	return r;
+}
+
+static bool has_clients(const struct reservation *reservation)
+{
+	_cleanup_free_ char *name = xformat("self/fdinfo/%d", reservation->clients), *text = NULL;
+
+	return reservation->clients >= 0 &&
+	       (file_read_at(gate.proc, name, &text) < 0 || strstr(text, "tfd:"));
+}
+
+void port_reservations_expire(void)
+{
+	size_t kept = 0;
+
+	/* This thread enforces the limits too, so it must not wait for one that the sandbox delays.
+	 */
+	if (pthread_mutex_trylock(&lock))
+		return;
+	for_each(each, &reservations) {
+		if (TAKE_AS(each->was_used, false) || has_clients(each)) {
+			reservations.items[kept++] = *each;
+		} else {
+			closep(&each->socket);
+			closep(&each->clients);
+		}
+	}
+	reservations.count = kept;
+	pthread_mutex_unlock(&lock);
+}
