@@ -133,6 +133,31 @@ def test_some_paths(sandbox, project):
     assert host("git status --short --ignored; git log --format=%s", project) == " M sub/c\n!! x.log\nfirst\n"
 
 
+@pytest.mark.long
+def test_a_locked_file_is_left_and_the_next_commit_does_not_revert_it(dev, project):
+    host("""echo old >.envrc; git add .; git commit -qm old; git switch -qc teammate
+        echo new | tee .envrc .mcp.json a; git add .; git commit -qm new; git switch -q main""", project)
+    sandbox = dev.start("--ephemeral", cwd=project)
+    sandbox.sh("git merge -q teammate")
+    result = apply(sandbox)
+    assert host("git commit -qam next --allow-empty; git show HEAD:{.envrc,.mcp.json}; cat .envrc a", project) == (
+        "new\nnew\nold\nnew\n")
+    for line in result.stderr.splitlines():
+        host(line.partition("read it: ")[2], project)
+    assert host("cat .envrc .mcp.json; git status --short", project) == "new\nnew\n"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("index", ["--no-sparse-index", "--sparse-index"])
+def test_a_sparse_checkout_stays_sparse(dev, project, index):
+    host(f"""git switch -qc teammate; echo new | tee a sub/c sub/d; git add .; git commit -qm new; git switch -q main
+        git sparse-checkout set {index} other""", project)
+    sandbox = dev.start("--ephemeral", cwd=project)
+    sandbox.sh("git merge -q teammate")
+    assert "applied 1 file" in apply(sandbox).stderr
+    assert host("git status --short; git ls-files -t sub; cat a", project) == "S sub/c\nS sub/d\nnew\n"
+
+
 IGNORE = ["/top", "*.o", "!keep.o", "build/", "a/**/z", "**/deep", "dir/*", "!dir/in", "all/**", "[x-z]?.t",
           r"\#hash", "# comment", "space  ", r"kept\ ", "crlf\r", "mid/name", "!build/never"]
 NAMES = ["top", "s/top", "x.o", "keep.o", "s/keep.o", "s/y.o", "build/never", "s/build", "a/z", "a/b/c/z", "s/a/z",

@@ -3,6 +3,7 @@
 #include "host/git_program.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "host/trusted_path.h"
 #include <dirent.h>
 #include <sha1.h>
@@ -104,6 +105,16 @@ bool git_crlf_blob_id(bool sha256, const char *bytes, size_t size, char ret[OBJE
 	if (length < size)
 		git_object_id(sha256, "blob", stored, length, ret);
 	return length < size;
+}
+
+char *git_skipped_file_note(const char *path)
+{
+	_cleanup_free_ char *word = text_shell_word(path);
+
+	return xformat("left %s as it was, and told git to skip it. To take git's version once you "
+	               "have read it: git update-index --no-skip-worktree %s && rm -f %s && git "
+	               "checkout %s",
+	               path, word, word, word);
 }
 
 bool git_uses_reftable(const char *git)

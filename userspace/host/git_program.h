@@ -57,5 +57,8 @@ bool git_crlf_blob_id(bool sha256, const char *bytes, size_t size, char ret[OBJE
 /* Whether a git directory keeps its references in reftables, and not in a file each. */
 bool git_uses_reftable(const char *git);
 
+/* Returns what to tell the user of a file that has been given the skip-worktree bit. */
+char *git_skipped_file_note(const char *path);
+
 /* Whether a git directory names its objects by SHA-256. */
 bool git_uses_sha256(const char *git);

@@ -3,7 +3,6 @@
 #include "run/checked/tracked_files.h"
 
 #include "base/file.h"
-#include "base/text.h"
 #include "host/git_program.h"
 #include "run/checked/history.h"
 #include <time.h>
@@ -218,16 +217,10 @@ int tracked_files_update_index(struct tracked_files *tracked, const struct targe
 void tracked_files_describe(const struct tracked_files *tracked, strings *notes)
 {
 	for_each(file, &tracked->files) {
-		_cleanup_free_ char *word = text_shell_word(file->path);
-
 		if (access(file->repository->root, F_OK) < 0)
 			continue;
 		if (file->skipped)
-			vec_push(notes, xformat("left %s as it was, and told git to skip it. To "
-			                        "take git's version once you have "
-			                        "read it: git update-index --no-skip-worktree %s "
-			                        "&& rm -f %s && git checkout %s",
-			                        file->path, word, word, word));
+			vec_push(notes, git_skipped_file_note(file->path));
 		if (file->first.bytes && !file->exists)
 			vec_push(notes, xformat("removed %s, which tools read or run unasked",
 			                        file->path));

@@ -3,6 +3,7 @@
 #include "run/ephemeral/apply.h"
 
 #include "base/file.h"
+#include "host/git_program.h"
 #include "run/ephemeral/commits.h"
 #include "run/ephemeral/report.h"
 #include "run/ephemeral/transaction.h"
@@ -205,9 +206,15 @@ static int apply(struct changes *changes, struct transaction *transaction, bool 
 	if (r < 0)
 		return r;
 	r = transaction_commit(transaction);
-	if (r >= 0)
-		note_all(changes, transaction);
-	return r;
+	if (r < 0)
+		return r;
+	note_all(changes, transaction);
+	for_each(path, &changes->skipped) {
+		_cleanup_free_ char *note = git_skipped_file_note(*path);
+
+		log_notice("%s", note);
+	}
+	return 0;
 }
 
 int changes_apply(struct changes *changes, bool force)

@@ -88,8 +88,7 @@ static bool tracks_beneath(const struct scan *scan, const char *name)
 	return at < scan->tracked.count && startswith(scan->tracked.items[at], prefix);
 }
 
-/* In audit mode, the sandbox can change what its policy does not allow. */
-static bool is_writable(const struct changes *changes, const struct change *change)
+bool change_is_allowed(const struct changes *changes, const struct change *change)
 {
 	enum access access = S_ISLNK(change->sandbox.st_mode) ? ACCESS_SYMLINK : ACCESS_WRITE;
 	struct path_result result = {};
@@ -188,7 +187,7 @@ static int compare_file(struct scan *scan, struct change change, struct place pl
 	r = old == new ? have_same_contents(changes, &change) : 0;
 	if (r)
 		return r;
-	if (!is_writable(changes, &change) || is_locked(scan, change.path)) {
+	if (!change_is_allowed(changes, &change) || is_locked(scan, change.path)) {
 		changes_omit(changes, change.path, OMITTED_LOCKED);
 		return 0;
 	}
@@ -293,7 +292,7 @@ static int compare_directory(struct scan *scan, const struct change *change, str
 	r = compare_entries(scan, change->path, place);
 	if (r < 0 || !is_selected(changes, change->path, false))
 		return r;
-	if (!S_ISDIR(change->sandbox.st_mode) && is_writable(changes, change))
+	if (!S_ISDIR(change->sandbox.st_mode) && change_is_allowed(changes, change))
 		vec_push(&changes->removed_directories, xstrdup(change->path));
 	if (!host->st_mode && found == changes->files.count + changes->omissions.count &&
 	    !baseline_has(&changes->baseline, change->path))
@@ -449,6 +448,7 @@ void changes_clear(struct changes *changes)
 	strings_clear(&changes->selected);
 	strings_clear(&changes->removed_directories);
 	strings_clear(&changes->commits);
+	strings_clear(&changes->skipped);
 	baseline_clear(&changes->baseline);
 	private_git_clear(&changes->git);
 	free(changes->own_git);

@@ -65,7 +65,9 @@ struct changes {
 	char *revisions;           /* for git: the new values, and the host's to leave out */
 	strings commits;           /* an abbreviated id and the subject of each, the latest first */
 	char *old_head, *new_head; /* the commits that the worktree is at, or NULL */
-	struct stat index;         /* the host's, when it was copied */
+	strings skipped; /* the locked files that differ between those, and that git is told to skip
+	                  */
+	struct stat index; /* the host's, when it was copied */
 };
 
 /* Fills in all but the first five members. Clear the struct even if this fails. */
@@ -76,6 +78,9 @@ void changes_omit(struct changes *changes, const char *name, enum omission_reaso
 
 /* Returns a path from the top of the project, or as it is if it lies elsewhere. */
 const char *changes_name(const struct changes *changes, const char *path);
+
+/* Whether the policy lets the sandbox make the change. In audit mode, it can all the same. */
+bool change_is_allowed(const struct changes *changes, const struct change *change);
 
 /* Returns the mode that git would give the file, or 0 if git would not keep it. */
 unsigned git_mode(const struct stat *status);

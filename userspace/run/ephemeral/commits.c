@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "host/git_program.h"
 #include "run/ephemeral/refs.h"
 
 #define BRANCHES "refs/heads/"
@@ -385,11 +386,24 @@ static void drop_refs(struct changes *changes)
 	free(TAKE_PTR(changes->new_head));
 }
 
+/* Reftables do not tell which side has moved a reference. */
+static int check_reftables(const struct changes *changes)
+{
+	if (changes->selected.count || (!upper_has(changes, changes->plan->scope.git, "reftable") &&
+	                                !upper_has(changes, changes->own_git, "reftable")))
+		return 0;
+	return log_error(EOPNOTSUPP, "commits are not carried over in a repository with reftables; "
+	                             "have `git bundle create` save them inside");
+}
+
 static int find_refs(struct changes *changes)
 {
 	_cleanup_(sides_clear) struct sides sides = {};
-	int r = read_sides(changes, &sides);
+	int r;
 
+	if (git_uses_reftable(changes->plan->scope.git))
+		return check_reftables(changes);
+	r = read_sides(changes, &sides);
 	if (r < 0)
 		return r;
 	r = compare_refs(changes, &sides);
@@ -452,7 +466,49 @@ static char *to_index_info(const char *differences, size_t size, size_t id_lengt
 	return must(fclose(out) == 0 ? text : NULL);
 }
 
-static int move_index(const struct changes *changes)
+/*
+ * `apply` leaves a locked file as it is, and a sparse checkout lacks some files. Unless git skips
+ * those, the next `commit -a` would revert what the new commits do to them.
+ */
+static bool is_skipped(struct changes *changes, const char *name, bool is_sparse)
+{
+	_cleanup_free_ char *path = path_join(changes->plan->scope.root, name);
+	struct change change = {.path = path};
+
+	layer_stat(changes->overlays, LAYER_HOST, path, &change.host);
+	layer_stat(changes->overlays, LAYER_SANDBOX, path, &change.sandbox);
+	if (is_sparse && !change.host.st_mode && !change.sandbox.st_mode)
+		return true;
+	if (change_is_allowed(changes, &change))
+		return false;
+	vec_push(&changes->skipped, TAKE_PTR(path));
+	return true;
+}
+
+/* Takes the records that to_index_info() has made. Those of removals have the mode 0. */
+static int mark_skipped(struct changes *changes, const char *records, size_t size)
+{
+	_cleanup_free_ char *patterns = path_join(changes->own_git, "info/sparse-checkout");
+	bool is_sparse = layer_has(changes->overlays, LAYER_HOST, patterns);
+	_cleanup_free_ char *names = NULL;
+	size_t names_size;
+	FILE *out = must(open_memstream(&names, &names_size));
+
+	for (const char *record = records; record < records + size; record += strlen(record) + 1) {
+		const char *name = strchr(record, '\t') + 1;
+
+		if (record[0] != '0' && is_skipped(changes, name, is_sparse))
+			fprintf(out, "%s%c", name, 0);
+	}
+	must(fclose(out) == 0 ? names : NULL);
+	if (!names_size)
+		return 0;
+	return run_git(changes, &(struct git_call){GIT_ARGUMENTS("update-index", "--skip-worktree",
+	                                                         "-z", "--stdin"),
+	                                           .input = names, .input_size = names_size});
+}
+
+static int move_index(struct changes *changes)
 {
 	_cleanup_free_ char *old = NULL, *new = NULL, *differences = NULL, *lines = NULL;
 	size_t size;
@@ -471,9 +527,10 @@ static int move_index(const struct changes *changes)
 	if (r < 0)
 		return r;
 	lines = to_index_info(differences, size, changes->git.id_length, &size);
-	return run_git(changes, &(struct git_call){GIT_ARGUMENTS("update-index", "--no-split-index",
-	                                                         "-z", "--index-info"),
-	                                           .input = lines, .input_size = size});
+	r = run_git(changes, &(struct git_call){GIT_ARGUMENTS("update-index", "--no-split-index",
+	                                                      "-z", "--index-info"),
+	                                        .input = lines, .input_size = size});
+	return r < 0 ? r : mark_skipped(changes, lines, size);
 }
 
 /* git compares an index's time with its files' to catch changes in the same instant. */
