@@ -134,7 +134,7 @@ def test_everyday_commands(unprivileged_runs, work, home):
 @pytest.fixture
 def current_git():
     """The variables for conda-forge's git. Debian's is hidden, so that cordon uses that one too."""
-    tools = "/src/build/guest/tools"  # from tests/work.mk
+    tools = "/src/build/guest/git"  # from tests/work.mk
     sh("mount --bind /dev/null /usr/bin/git")
     yield dict(PATH=f"{tools}/bin:/usr/bin", GIT_EXEC_PATH=f"{tools}/libexec/git-core",
                GIT_TEMPLATE_DIR=f"{tools}/share/git-core/templates", GIT_CONFIG_SYSTEM="/etc/gitconfig")
@@ -246,6 +246,32 @@ def test_an_ephemeral_run_changes_only_its_own_copies(project):
         echo A=1 >.env; cat .env""", "--ephemeral", cwd=project)
     assert result.stdout == "Inside\nnew\nA=1\n" and (project / ".mcp.json").read_text() == "old"
     assert "Inside" not in (project / ".git/config").read_text()
+
+
+@pytest.mark.needs("ephemeral")
+def test_git_moves_a_directory_in_an_ephemeral_run_unless_it_holds_a_secret(project):
+    outside("""mkdir -p src/deep apps; echo a | tee src/a src/deep/b apps/-a apps/z >/dev/null; ln -s /etc src/link
+        chmod 750 src/deep; git add .; git commit -qm more; echo SECRET=1 >apps/.env""", project)
+    result = run("""git mv src lib; stat -c %a lib/deep; git mv apps services || cat apps/.env || ls -A . apps
+        git status --short -uno""", "--ephemeral", cwd=project)
+    assert result.stdout.split() == """750 .: .git .mcp.json README apps lib apps: -a .env z
+        R src/a -> lib/a R src/deep/b -> lib/deep/b R src/link -> lib/link""".split(), result.stderr
+    assert "Invalid cross-device link" in result.stderr and (project / "src/a").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.needs("ephemeral")
+def test_apply_does_not_drop_commits_in_reftables(dev, work, current_git):
+    outside("git init -q --ref-format=reftable; git commit -qm old --allow-empty", work, **current_git)
+    sandbox = dev.start("--ephemeral", cwd=work, env={**dev.process["env"], **current_git})
+    sandbox.sh("echo 1 >a")
+    assert sandbox("apply").returncode == 0
+    sandbox.sh("echo 2 >a; git add a; git commit -qm new")
+    result = sandbox("apply")
+    assert result.returncode == 1 and "with reftables" in result.stderr and (work / "a").read_text() == "1\n"
+    sandbox.sh("git bundle create -q saved main")
+    assert sandbox("apply", "saved").returncode == 0
+    assert outside("git fetch -q saved main; git show FETCH_HEAD:a", work, **current_git) == "2\n"
 
 
 def test_git_works_in_a_process_that_has_left_its_parent(project):

@@ -3,9 +3,11 @@
 import os
 from errno import EACCES, ENOENT, EXDEV
 
+import pytest
+
 import calls
 from harness import Sandbox, make_tree
-from projects import outside, repository
+from projects import inside, outside, repository, works
 
 SECRETS = [".env", ".env.production", "apps/api/.env", "apps/api/.env.local"]
 OPEN = [".env.example", "apps/api/.env.production.sample", "node_modules/p/.env", "venv/.env/pyvenv.cfg"]
@@ -45,6 +47,15 @@ def test_a_tracked_file_is_open_only_while_it_is_as_git_has_it(work):
         assert sandbox.allows(lambda: calls.read(".env") + calls.read("a/.env")) == "A=1A=2"
         sandbox.refuses(lambda: calls.read("b/.env"), ENOENT, op="read", path=work / "b/.env")
         sandbox.refuses(lambda: os.rename("a", "c"), EXDEV, op="rename")
+
+
+@pytest.mark.long
+def test_git_is_told_how_to_pass_over_a_secret(unprivileged_runs, work, home):
+    repository(work, {".env": "A=1", "README": "x"})
+    outside("echo SECRET=1 >>.env; echo y >README", work)
+    assert "after `git update-index --skip-worktree FILE`" in inside("git commit -qam mine", work).stderr
+    inside("git update-index --skip-worktree .env", work)
+    assert works("git commit -qam mine; git show HEAD:.env HEAD:README", work).stdout == "A=1y\n"
 
 
 def test_nothing_that_lifts_hide_lifts_deny(work):

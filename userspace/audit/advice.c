@@ -75,6 +75,12 @@ static char *cause_of(const struct event *event, const struct ruleset *ruleset)
 		replace(&name, text_printable(name));
 		if (rule->list == LIST_BLOCK)
 			return xformat("denied by %s, which no option lifts", name);
+		/* One such file fails all of `git diff`, `git add -A` and `git commit -a`. */
+		if (rule->list == PATH_HIDE && event->op == OP_READ &&
+		    streq(event->actor.comm ?: "", "git"))
+			return xformat("denied by %s; git passes over a file that it ignores, or "
+			               "after `git update-index --skip-worktree FILE`",
+			               name);
 		return xformat("%s by %s", rule->list == PATH_READONLY ? "locked" : "denied", name);
 	}
 	if (event->rule == BUILTIN_ADDRESS)

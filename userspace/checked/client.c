@@ -192,20 +192,27 @@ static bool is_in_install_script(pid_t tid)
 	return false;
 }
 
-/* Opens the directory that holds a path, as the caller sees it. Copies the last name out. */
-static int open_parent(pid_t tid, int dirfd, const char *path, char ret_name[NAME_MAX + 1])
+/* Returns the path in /proc that leads where the first `length` bytes of the caller's do. */
+static char *path_in_proc(pid_t tid, int dirfd, const char *path, size_t length)
 {
-	const char *name = basename(path);
-	_cleanup_free_ char *start = NULL, *parent = NULL;
+	_cleanup_free_ char *start = NULL;
 
-	if (strlen(name) > NAME_MAX)
-		return -ENAMETOOLONG;
-	stpcpy(ret_name, name);
 	if (path[0] == '/')
 		start = xstrdup("root");
 	else
 		start = dirfd == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", dirfd);
-	parent = xformat("/proc/%d/%s/%.*s", tid, start, (int)(name - path), path);
+	return xformat("/proc/%d/%s/%.*s", tid, start, (int)length, path);
+}
+
+/* Opens the directory that holds a path, as the caller sees it. Copies the last name out. */
+static int open_parent(pid_t tid, int dirfd, const char *path, char ret_name[NAME_MAX + 1])
+{
+	const char *name = basename(path);
+	_cleanup_free_ char *parent = path_in_proc(tid, dirfd, path, name - path);
+
+	if (strlen(name) > NAME_MAX)
+		return -ENAMETOOLONG;
+	stpcpy(ret_name, name);
 	return open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -298,6 +305,31 @@ static int stage(struct checked_client *client, uint64_t id, const struct checke
 	return 0;
 }
 
+/* Whatever `run` does about it, the call itself is left to the back end. */
+static void announce_move(struct checked_client *client, pid_t tid, struct path_in_call source)
+{
+	const struct entry_call call = {.op = CHECKED_COPY_UP, .path = source};
+	_cleanup_free_ struct checked_request *request = NULL;
+	_cleanup_free_ char *entry = NULL;
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (!is_git(tid) || !read_path(tid, source.address, path))
+		return;
+	entry = path_in_proc(tid, source.dirfd, path, strlen(path));
+	if (fstatat(AT_FDCWD, entry, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    !S_ISDIR(status.st_mode) || (client->serves && !client->serves(client, tid)))
+		return;
+	request = xcalloc(1, sizeof(*request));
+	request->op = call.op;
+	request->pid = tid;
+	if (!locate(&call, path, request))
+		return;
+	pthread_mutex_lock(&client->lock);
+	ask(client, request, -EBADF);
+	pthread_mutex_unlock(&client->lock);
+}
+
 static bool serve_entry_call(struct checked_client *client,
                              const struct seccomp_notif *notification,
                              const struct entry_call *call)
@@ -308,6 +340,8 @@ static bool serve_entry_call(struct checked_client *client,
 	bool by_git;
 	int r;
 
+	if (call->op == CHECKED_RENAME && streq(client->names, CHECKED_OVERLAYS))
+		announce_move(client, tid, call->source);
 	if (!client->names_size || !read_path(tid, call->path.address, path) ||
 	    !is_listed(client, call->op, path))
 		return false;

@@ -22,6 +22,9 @@
 /* `run`'s first message is a list of names, each with a NUL. An empty one stands for any. */
 #define CHECKED_NAMES_SIZE 2048
 
+/* If the list starts with this, `run` wants CHECKED_COPY_UP. */
+#define CHECKED_OVERLAYS "/"
+
 enum checked_op {
 	CHECKED_RENAME, /* from `source`, in the same directory */
 	CHECKED_LINK,   /* likewise */
@@ -30,8 +33,9 @@ enum checked_op {
 	CHECKED_RMDIR,
 	CHECKED_SYMLINK, /* to `source`, which is empty if the target is longer */
 	CHECKED_CHMOD,
-	CHECKED_OPEN,  /* may the caller have a memfd in place of the file? */
-	CHECKED_WRITE, /* comes with that memfd, which is complete */
+	CHECKED_OPEN,    /* may the caller have a memfd in place of the file? */
+	CHECKED_WRITE,   /* comes with that memfd, which is complete */
+	CHECKED_COPY_UP, /* git is about to rename this directory */
 };
 
 static inline bool checked_op_has_source(enum checked_op op)

@@ -9,6 +9,7 @@
 #include "policy/resolve/decide.h"
 #include "policy/resolve/path_match.h"
 #include "run/checked/change.h"
+#include "run/checked/copy_up.h"
 #include "run/checked/embedded.h"
 #include "run/checked/new_repositories.h"
 #include "run/checked/rebase_state.h"
@@ -50,6 +51,8 @@ static int send_names(const struct checked_server *server)
 	char names[CHECKED_NAMES_SIZE - 1];
 	size_t size = 0;
 
+	if (server->plan->policy->ephemeral)
+		size = stpcpy(names, CHECKED_OVERLAYS) + 1 - names;
 	for_each(resolved, &server->plan->ruleset.resolved) {
 		_cleanup_free_ char *name = NULL;
 
@@ -208,6 +211,11 @@ static int decide(struct checked_server *server, const struct checked_request *r
 
 	if (open_target(server, request, &target) < 0)
 		return CHECKED_PASS;
+	if (request->op == CHECKED_COPY_UP) {
+		if (server->plan->policy->ephemeral)
+			directory_copy_up(&server->plan->ruleset, &target);
+		return CHECKED_PASS;
+	}
 	rule = path_match_of(&server->plan->ruleset, target.path, ACCESS_WRITE).restriction;
 	if (!rule) {
 		change_observe(&change);

@@ -81,17 +81,20 @@ static int create(int directory, const char *name, const struct contents *conten
 	return (size_t)written < contents->size ? -ENOSPC : 0;
 }
 
-/* A built-in rule keeps the sandbox from opening or swapping the temporary file. */
+char *temporary_name(void)
+{
+	unsigned long long random = 0;
+
+	while (getrandom(&random, sizeof(random), 0) < 0 && errno == EINTR)
+		continue;
+	return xformat(CHECKED_TEMPORARY "%llx", random);
+}
+
 int target_write(const struct target *target, const struct contents *contents)
 {
-	_cleanup_free_ char *temporary = NULL;
-	uint64_t random;
-	int r;
+	_cleanup_free_ char *temporary = temporary_name();
+	int r = create(target->directory, temporary, contents);
 
-	if (getrandom(&random, sizeof(random), 0) < 0)
-		return last_error();
-	temporary = xformat(CHECKED_TEMPORARY "%llx", (unsigned long long)random);
-	r = create(target->directory, temporary, contents);
 	if (r >= 0 && renameat(target->directory, temporary, target->directory, target->name) < 0)
 		r = last_error();
 	if (r < 0)

@@ -31,6 +31,9 @@ int target_read(const struct target *target, const char *name, struct contents *
 /* Reads the target itself, which may also be a symbolic link. */
 int target_read_entry(const struct target *target, struct contents *ret);
 
+/* Returns a new name that a built-in rule keeps the sandbox from writing, moving or making. */
+char *temporary_name(void);
+
 /* Replaces the target atomically with a new file, which the sandbox never had open. */
 int target_write(const struct target *target, const struct contents *contents);
 
