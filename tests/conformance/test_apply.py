@@ -158,6 +158,18 @@ def test_a_sparse_checkout_stays_sparse(dev, project, index):
     assert host("git status --short; git ls-files -t sub; cat a", project) == "S sub/c\nS sub/d\nnew\n"
 
 
+@pytest.mark.long
+def test_work_of_the_users_that_the_sandbox_has_stashed_is_not_lost(dev, project):
+    host("for n in 1 2; do echo $n >b; git stash -q; done; echo mine >a", project)
+    sandbox = dev.start("--ephemeral", cwd=project)
+    sandbox.sh("git stash -q; git rm -q tracked.log; git commit -qm removed")
+    result = sandbox("apply")
+    assert result.returncode == 1 and "has a stash" in result.stderr and (project / "a").read_text() == "mine\n"
+    sandbox.sh("git stash pop -q; git stash pop -q")
+    apply(sandbox)
+    assert host("cat a b; ls", project) == "mine\n2\na\nb\nsub\n"
+
+
 IGNORE = ["/top", "*.o", "!keep.o", "build/", "a/**/z", "**/deep", "dir/*", "!dir/in", "all/**", "[x-z]?.t",
           r"\#hash", "# comment", "space  ", r"kept\ ", "crlf\r", "mid/name", "!build/never"]
 NAMES = ["top", "s/top", "x.o", "keep.o", "s/keep.o", "s/y.o", "build/never", "s/build", "a/z", "a/b/c/z", "s/a/z",
@@ -218,7 +230,7 @@ def test_nothing_that_git_would_run_is_applied(dev, home, work, project):
         **dict.fromkeys(["nested/.git", "bare.git", "made/.git", "made.git", "half", "sub/.git", "sub/.GIT"],
                         "repository"),
         ".envrc": "locked", ".vscode": "locked", "refs/stash": "ref", f"{home}/notes": "outside"}
-    assert "applied 1 file and 1 commit" in apply(sandbox).stderr
+    assert "applied 1 file and 1 commit" in apply(sandbox, "--force").stderr
     assert host("git -C nested status >&2; git log --format=%s; git for-each-ref --format='%(refname)'", project) == (
         "good\nfirst\nrefs/heads/main\n")
     assert not (work / "ran").exists() and not sh("grep -rl 'touch /work' . || true", cwd=project)

@@ -8,8 +8,6 @@
 #include "run/ephemeral/report.h"
 #include "run/ephemeral/transaction.h"
 
-#define MAX_REFLOG (256 << 20)
-
 /* A pack with no object has only its header and its checksum. */
 #define EMPTY_PACK_SIZE(id_length) (12 + (off_t)(id_length) / 2)
 
@@ -199,6 +197,11 @@ static int apply(struct changes *changes, struct transaction *transaction, bool 
 	if (!force && (changes_log_conflicts(changes) || is_incomplete(changes)))
 		return log_error(EEXIST,
 		                 "name the paths to apply, or go on regardless with --force");
+	/* It may hold the only copy of what the user had not committed. */
+	if (!force && changes->has_new_stash && !changes->selected.count)
+		return log_error(EEXIST,
+		                 "the sandbox has a stash, which would be lost; have git pop "
+		                 "or drop it there, or go on regardless with --force");
 	r = add_files(changes, transaction);
 	if (r < 0)
 		return r;

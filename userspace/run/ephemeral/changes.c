@@ -411,7 +411,13 @@ static int read_repository(struct scan *scan)
 	if (r < 0)
 		return r;
 	r = commits_list_tracked(scan->changes, false, &scan->tracked);
-	return r < 0 ? r : add_outer_ignore_files(scan);
+	if (r < 0)
+		return r;
+	/* What a commit has removed goes from the host too, even if a pattern ignores it. */
+	for_each(name, &scan->changes->untracked)
+		vec_push(&scan->tracked, xstrdup(*name));
+	names_sort(&scan->tracked);
+	return add_outer_ignore_files(scan);
 }
 
 int changes_find(struct changes *changes)
@@ -449,6 +455,7 @@ void changes_clear(struct changes *changes)
 	strings_clear(&changes->removed_directories);
 	strings_clear(&changes->commits);
 	strings_clear(&changes->skipped);
+	strings_clear(&changes->untracked);
 	baseline_clear(&changes->baseline);
 	private_git_clear(&changes->git);
 	free(changes->own_git);

@@ -12,6 +12,8 @@
 /* git applies no larger patch, and a sparse file costs the sandbox nothing. */
 #define MAX_FILE_SIZE (1 << 30)
 
+#define MAX_REFLOG (256 << 20)
+
 /* A file or a link that differs. Either side may be absent, a directory or a special file. */
 struct change {
 	char *path; /* absolute */
@@ -67,6 +69,8 @@ struct changes {
 	char *old_head, *new_head; /* the commits that the worktree is at, or NULL */
 	strings skipped; /* the locked files that differ between those, and that git is told to skip
 	                  */
+	strings untracked; /* the names that `old_head` has, and `new_head` lacks */
+	bool has_new_stash;
 	struct stat index; /* the host's, when it was copied */
 };
 

@@ -14,6 +14,7 @@
 #include "run/ephemeral/refs.h"
 
 #define BRANCHES "refs/heads/"
+#define STASH "refs/stash"
 #define SYMBOLIC "ref: "
 #define MAX_COMMITS_LISTED "--max-count=1000"
 
@@ -97,6 +98,15 @@ static bool clashes(json_t *refs, const char *name)
 	return false;
 }
 
+/* Popping a stash moves the reference too, but to one that the host's reflog has. */
+static bool is_new_stash(const struct changes *changes, const char *id)
+{
+	_cleanup_free_ char *path = path_join(changes->plan->scope.git, "logs/" STASH), *log = NULL;
+
+	layer_read(changes->overlays, LAYER_HOST, path, MAX_REFLOG, &log, NULL);
+	return !log || !strstr(log, id);
+}
+
 static int compare_refs(struct changes *changes, const struct sides *sides)
 {
 	const char *name;
@@ -111,6 +121,8 @@ static int compare_refs(struct changes *changes, const struct sides *sides)
 
 		if ((old && streq(old, new)) || !is_touched(changes, name))
 			continue;
+		if (streq(name, STASH))
+			changes->has_new_stash = is_new_stash(changes, new);
 		if (!ref_name_is_valid(name) || !is_id(changes, new) ||
 		    (old && !is_id(changes, old)) ||
 		    !(startswith(name, BRANCHES) || startswith(name, "refs/tags/")) ||
@@ -497,7 +509,9 @@ static int mark_skipped(struct changes *changes, const char *records, size_t siz
 	for (const char *record = records; record < records + size; record += strlen(record) + 1) {
 		const char *name = strchr(record, '\t') + 1;
 
-		if (record[0] != '0' && is_skipped(changes, name, is_sparse))
+		if (record[0] == '0')
+			vec_push(&changes->untracked, xstrdup(name));
+		else if (is_skipped(changes, name, is_sparse))
 			fprintf(out, "%s%c", name, 0);
 	}
 	must(fclose(out) == 0 ? names : NULL);
