@@ -79,6 +79,12 @@ WAYS = {
                                  "touch -d tomorrow bad/README", STATUS),
     "new .git file": ("", "bad_repository bad; mkdir a; echo gitdir: ../bad/.git >a/.git; git add a", STATUS),
     "split index": ("", "bad_repository bad; git add bad; git update-index --split-index", STATUS),
+    "linked index": ("mv .git/index i; ln -s ../i .git/index; sleep 0.05",
+                     "bad_repository bad; GIT_INDEX_FILE=$PWD/i git add bad", STATUS),
+    "shared index": ("git update-index --split-index; sleep 0.05",
+                     "bad_repository bad; export GIT_INDEX_FILE=$PWD/i; git read-tree HEAD; git add bad; "
+                     "shared=$(echo .git/sharedindex.*); tail -c 20 $shared >sum; { head -c -20 i; cat sum; } >$shared",
+                     STATUS),
     "submodule's .git": (SUBMODULE, "bad_repository bad; echo gitdir: ../bad/.git >library/.git", STATUS),
     "submodule's .git by git": (SUBMODULE, "bad_repository bad; git -C library init -q --separate-git-dir $PWD/x; "
                                            "setting >>x/config; git config -f x/config --unset core.worktree", STATUS),
@@ -145,6 +151,16 @@ def test_nothing_runs(unprivileged_runs, work, home, way):
     assert runs_after(way, work / "control", home, confined=False)[0]
     ran, result = runs_after(way, work / "confined", home, confined=True)
     assert not ran and result.returncode == 0, result.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("confined", [False, True])
+def test_a_run_in_a_worktree_leaves_no_submodule_for_the_one_around_it(unprivileged_runs, work, home, confined):
+    project = repository(work, {"README": "x"})
+    outside(WORKTREE, project)
+    (inside if confined else outside)(f"""{PRELUDE}bad_repository bad; cd ..
+        stage 160000 $(git -C side/bad rev-parse HEAD) side/bad""", project / "side")
+    assert "side/bad" in outside(STATUS, project) and (home / "ran").exists() != confined
 
 
 @pytest.mark.long

@@ -18,8 +18,8 @@ static const char *const builtin_advice[RULE_FIRST] = {
 	[BUILTIN_TERMINAL] = "no sandbox may type into a terminal",
 	[BUILTIN_QUOTA] =
 		"the sandbox has too many terminals, mounts, IPC objects or scratch files",
-	[BUILTIN_ROOT] = "a sandbox has no capability, and cannot become another user; "
-			 "run that step outside",
+	[BUILTIN_ROOT] = ("a sandbox has no capability, and cannot become another user; "
+                          "run that step outside"),
 	[BUILTIN_EPHEMERAL] = "the run is ephemeral, and this way leads to the host's own files",
 	[BUILTIN_PROXY] = "the proxy does not carry it",
 };

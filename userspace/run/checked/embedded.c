@@ -203,14 +203,43 @@ static void examine(struct review *review, const char *root)
 	add_gitlinks(review, &repository, true);
 }
 
-static bool index_has_changed(const struct repository *repository, const struct timespec *started)
+/* What a link leads to can change while the link does not. */
+static bool may_have_changed(int directory, const char *name, const struct timespec *started)
 {
-	_cleanup_free_ char *path = xformat("%s/index", repository->own);
 	struct stat status;
 
-	return lstat(path, &status) == 0 &&
-	       (COMPARE(status.st_ctim.tv_sec, started->tv_sec)
-	                ?: COMPARE(status.st_ctim.tv_nsec, started->tv_nsec)) >= 0;
+	return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       (S_ISLNK(status.st_mode) ||
+	        (COMPARE(status.st_ctim.tv_sec, started->tv_sec)
+	                 ?: COMPARE(status.st_ctim.tv_nsec, started->tv_nsec)) >= 0);
+}
+
+static bool index_has_changed(const struct repository *repository, const struct timespec *started)
+{
+	_cleanup_(closedirp) DIR *directory = opendir(repository->own);
+
+	if (!directory)
+		return errno != ENOENT;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if ((streq(entry->d_name, "index") || startswith(entry->d_name, "sharedindex.")) &&
+		    may_have_changed(dirfd(directory), entry->d_name, started))
+			return true;
+	return false;
+}
+
+/* A run in a linked worktree can write the index of the main one, which may lie around it. */
+static void add_gitlinks_from_above(struct review *review, const struct timespec *started)
+{
+	_cleanup_free_ char *top = xstrdup(review->plan->scope.root);
+
+	while (review->plan->scope.gitfile && !streq(top, "/")) {
+		_cleanup_(repository_clear) struct repository outer = {};
+
+		replace(&top, path_parent(top));
+		if (repository_find(top, &outer) && index_has_changed(&outer, started) &&
+		    is_exposed(review->plan, outer.own, "index"))
+			add_gitlinks(review, &outer, true);
+	}
 }
 
 void embedded_repositories_disable(const struct plan *plan, const struct timespec *started,
@@ -225,6 +254,7 @@ void embedded_repositories_disable(const struct plan *plan, const struct timespe
 			add_gitlinks(&review, repository, changed);
 		add_linked_worktrees(&review, repository);
 	}
+	add_gitlinks_from_above(&review, started);
 	for (size_t i = 0; i < review.roots.count; i++)
 		examine(&review, review.roots.items[i]);
 	strings_clear(&review.roots);
