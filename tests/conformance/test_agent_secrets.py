@@ -4,6 +4,8 @@ import http.server
 import json
 import os
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from errno import ENOENT
 
 import pytest
@@ -148,6 +150,27 @@ def test_a_refresh_is_finished_for_a_client_that_has_gone(service, work, home):
         wait_for(lambda: service.requests)
         release.set()
         wait_for(lambda: login.accepted and login.is_valid_on_host())
+
+
+def test_two_runs_never_spend_the_same_refresh_token(service, work, home):
+    login = Login("gemini-cli", home)
+    service.answer = lambda request: time.sleep(0.5) or login.answer_refresh(request)
+    script = f"touch ready$$; until [ $(ls ready* | wc -l) = 2 ]; do sleep 0.01; done; {refresh_script('-f')}"
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: run(script, "-p", "gemini-cli", cwd=work, env=as_dev()), range(2)))
+    assert [request.status for request in service.requests] == [200, 200] and login.is_valid_on_host()
+    assert [result.returncode for result in results] == [0, 0]
+
+
+@pytest.mark.parametrize("link", ["ln -s", "ln"])
+def test_new_tokens_follow_no_link_that_an_earlier_run_has_left(service, work, home, link):
+    make_tree(home, ".gemini/notes")
+    run(f"{link} ~/.gemini/notes ~/.gemini/oauth_creds.json~", "-p", "gemini-cli", cwd=work, env=as_dev())
+    assert (home / ".gemini/oauth_creds.json~").exists()
+    login = Login("gemini-cli", home)
+    service.answer = login.answer_refresh
+    result = run(f"{refresh_script('-fo /dev/null')}; cat ~/.gemini/notes", "-p", "gemini-cli", cwd=work, env=as_dev())
+    assert result.stdout == ".gemini/notes" and login.accepted and login.is_valid_on_host()
 
 
 def test_the_agents_other_state_stays_where_it_is_and_under_its_rules(service, work, home):

@@ -99,9 +99,13 @@ static int write_whole(int fd, const void *data, size_t size)
 int file_replace(const char *path, const void *data, size_t size)
 {
 	_cleanup_free_ char *temporary = xformat("%s~", path);
-	_cleanup_close_ int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-	int r = fd < 0 ? last_error() : write_whole(fd, data, size);
+	_cleanup_close_ int fd = -EBADF;
+	int r;
 
+	/* Whatever is at that name may be a link, which would lead the data elsewhere. */
+	unlink(temporary);
+	fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	r = fd < 0 ? last_error() : write_whole(fd, data, size);
 	if (!r && rename(temporary, path) < 0)
 		r = last_error();
 	if (r < 0)

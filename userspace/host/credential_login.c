@@ -21,6 +21,7 @@
 #include "policy/resolve/decide.h"
 #include <dirent.h>
 #include <jansson.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #define COPIES_DIRECTORY "logins"
@@ -108,14 +109,37 @@ static int load(const struct ruleset *rules, const struct user *user,
 	return 0;
 }
 
-int login_read_refresh_token(const struct ruleset *rules, const struct user *user,
-                             const struct credential *credential, char **ret, char **cause)
+/* The lock's name starts with the login's, so the sandbox is denied it too. */
+static int take_lock(const char *login, char **cause)
 {
-	_cleanup_free_ char *path = NULL;
-	json_auto_t *root = NULL;
-	const char *token;
-	int r = load(rules, user, credential, &root, &path, cause);
+	_cleanup_free_ char *path = xformat("%s.cordon-lock", login);
+	_cleanup_close_ int fd =
+		open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+		return TAKE_FD(fd);
+	if (errno == EWOULDBLOCK)
+		return fail(cause, EBUSY, "another run is refreshing %s", login);
+	return fail(cause, errno, "cannot lock %s: %m", path);
+}
+
+int login_read_refresh_token(const struct ruleset *rules, const struct user *user,
+                             const struct credential *credential, char **ret, int *ret_lock,
+                             char **cause)
+{
+	_cleanup_free_ char *path = NULL, *same_path = NULL;
+	json_auto_t *unlocked = NULL, *root = NULL;
+	_cleanup_close_ int lock = -EBADF;
+	const char *token;
+	int r = load(rules, user, credential, &unlocked, &path, cause);
+
+	if (r < 0)
+		return r;
+	lock = take_lock(path, cause);
+	if (lock < 0)
+		return lock;
+	/* Another run may have spent the token between the first reading and the lock. */
+	r = load(rules, user, credential, &root, &same_path, cause);
 	if (r < 0)
 		return r;
 	token = get_member(root, credential_text(credential, FIELD_OAUTH_REFRESH_TOKEN));
@@ -123,6 +147,7 @@ int login_read_refresh_token(const struct ruleset *rules, const struct user *use
 		return fail(cause, ENOENT, "%s has no refresh token; log in outside the sandbox",
 		            path);
 	*ret = xstrdup(token);
+	*ret_lock = TAKE_FD(lock);
 	return 0;
 }
 

@@ -21,9 +21,13 @@ char *login_member(const char *text, const char *member);
 int login_write_copy(const struct plan *plan, const struct credential *credential,
                      const char *tmpdir, char **ret, char **cause);
 
-/* Reads the refresh token from the credential's file. */
+/*
+ * Reads the refresh token from the credential's file. Until *ret_lock is closed, every other such
+ * call fails with -EBUSY. The caller must have only the user's rights.
+ */
 int login_read_refresh_token(const struct ruleset *rules, const struct user *user,
-                             const struct credential *credential, char **ret, char **cause);
+                             const struct credential *credential, char **ret, int *ret_lock,
+                             char **cause);
 
 /*
  * Saves the tokens in a server's answer to a refresh. Returns the answer for the sandbox, which has

@@ -63,7 +63,7 @@ static int obey(const struct context *context, struct helper_message *message, c
 		return fetch(context, credential, message, ret_text, cause);
 	if (message->command == HELPER_READ_REFRESH_TOKEN && has_oauth)
 		return login_read_refresh_token(context->ruleset, context->user, credential,
-		                                ret_text, cause);
+		                                ret_text, ret_fd, cause);
 	if (message->command == HELPER_SAVE_TOKENS && has_oauth)
 		return login_save_tokens(context->ruleset, context->user, credential, message->text,
 		                         ret_text, cause);

@@ -10,9 +10,9 @@
 #define MAX_HELPER_TEXT (64 << 10)
 
 enum helper_command {
-	HELPER_OPEN_SSH_AGENT, /* answered with a connection to the user's agent */
-	HELPER_FETCH,          /* answered with the credential's present value */
-	HELPER_READ_REFRESH_TOKEN,
+	HELPER_OPEN_SSH_AGENT,     /* answered with a connection to the user's agent */
+	HELPER_FETCH,              /* answered with the credential's present value */
+	HELPER_READ_REFRESH_TOKEN, /* answered with the token and its lock, or with -EBUSY */
 	HELPER_SAVE_TOKENS, /* has a server's answer to a refresh; answered with the client's */
 };
 

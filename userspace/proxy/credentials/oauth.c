@@ -6,9 +6,10 @@
  * logged out on the host too. So the client's request is not forwarded. The proxy makes one of its
  * own, on a connection of its own, and finishes it whatever the client does:
  *
- *   1. The helper reads the refresh token from the login's file.
+ *   1. The helper reads the refresh token from the login's file. With it comes a lock, for which
+ *      the user's other runs wait, so that no two of them spend the same token.
  *   2. The proxy dials the server, and sends that token with the client's id. It leaves out
- * `scope`, by which the sandbox could narrow the host's login.
+ *      `scope`, by which the sandbox could narrow the host's login.
  *   3. The helper saves the new tokens in the file, and makes an answer with placeholders.
  *
  * Of an error, only its code reaches the client, as the rest may quote the token.
@@ -23,6 +24,8 @@
 
 #define FORM_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~%+*"
 #define MAX_ERROR_CODE 64
+#define LOCK_RETRY_MS 100
+#define LOCK_ATTEMPTS 1200
 
 struct refresh {
 	struct client client;
@@ -34,6 +37,8 @@ struct refresh {
 	struct http_head head;
 	struct waiter_list waiters;
 
+	int lock;
+	unsigned lock_attempts;
 	char *body; /* holds the token */
 	struct tls_stream *stream;
 	struct event *timer;
@@ -115,6 +120,7 @@ static void finish(struct refresh *refresh, unsigned status, const char *outcome
 	struct server *server = refresh->client.server;
 
 	hang_up(refresh);
+	closep(&refresh->lock);
 	refresh->status = status;
 	refresh->outcome = outcome;
 	/* A callback may bring the next request of its connection, which then gets this answer too.
@@ -186,11 +192,6 @@ static void on_stream(void *context)
 		tls_stream_update(stream);
 }
 
-static void on_timeout(int fd, short events, void *refresh)
-{
-	finish(refresh, 0, "the server took too long");
-}
-
 /* The stream sends nothing before it has verified the server. */
 static void on_dialed(int fd, void *context)
 {
@@ -213,7 +214,11 @@ static void on_token(const struct helper_message *answer, int fd, void *context)
 {
 	struct refresh *refresh = context;
 
-	closep(&fd);
+	refresh->lock = fd;
+	if (answer->error == -EBUSY && ++refresh->lock_attempts < LOCK_ATTEMPTS) {
+		event_add(refresh->timer, &(struct timeval){.tv_usec = LOCK_RETRY_MS * 1000L});
+		return;
+	}
 	if (answer->error >= 0)
 		refresh->body = make_body(&refresh->request, answer->text);
 	if (refresh->body)
@@ -221,6 +226,22 @@ static void on_token(const struct helper_message *answer, int fd, void *context)
 		     refresh);
 	else
 		finish(refresh, 0, answer->error < 0 ? answer->text : "malformed refresh token");
+}
+
+static void ask_for_token(struct refresh *refresh)
+{
+	helper_ask(refresh->client.server->helper, HELPER_READ_REFRESH_TOKEN, refresh->credential,
+	           NULL, on_token, refresh);
+}
+
+static void on_timer(int fd, short events, void *context)
+{
+	struct refresh *refresh = context;
+
+	if (refresh->body)
+		finish(refresh, 0, "the server took too long");
+	else
+		ask_for_token(refresh);
 }
 
 static void make_head(struct refresh *refresh, const struct http_head *original)
@@ -255,14 +276,15 @@ static struct refresh *refresh_start(const struct tls_pair *pair, size_t credent
 		.port = pair->port,
 		.verdict = pair->verdict,
 		.request = TAKE_AS(*request, (struct refresh_request){}),
-		.timer = must(evtimer_new(server->base, on_timeout, refresh)),
+		.lock = -EBADF,
+		.timer = must(evtimer_new(server->base, on_timer, refresh)),
 		.response.response = true,
 		.response_body = must(evbuffer_new()),
 	};
 	stpcpy(refresh->name, pair->name);
 	make_head(refresh, head);
 	server->connections++;
-	helper_ask(server->helper, HELPER_READ_REFRESH_TOKEN, credential, NULL, on_token, refresh);
+	ask_for_token(refresh);
 	return refresh;
 }
 
