@@ -3,8 +3,11 @@
 #pragma once
 
 #include "base/util.h"
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+
+DEFINE_CLEANUP(DIR *, closedir)
 
 /*
  * Calls openat2(2) with `resolve`, a set of RESOLVE_* flags, and always with O_CLOEXEC. `mode`

@@ -2,6 +2,7 @@
 
 #include "gate/own_servers.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "gate/process_tree.h"
 #include <dirent.h>
@@ -10,8 +11,6 @@
 
 /* A search misses a socket that moves to a new process meanwhile, as that of a daemon does. */
 #define MAX_SEARCHES 3
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 pthread_rwlock_t own_servers_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 

@@ -13,8 +13,6 @@
 #define PF_EXITING 0x4
 #define PF_SIGNALED 0x400
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 int process_info_read(pid_t pid, struct process_info *ret)
 {
 	unsigned long long fields[25] = {};

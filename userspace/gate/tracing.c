@@ -13,8 +13,6 @@
 
 #define PAUSE_NS 100000
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 struct tracing_job {
 	long (*function)(void *);
 	void *context;

@@ -26,8 +26,6 @@
 
 #define COPIES_DIRECTORY "logins"
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Returns the object that holds a member, or NULL. *member is left as the member's own key. */
 static json_t *find_parent(json_t *object, const char **member)
 {

@@ -19,8 +19,6 @@
 #define MAX_DIRECTORIES 20000
 #define HOOKS_DEPTH 3 /* for layouts such as hooks/pre-commit.d/NAME */
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* From githooks(5). */
 static const char *const hook_names[] = {"applypatch-msg",
                                          "commit-msg",

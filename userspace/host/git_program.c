@@ -17,8 +17,6 @@
 #define MAX_CONFIG_SIZE (16 << 20)
 #define FORMAT_1 "[core]\nrepositoryformatversion = 1\n[extensions]\n"
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Whether root owns the file and every directory above it, and the caller can write none. */
 static bool only_root_can_change(const char *path)
 {

@@ -11,8 +11,6 @@
  */
 #define MAX_SECOND_LEVEL 1000
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static bool add_repository(const struct plan *plan, const char *root, repository_list *list)
 {
 	struct repository repository;

@@ -7,8 +7,6 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static char *follow(const char *directory, const char *name, const char *prefix)
 {
 	_cleanup_free_ char *path = xformat("%s/%s", directory, name),

@@ -15,8 +15,6 @@
 
 #define MAX_LINKED_DOWNLOADS 1024 /* in each directory */
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Directories in the host's ~/.cache, each entry of which is a browser or a model. */
 static const char *const download_directories[] = {
 	"ms-playwright",         "Cypress", "huggingface/hub",

@@ -97,8 +97,6 @@ static int clear_all(void *context)
 	return 0;
 }
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Whether the sandbox has certainly made nothing there. Looking needs no change of user. */
 static bool is_untouched(const struct removal *removal, const char *path)
 {

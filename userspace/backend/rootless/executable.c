@@ -20,8 +20,6 @@
 /* The kernel opens a program for reading. Any other open is the gate's. */
 #define RIGHTS (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE)
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static int allow_tree(int landlock, const struct tables *tables, int fd,
                       const struct cursor *cursor);
 

@@ -42,7 +42,6 @@
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define WRITING_FLAGS (O_ACCMODE | O_CREAT | O_TRUNC)
 
-DEFINE_CLEANUP(DIR *, closedir)
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
 
 /* A path that the proxy's user cannot reach needs no rule, and is no error. */

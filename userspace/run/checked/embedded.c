@@ -11,8 +11,6 @@
 #include "run/checked/git_settings.h"
 #include <dirent.h>
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 struct review {
 	const struct plan *plan;
 	strings roots;    /* the worktrees that git would enter; it grows as they are examined */
