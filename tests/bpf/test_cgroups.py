@@ -10,6 +10,7 @@ from errno import EACCES, EPERM
 import pytest
 
 import calls
+from daemons import new_cgroup
 from harness import Sandbox, as_user, cordon, read_events, run, sh
 from shared_fixtures import USERS
 
@@ -42,6 +43,23 @@ def test_a_limit_that_the_host_cannot_enforce(daemon, work):
         refused = cordon("run", "--cpu", "50%", "touch", "started", cwd=work, **process)
         assert refused.returncode == 125 and re.search("cannot limit cpu.*no such controller", refused.stderr)
     assert not (work / "started").exists() and cordon("run", "true", cwd=work).returncode == 0
+
+
+def test_a_run_keeps_its_callers_cpuset_and_throttles(work):
+    sh("modprobe loop; echo +cpu +cpuset +io +memory >/sys/fs/cgroup/cgroup.subtree_control")
+    caller = pathlib.Path(f"/sys/fs/cgroup{new_cgroup()}")
+    caller.mkdir()
+    settings = {"memory.high": "536870912\n", "cpu.weight": "7\n", "cpuset.cpus": "0\n", "cpuset.mems": "0\n",
+                "io.max": "7:0 rbps=1048576 wbps=max riops=max wiops=max\n7:1 rbps=max wbps=max riops=max wiops=9\n"}
+    for name, text in settings.items():
+        for line in text.splitlines():
+            (caller / name).write_text(line)
+    with Sandbox(cwd=work, wrapper=["sh", "-c", f'echo 0 >{caller}/cgroup.procs; exec "$@"', "-"]) as sandbox:
+        for name, text in settings.items():
+            copied = calls.read(f"/sys/fs/cgroup/cordon-{sandbox.id}/{name}")
+            assert sorted(copied.splitlines()) == text.splitlines()
+    caller.rmdir()
+    sh("echo -cpuset -io >/sys/fs/cgroup/cgroup.subtree_control")
 
 
 RULES = {"files": {"write": ["/"]}}

@@ -85,11 +85,49 @@ static int forbid_swap(int cgroup)
 	             : 0;
 }
 
+/* These settings of the caller's cgroup are copied, unless they have the kernel's default. */
+static const struct copied_setting {
+	const char *file, *unset;
+} copied_settings[] = {
+	{.file = "memory.high", .unset = "max"},       {.file = "memory.swap.max", .unset = "max"},
+	{.file = "cpu.weight", .unset = "100"},        {.file = "cpuset.cpus", .unset = ""},
+	{.file = "cpuset.mems", .unset = ""},          {.file = "io.max", .unset = ""},
+	{.file = "io.weight", .unset = "default 100"},
+};
+
+/* The files of the io controller have a line for each device, and take one line at a time. */
+static int copy_setting(const char *path, int cgroup, int callers,
+                        const struct copied_setting *setting)
+{
+	_cleanup_free_ char *controller = xstrndup(setting->file, strcspn(setting->file, ".")),
+			    *text = NULL;
+	int r = file_read_at(callers, setting->file, &text);
+	char *rest = text, *line;
+
+	if (r == -ENOENT)
+		return 0;
+	while (r >= 0 && (line = strsep(&rest, "\n")) && rest) {
+		if (streq(line, setting->unset))
+			continue;
+		r = enable_controller(path, controller);
+		if (r >= 0)
+			r = file_write_at(cgroup, setting->file, line);
+	}
+	return r < 0 ? log_error(r, "cannot carry the caller's %s over to %s: %m", setting->file,
+	                         path)
+	             : 0;
+}
+
 int cgroup_limit(const char *path, int cgroup, int callers, struct limits limits)
 {
 	uint64_t memory, pids, cpu;
 	int r;
 
+	for (size_t i = 0; i < ELEMENTS(copied_settings); i++) {
+		r = copy_setting(path, cgroup, callers, &copied_settings[i]);
+		if (r < 0)
+			return r;
+	}
 	r = read_limit(callers, "memory.max", &memory);
 	if (r < 0)
 		return r;

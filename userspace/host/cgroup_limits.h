@@ -6,6 +6,6 @@
 
 /*
  * Gives the cgroup at `path`, which is open as `cgroup`, the tighter of `limits` and the limits of
- * the cgroup `callers`. Logs its failures.
+ * the cgroup `callers`, whose cpuset, weights and throttles it also copies. Logs its failures.
  */
 int cgroup_limit(const char *path, int cgroup, int callers, struct limits limits);
