@@ -13,7 +13,7 @@ define run_benchmark
 
 endef
 
-.PHONY: bench bench-rootless bench-lasting bench-ready bench-peers
+.PHONY: bench bench-rootless bench-lasting bench-log bench-ready bench-peers
 
 bench: bench-ready
 	$(if $(filter-out $(BENCH_SCRIPTS),$(BENCH)),$(warning There is no benchmark $(filter-out $(BENCH_SCRIPTS),$(BENCH))))
@@ -25,6 +25,9 @@ bench-rootless: bench-peers $(BUILD)/peers/gvisor
 
 bench-lasting: ready
 	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers '$(SCRIPT)/bench/lasting_sandboxes.py $(ROWS)'
+
+bench-log: all
+	$(PYTHON) -B tests/bench/reading_logs.py $(BUILD)/cordon
 
 bench-ready: ready bench-peers $(BUILD)/peers/apparmor
 

@@ -11,7 +11,7 @@ _cordon_shipped() {
 _cordon_words() {
 	commands=( run start exec diff apply snapshot restore mcp check explain learn tighten import status log stop grant revoke watch trust why daemon reload doctor unload )
 	runs_program=' run learn '
-	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --verdict --since --until --policies '
+	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --policy --user --unit --verdict --since --until --policies '
 }
 
 # Offers the options of command $1.
@@ -31,7 +31,7 @@ _cordon_options() {
 	tighten) _cordon_offer --help ;;
 	import) _cordon_offer --help ;;
 	status) _cordon_offer --json --prometheus --help ;;
-	log) _cordon_offer --follow --json --sandbox --verdict --since --until --help ;;
+	log) _cordon_offer --follow --json --sandbox --policy --user --unit --verdict --since --until --summary --propose --help ;;
 	stop) _cordon_offer --help ;;
 	grant) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --save --help ;;
 	revoke) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --help ;;
@@ -39,7 +39,7 @@ _cordon_options() {
 	trust) _cordon_offer --remove --help ;;
 	why) _cordon_offer --hook --json --help ;;
 	daemon) _cordon_offer --audit --policies --help ;;
-	reload) _cordon_offer --force --help ;;
+	reload) _cordon_offer --check --force --help ;;
 	doctor) _cordon_offer --backend --help ;;
 	unload) _cordon_offer --force --help ;;
 	esac
@@ -72,6 +72,7 @@ _cordon_value() {
 	--while-pid) : ;;
 	--output | -o) _cordon_find -f ;;
 	--sandbox) _cordon_ids 'SANDBOX|ATTACHED' ;;
+	--unit) : ;;
 	--verdict) _cordon_offer deny would-deny allow ;;
 	--since) : ;;
 	--until) : ;;

@@ -231,9 +231,14 @@ _cordon_specs() {
 		'(-f --follow)'{-f,--follow}'[show the last ten events, and then each new one]'
 		'--json[print JSON lines]'
 		'--sandbox=[show only this sandbox or attached policy]:ID:{_cordon_ids "SANDBOX|ATTACHED"}'
+		'*--policy=[show only the events of the policy with this name]:NAME: '
+		'--user=[show only the events of this user or uid]:USER:_users'
+		'--unit=[show only the events in this service, scope or slice]:UNIT: '
 		'--verdict=[show only deny, would-deny or allow]:VERDICT:(deny would-deny allow)'
 		'--since=[start at TIME: 10m for ten minutes ago, a local 2026-12-25 or "2026-12-25 10:00", or an event'\''s own time]:TIME: '
 		'--until=[end at TIME, in the same forms]:TIME: '
+		'--summary[rank the refusals by rule, by user and by target]'
+		'--propose[print a policy that allows what was refused for lack of an entry]'
 		'(- : *)'{-h,--help}'[show the command'\''s help]'
 		'*:FILE:_files'
 		) ;;
@@ -290,7 +295,8 @@ _cordon_specs() {
 		'(- : *)'{-h,--help}'[show the command'\''s help]'
 		) ;;
 	reload) specs=(
-		'--force[go on even if running processes would lose a deny policy]'
+		'--check[change nothing; print what would change, and whom each policy would bind]'
+		'--force[go on even if running processes would lose a deny policy, or you would come under one]'
 		'(- : *)'{-h,--help}'[show the command'\''s help]'
 		) ;;
 	doctor) specs=(

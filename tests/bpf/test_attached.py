@@ -333,7 +333,9 @@ def test_a_removed_policy_leaves_nothing(daemon, work):
         assert member.call(lambda: calls.read("secret")) == "secret"
         enter("/", member.pid)
     assert not glob.glob("/run/cordon/attached/*") and sh("pgrep -c cordon-proxy || true") == "0\n"
-    assert [event["detail"] for event in daemon.events() if event["op"] == "reload"] == ["1 attached", "0 attached"]
+    assert [event["detail"] for event in daemon.events() if event["op"] == "reload"] == [
+        f"1 attached; added p: + attach.cgroups: {cgroup}, + attach.cgroups: some.slice, + files.deny: {work}/secret",
+        "0 attached; removed p"]
 
 
 def test_only_the_first_processs_children_are_set_up(daemon, work):

@@ -4,15 +4,17 @@ import contextlib
 import glob
 import json
 import os
+import re
 import signal
 import subprocess
+import time
 from errno import ENOENT
 
 import pytest
 
 import calls
-from daemons import CgroupMember, Daemon, count_refusals, new_cgroup, retry_denied, status
-from harness import CORDON, Sandbox, cordon, make_tree, read_events, sh, wait_for
+from daemons import CgroupMember, Daemon, count_refusals, metrics, new_cgroup, problems, retry_denied, status
+from harness import CORDON, Sandbox, as_user, cordon, make_tree, read_events, sh, wait_for
 from internet import ECHO, FAR4
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -120,14 +122,15 @@ def test_a_broken_file_keeps_the_old_policies(daemon, work):
         path.write_text("version: 1\nfils: {}\n")
         result = cordon("reload")
         assert result.returncode == 1 and result.stderr.startswith(f"{path}:2:1: unknown key 'fils'")
+        assert problems() == ["policy"]
         daemon.kill()
-        assert daemon.start() and len(status()["attached"]) == 1
+        assert daemon.start() and len(status()["attached"]) == 1 and problems() == ["proxy", "policy"]
         (daemon.directory / "new.yaml").write_text("?")
         daemon.kill()
         assert not daemon.start() and "a policy cannot be attached" in daemon.errors.read_text()
         (daemon.directory / "new.yaml").unlink()
         daemon.rewrite()
-        assert daemon.start()
+        assert daemon.start() and problems() == []
 
 
 def test_an_upgrade_to_another_build(daemon, work):
@@ -145,8 +148,13 @@ def test_a_full_disk_and_a_rotated_file(work):
         subprocess.run(f"cat /dev/zero >{disk}/filler", shell=True, stderr=subprocess.DEVNULL)
         refusals = status()["attached"][0]["events"]["deny"]
         wait_for(lambda: status()["attached"][0]["events"]["deny"] > refusals + 100, "refusals")
+        shown = metrics()
+        assert shown['cordon_problems{kind="audit-file"}'] == 1
+        assert shown['cordon_events_dropped_total{sink="file",cause="error"}'] > 0
+        assert re.search(r"^PROBLEM: .*/log cannot be written: No space left", cordon("status").stdout, re.M)
         (disk / "filler").unlink()
-        wait_for(lambda: '"op":"lost"' in calls.read(disk / "log"), "the count")
+        wait_for(lambda: '"op":"lost","uid":1000' in calls.read(disk / "log"), "the count")
+        assert problems() == []
         os.rename(disk / "log", disk / "old")
         wait_for(lambda: read_events(disk / "log"), "the new file")
     sh(f"umount {disk}")
@@ -211,3 +219,60 @@ def test_at_boot_one_bad_policy_does_not_cost_the_others(daemon):
     daemon.write("bad", ["/"])
     daemon.write("good", [new_cgroup()], default="allow")
     assert not daemon.start() and [policy["id"] for policy in status()["attached"]] == ["good"]
+    assert problems() == ["daemon", "policy"] and metrics()['cordon_problems{kind="policy"}'] == 1
+    assert "PROBLEM: the policy bad is NOT ATTACHED" in cordon("status", **as_user("dev")).stdout
+    (daemon.directory / "bad.yaml").unlink()
+
+
+def test_nothing_waits_for_a_stopped_daemon(daemon, work):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        commands = [subprocess.Popen([CORDON, *words.split()], cwd=work, text=True, stdout=subprocess.PIPE,
+                                     stderr=subprocess.STDOUT, **as_user(user))
+                    for user, words in [("dev", "run --backend bpf true"), ("dev", "status"), ("root", "reload"),
+                                        ("root", "status --prometheus")]]
+        said = [command.communicate(timeout=100)[0] for command in commands]
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    assert [command.returncode for command in commands] == [125, 0, 1, 0], said
+    assert all("the daemon does not answer" in text for text in said[:3]), said
+    assert "cordon_daemon_up 0" in said[3] and 'cordon_problems{kind="daemon"} 1' in said[3]
+    assert problems() == [] and not [event for event in daemon.events() if event["op"] == "reload"]
+
+
+def test_killed_while_it_frees_a_slot(daemon, work):
+    """A slot's ring buffer goes before its id does. The next daemon may find either kind of slot like that."""
+    make_tree(work, "secret")
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup], default="allow", files={"deny": [work / "secret"]})
+    with Sandbox(cwd=work, caller="dev") as sandbox:
+        slot = json.loads(calls.read(f"/run/cordon/sandboxes/{sandbox.id}"))["slot"]
+        daemon.kill()
+    for each in 2, slot:
+        sh(f"bpftool map delete pinned /sys/fs/bpf/cordon/v2/maps/rings key {each} 0 0 0")
+    assert daemon.start()
+    with CgroupMember(daemon, "p", cgroup, cwd=work) as member:
+        member.refuses(lambda: calls.read("secret"), ENOENT, op="read")
+    assert "ring buffer" not in daemon.errors.read_text()
+
+
+@pytest.mark.parametrize("user", ["dev", pytest.param("root", marks=pytest.mark.slow)])
+def test_the_quota_counts_bytes(daemon, work, user):
+    """Each control character in a name takes six bytes of the log."""
+    cgroup, attempts = new_cgroup(), 1500
+    deep = make_tree(work.joinpath(*["\1" * 250] * 10))
+    daemon.attach("p", [cgroup])
+    with CgroupMember(daemon, "p", cgroup, user, deep) as flood, CgroupMember(daemon, "p", cgroup, "other") as other:
+        def logged(op):
+            return [json.loads(line) for line in sh(f"grep -F '\"op\":\"{op}\"' {daemon.audit} || true").splitlines()]
+
+        os.chown(deep, as_user(user)["user"], -1)
+        started = time.monotonic()
+        for first in range(0, attempts, 100):
+            flood.call(lambda: [calls.libc.mkdir(b"%d" % number, 0) for number in range(first, first + 100)])
+            other.events()
+        wait_for(lambda: int(sh(f"grep -c u0001 {daemon.audit}")) + sum(e["count"] for e in logged("lost")) == attempts)
+        assert 16e6 < daemon.audit.stat().st_size < 16.1e6 + 32e3 * (time.monotonic() - started)
+        assert {event["uid"] for event in logged("lost")} == {as_user(user)["user"]}
+        assert metrics()['cordon_events_dropped_total{sink="file",cause="quota"}'] > 0 and problems() == []
+    daemon.audit.unlink()

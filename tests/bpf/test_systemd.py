@@ -18,7 +18,7 @@ import pytest
 import calls
 import raw_http
 import sites
-from daemons import AttachedProcess, count_refusals, retry_denied, status
+from daemons import AttachedProcess, count_refusals, problems, retry_denied, status
 from forge import TOKEN, credential, holds_token
 from harness import Sandbox, as_user, cordon, make_tree, read_events, refusals, run, sh, wait_for
 from internet import ECHO, FAR4, PRIVATE
@@ -238,7 +238,7 @@ def test_the_journal_and_cordon_log(work):
 
     plain = cordon("log", "--sandbox", mine, "--verdict", "deny", **as_user("dev")).stdout
     assert re.search(rf"^[-\d]+ [:\d]+ {mine} deny +create /var/a\\x0a.*\\x1b\[2J "
-                     r"by mkdir\[\d+\], rule builtin:unlisted$", plain, re.M)
+                     r"by mkdir\[\d+\], rule builtin:unlisted, user dev, unit system.slice$", plain, re.M)
     master, slave = pty.openpty()
     with subprocess.Popen(["cordon", "log", "-f", "--verdict", "deny"], stdout=slave, **as_user("dev")) as following:
         run("mkdir /var/later", cwd=work, caller="dev")
@@ -265,6 +265,7 @@ def test_a_stalled_journal_and_restarts(home, work):
         sandbox.send(lambda: retry_denied(home / ".netrc", (FAR4, ECHO), work / "stop"))
         sh("pkill -STOP -x systemd-journal")
         wait_for_refusals(800)
+        assert problems() == ["journal"]
         sh("pkill -CONT -x systemd-journal")
         for command in "restart systemd-journald", "restart cordon", "kill -s KILL cordon":
             sh(f"systemctl {command}")
@@ -272,11 +273,14 @@ def test_a_stalled_journal_and_restarts(home, work):
             wait_for_refusals(20)
         (work / "stop").touch()
         attempts, through = sandbox.receive()[1]
+        assert problems() == []
     assert through == 0 and sum(count_refusals(read_events(AUDIT), sandbox_id)) == 2 * attempts
     delivered, lost = count_refusals([json.loads(entry["CORDON_JSON"])
                                       for entry in journal(f"CORDON_SANDBOX={sandbox_id}")],
                                      sandbox_id)
     assert lost > 0 and delivered + lost == 2 * attempts
+    shown = cordon("log", "--json", "--verdict", "deny", "--sandbox", sandbox_id, **as_user("dev")).stdout.splitlines()
+    assert count_refusals(map(json.loads, shown), sandbox_id) == (delivered, lost)
 
 
 def test_a_journal_that_cannot_be_read_is_no_empty_log():

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pathlib
+import re
 import socket
 import subprocess
 
@@ -52,7 +53,8 @@ class Daemon:
     def attach(self, name, cgroups, **policy):
         self.write(name, cgroups, **policy)
         result = execute(self.program, "reload")
-        assert (result.returncode, result.stderr) == (0, "")
+        # Most tests make their cgroups later.
+        assert (result.returncode, re.sub(r".* binds nothing yet, .*\n", "", result.stderr)) == (0, "")
 
     def events(self):
         return read_events(self.audit)
@@ -72,6 +74,15 @@ class Daemon:
 
 def status(**process):
     return json.loads(cordon("status", "--json", **process).stdout)
+
+
+def problems(**process):
+    return [problem["kind"] for problem in status(**process)["problems"]]
+
+
+def metrics():
+    samples = [line.rpartition(" ") for line in cordon("status", "--prometheus").stdout.splitlines() if line[0] != "#"]
+    return {name: int(value) for name, _, value in samples}
 
 
 def new_cgroup():

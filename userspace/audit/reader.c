@@ -64,7 +64,8 @@ static void skip_filler(struct log_reader *reader)
 	while (reader->taken < reader->text.count) {
 		const char *text = reader->text.items + reader->taken;
 
-		if (strchr(" \t\r\n[,]", *text))
+		reader->skips_line &= *text != '\r' && *text != '\n';
+		if (reader->skips_line || strchr(" \t\r\n[,]", *text))
 			take(reader, 1);
 		else if (startswith(text, UTF8_BOM))
 			take(reader, strlen(UTF8_BOM));
@@ -105,9 +106,17 @@ static int take_item(struct log_reader *reader)
 	const char *text = reader->text.items + reader->taken;
 	size_t size = reader->text.count - reader->taken, stop, length;
 
+	reader->scanned =
+		reader->scans ? log_fields_scan(text, reader->scanned_texts, &reader->fields) : 0;
+	if (reader->scanned) {
+		reader->taken += reader->scanned;
+		reader->after_return = false;
+		return LOG_OBJECT;
+	}
 	reader->object = json_loadb(text, size, JSON_DISABLE_EOF_CHECK, &reader->problem);
 	stop = reader->problem.position;
 	if (reader->object) {
+		log_fields_from_json(reader->object, &reader->fields);
 		take(reader, stop);
 		return LOG_OBJECT;
 	}
@@ -128,20 +137,34 @@ int log_reader_next(struct log_reader *reader, char **error)
 		skip_filler(reader);
 		reader->line = reader->lines + 1;
 		r = reader->taken < reader->text.count ? take_item(reader) : MORE;
-		if (r >= LOG_TORN && json_error_code(&reader->problem) == json_error_stack_overflow)
+		if (r >= LOG_TORN &&
+		    json_error_code(&reader->problem) == json_error_stack_overflow) {
+			reader->skips_line = true;
 			return fail(error, E2BIG,
 			            "%s:%zu: nested more than %d deep, which is the limit",
 			            reader->label, reader->line, JSON_PARSER_MAX_DEPTH);
+		}
 		if (r != MORE || reader->ended)
 			return r;
-		if (reader->text.count - reader->taken > MAX_EVENT_SIZE)
+		if (reader->text.count - reader->taken > MAX_EVENT_SIZE) {
+			reader->skips_line = true;
 			return fail(error, E2BIG,
 			            "%s:%zu: an event is longer than 1 MiB, which is the limit",
 			            reader->label, reader->line);
+		}
 		r = refill(reader, error);
 		if (r < 0)
 			return r;
 	}
+}
+
+json_t *log_reader_object(struct log_reader *reader)
+{
+	if (!reader->object)
+		reader->object =
+			must(json_loadb(reader->text.items + reader->taken - reader->scanned,
+		                        reader->scanned, 0, NULL));
+	return reader->object;
 }
 
 void log_reader_clear(struct log_reader *reader)

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "audit/log_fields.h"
 #include "base/log.h"
-#include <jansson.h>
 
 #define MAX_EVENT_SIZE (1 << 20)
 
@@ -17,22 +17,34 @@ enum log_item {
 	LOG_FOREIGN, /* a line that is not JSON */
 };
 
-/* The caller sets `fd` and `label`, and zeroes the rest. */
+/* The caller sets the first three members, and zeroes the rest. */
 struct log_reader {
 	int fd; /* borrowed */
 	const char *label;
+	bool scans; /* `object` may stay NULL until log_reader_object() is called, which is faster
+	             */
 
-	size_t line;          /* where the latest item starts */
-	json_t *object;       /* after LOG_OBJECT */
-	json_error_t problem; /* after LOG_FOREIGN */
+	size_t line;              /* where the latest item starts */
+	json_t *object;           /* after LOG_OBJECT */
+	struct log_fields fields; /* after LOG_OBJECT */
+	json_error_t problem;     /* after LOG_FOREIGN */
 
 	const char *encoding;
 	VEC(char) bytes; /* not yet decoded */
 	VEC(char) text;
 	size_t taken, lines; /* of the text */
-	bool started, ended, after_return;
+	bool started, ended, after_return, skips_line;
+	size_t scanned; /* the length of the latest object, if it has not been parsed */
+	char scanned_texts[MAX_SCANNED_EVENT];
 };
 
-/* Reads the next item. Returns an enum log_item, or a negative errno. */
+/*
+ * Reads the next item. Returns an enum log_item, or a negative errno. After -E2BIG, for an item
+ * that passes a limit, the next call goes on with the next line.
+ */
 int log_reader_next(struct log_reader *reader, char **error);
+
+/* Returns the latest object, which is borrowed. */
+json_t *log_reader_object(struct log_reader *reader);
+
 void log_reader_clear(struct log_reader *reader);

@@ -75,8 +75,7 @@ static const char *find_unsafe(const struct unsafe_path *table, const char *mark
 	return NULL;
 }
 
-/* Whether a directory holds too much to be granted for the sake of one file in it. */
-static bool is_too_wide(const char *directory, const struct scope *scope)
+bool remedy_is_too_wide(const char *directory, const struct scope *scope)
 {
 	_cleanup_free_ char *marked = with_home_mark(directory, scope);
 
@@ -122,7 +121,7 @@ static char *pattern_for_new_name(const char *path, const struct rule *rule,
 	if (with_target && would_lift(with_target, path, rule, ruleset))
 		return TAKE_PTR(with_target);
 	/* Such a file is mostly renamed, and the event does not say to what. */
-	if (varying && !rule && !is_too_wide(parent, ruleset->scope))
+	if (varying && !rule && !remedy_is_too_wide(parent, ruleset->scope))
 		return TAKE_PTR(parent);
 	if (varying && !endswith(varying, "/*") && would_lift(varying, path, rule, ruleset))
 		return TAKE_PTR(varying);

@@ -19,6 +19,10 @@ struct remedy {
 struct remedy remedy_for(const struct event *event, const struct ruleset *ruleset);
 void remedy_clear(struct remedy *remedy);
 
+/* Whether a directory, given as a pattern, holds too much to be granted for the sake of a file in
+ * it. */
+bool remedy_is_too_wide(const char *directory, const struct scope *scope);
+
 /* Returns the entries as options, quoted for a shell. */
 char *remedy_options(const struct remedy *remedy);
 

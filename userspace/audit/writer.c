@@ -54,15 +54,35 @@ static bool deliver(struct audit_writer *writer, const struct timespec *time, js
 	return writer->deliver(object, events, writer->context);
 }
 
+void audit_writer_count_lost(struct audit_writer *writer, uint32_t uid, uint64_t count)
+{
+	struct user_losses *found = NULL;
+
+	for (size_t i = 0; i < ELEMENTS(writer->unreported_by_user); i++) {
+		struct user_losses *each = &writer->unreported_by_user[i];
+
+		if (each->count ? each->uid == uid : !found)
+			found = each;
+	}
+	if (found)
+		*found = (struct user_losses){.uid = uid, .count = found->count + count};
+	else
+		writer->unreported += count;
+}
+
 static void deliver_held(struct audit_writer *writer)
 {
 	json_auto_t *fields = TAKE_PTR(writer->held);
+	json_t *uid = json_object_get(fields, "uid");
 
-	if (fields && !deliver(writer, &writer->held_time, fields, writer->held_count,
-	                       writer->held_count > 1)) {
+	if (!fields ||
+	    deliver(writer, &writer->held_time, fields, writer->held_count, writer->held_count > 1))
+		return;
+	if (uid)
+		audit_writer_count_lost(writer, json_integer_value(uid), writer->held_count);
+	else
 		writer->unreported += writer->held_count;
-		writer->unwritten += writer->held_count;
-	}
+	writer->unwritten += writer->held_count;
 }
 
 void audit_writer_add(struct audit_writer *writer, const struct event *event, const char *rule_name)
@@ -85,16 +105,27 @@ void audit_writer_add(struct audit_writer *writer, const struct event *event, co
 	writer->held_count++;
 }
 
-void audit_writer_flush(struct audit_writer *writer)
+/* Sets *count to 0 once it is in a `lost` event. `uid` may be NULL. */
+static void deliver_lost(struct audit_writer *writer, const uint32_t *uid, uint64_t *count)
 {
 	json_auto_t *fields = NULL;
 	struct event lost = {.op = OP_LOST};
 
-	deliver_held(writer);
-	if (!writer->deliver || !writer->unreported)
+	if (!writer->deliver || !*count)
 		return;
 	clock_gettime(CLOCK_REALTIME, &lost.time);
 	fields = event_fields(&lost, NULL);
-	if (deliver(writer, &lost.time, fields, writer->unreported, true))
-		writer->unreported = 0;
+	if (uid)
+		json_object_set_new(fields, "uid", json_integer(*uid));
+	if (deliver(writer, &lost.time, fields, *count, true))
+		*count = 0;
+}
+
+void audit_writer_flush(struct audit_writer *writer)
+{
+	deliver_held(writer);
+	deliver_lost(writer, NULL, &writer->unreported);
+	for (size_t i = 0; i < ELEMENTS(writer->unreported_by_user); i++)
+		deliver_lost(writer, &writer->unreported_by_user[i].uid,
+		             &writer->unreported_by_user[i].count);
 }

@@ -14,16 +14,24 @@ static _printf_(2, 0) char *format_printable(int error, const char *format, va_l
 }
 
 static char **captured;
+static _Thread_local char **captured_in_thread;
 
 void log_capture(char **lines)
 {
 	captured = lines;
 }
 
+void log_capture_thread(char **lines)
+{
+	captured_in_thread = lines;
+}
+
 void log_plain(const char *text)
 {
-	if (captured)
-		replace(captured, xformat("%s%s\n", *captured ?: "", text));
+	char **lines = captured_in_thread ?: captured;
+
+	if (lines)
+		replace(lines, xformat("%s%s\n", *lines ?: "", text));
 	else
 		fprintf(stderr, "%s\n", text);
 }

@@ -10,6 +10,9 @@ void log_message(int error, const char *format, ...) _printf_(2, 3);
 /* Appends messages to *lines, one on each line, in place of printing them. NULL ends that. */
 void log_capture(char **lines);
 
+/* Does the same for this thread alone, whatever log_capture() says. */
+void log_capture_thread(char **lines);
+
 /* Logs a line as it is, for a message that starts with its own FILE:LINE. */
 void log_plain(const char *text);
 

@@ -6,5 +6,9 @@
 
 int command_reload(const struct command_line *line)
 {
-	return bpf_reload(option_is_given(line, OPTION_FORCE)) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	bool force = option_is_given(line, OPTION_FORCE);
+	int r = option_is_given(line, OPTION_CHECK) ? bpf_check_reload(force, stdout)
+	                                            : bpf_reload(force);
+
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

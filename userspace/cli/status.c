@@ -3,12 +3,13 @@
 #include "cli/commands.h"
 
 #include "audit/log_line.h"
+#include "audit/problem.h"
 #include "backend/bpf/admin.h"
 #include "backend/rootless/marker.h"
 #include "base/text.h"
+#include "host/user.h"
 #include "run/control_client.h"
 #include "run/name.h"
-#include <pwd.h>
 
 static const char *const kinds[] = {"sandboxes", "attached"};
 
@@ -35,10 +36,8 @@ static char *describe_sandbox(json_t *entry)
 static void print_row(json_t *entry)
 {
 	json_t *events = json_object_get(entry, "events"), *uid = json_object_get(entry, "uid");
-	const struct passwd *user = uid ? getpwuid(json_integer_value(uid)) : NULL;
-	_cleanup_free_ char *who = user  ? xstrdup(user->pw_name)
-	                           : uid ? xformat("%lld", json_integer_value(uid))
-	                                 : xstrdup(log_field_text(entry, "default"));
+	_cleanup_free_ char *who = uid ? user_name_or_id(json_integer_value(uid))
+	                               : xstrdup(log_field_text(entry, "default"));
 	_cleanup_free_ char *counts =
 		events ? xformat("%8lld %8lld %6lld",
 	                         integer_field(events, "deny") +
@@ -53,6 +52,14 @@ static void print_row(json_t *entry)
 
 	replace(&line, text_printable(line));
 	puts(line);
+}
+
+static const char *describe_daemon(json_t *status)
+{
+	if (json_is_true(json_object_get(status, "daemon")))
+		return "running";
+	return json_is_true(json_object_get(status, "unresponsive")) ? "not answering"
+	                                                             : "not running";
 }
 
 static void print_tables(json_t *status)
@@ -72,8 +79,12 @@ static void print_tables(json_t *status)
 		              ? "NOT ENFORCING: some hooks are missing from the kernel."
 		              : "Nothing is loaded.",
 		      stdout);
-	printf(" The daemon is %srunning.\n",
-	       json_is_true(json_object_get(status, "daemon")) ? "" : "not ");
+	printf(" The daemon is %s.\n", describe_daemon(status));
+	json_array_foreach(json_object_get(status, "problems"), i, entry) {
+		_cleanup_free_ char *text = text_printable(log_field_text(entry, "text"));
+
+		printf("PROBLEM: %s\n", text);
+	}
 	for (size_t kind = 0; kind < ELEMENTS(kinds); kind++) {
 		json_array_foreach(json_object_get(status, kinds[kind]), i, entry) {
 			if (!i)
@@ -130,6 +141,35 @@ static void print_counter(json_t *status, const char *metric, const char *meanin
 	}
 }
 
+static void print_problems(json_t *status)
+{
+	json_t *problem;
+	size_t i;
+
+	puts("# HELP cordon_problems Faults that need an operator, by kind.\n"
+	     "# TYPE cordon_problems gauge");
+	for (int kind = 0; kind < PROBLEM_KINDS; kind++) {
+		int count = 0;
+
+		json_array_foreach(json_object_get(status, "problems"), i, problem)
+			count += streq(log_field_text(problem, "kind"), problem_name(kind));
+		printf("cordon_problems{kind=\"%s\"} %d\n", problem_name(kind), count);
+	}
+}
+
+static void print_dropped(json_t *status)
+{
+	const char *sink, *cause;
+	json_t *causes, *count;
+
+	puts("# HELP cordon_events_dropped_total Events that the daemon has read and not written.\n"
+	     "# TYPE cordon_events_dropped_total counter");
+	json_object_foreach(json_object_get(status, "dropped"), sink, causes)
+		json_object_foreach(causes, cause, count)
+			printf("cordon_events_dropped_total{sink=\"%s\",cause=\"%s\"} %lld\n", sink,
+			       cause, json_integer_value(count));
+}
+
 static void print_metrics(json_t *status)
 {
 	if (json_object_get(status, "enforcing"))
@@ -145,6 +185,11 @@ static void print_metrics(json_t *status)
 	              "Events by verdict, whether or not they were delivered.", "events");
 	print_counter(status, "cordon_events_lost_total",
 	              "Events that found the kernel's buffer full.", "lost");
+	print_dropped(status);
+	print_counter(status, "cordon_proxy_restarts_total",
+	              "Times that an attached policy's proxy had to be started again.",
+	              "proxy_restarts");
+	print_problems(status);
 }
 
 static json_t *find_entry(json_t *sandboxes, const char *id)
@@ -183,11 +228,8 @@ static void ask_sandboxes(json_t *sandboxes)
 int command_status(const struct command_line *line)
 {
 	json_auto_t *status = NULL;
-	int r = bpf_status(&status);
 
-	if (r == -ENOMEDIUM)
-		status = must(json_pack("{sb s[] s[]}", "daemon", false, "sandboxes", "attached"));
-	else if (r < 0)
+	if (bpf_status(&status) < 0)
 		return EXIT_FAILURE;
 	ask_sandboxes(json_object_get(status, "sandboxes"));
 	if (option_is_given(line, OPTION_PROMETHEUS))

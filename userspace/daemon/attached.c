@@ -2,8 +2,9 @@
 /*
  * Each attached policy has one slot in each of two banks. A reload fills the inactive bank, which
  * no hook reads, and then swaps the banks. So a daemon that is killed at any step leaves either
- * the old policies in force or the new. Only after the swap are the old proxies replaced, and the
- * policies that have gone removed.
+ * the old policies in force or the new. The new proxies are executed before the swap, and take over
+ * the listeners after it. Nothing after the swap fails a reload: a proxy that is missing then is
+ * started again like one that has died.
  */
 
 #include "daemon/attached.h"
@@ -20,10 +21,18 @@
 #include "daemon/targets.h"
 #include "host/cgroup.h"
 #include "host/credential_slice.h"
+#include <signal.h>
 #include <sys/stat.h>
 
 #define KEPT_RULE_NAMES 64 /* the ring may be several reloads behind */
 #define MAX_DRAIN_BATCHES 4096
+
+/* A proxy is replaced before the names of the rules that it reports by number are forgotten. */
+#define MAX_PROXY_REVISIONS (KEPT_RULE_NAMES / 2)
+
+/* These limit the replaced proxies of each policy, which still relay connections. */
+#define MAX_DRAINING 8
+#define MAX_DRAINING_MS (60 * 60 * 1000ULL)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
 #define for_each_attachment(each, daemon)                                                          \
@@ -44,11 +53,19 @@ static uint32_t slot_number(const struct daemon *daemon, const struct sandbox *s
 
 static int open_pipeline(struct daemon *daemon, struct attachment *attachment, bool adopted)
 {
+	uint32_t ring_slot = slot_number(daemon, slot_of(daemon, attachment, 0));
 	int r;
 
+	/* The last daemon may have been killed while it removed this policy. */
+	if (!adopted || !kernel_has_ring(&daemon->kernel, ring_slot)) {
+		adopted = false;
+		r = kernel_make_ring(&daemon->kernel, ring_slot);
+		if (r < 0)
+			return r;
+	}
 	attachment->pipeline = (struct event_pipeline){
 		.sinks = &daemon->sinks,
-		.slot = slot_number(daemon, slot_of(daemon, attachment, 0)),
+		.slot = ring_slot,
 		.owner = OWNER_IS_ACTOR,
 	};
 	r = pipeline_open(&attachment->pipeline, attachment->name, daemon->loop, &daemon->kernel,
@@ -72,12 +89,24 @@ void attached_adopt(struct daemon *daemon)
 	}
 }
 
-bool attached_has(const struct daemon *daemon, const char *name)
+bool attachment_is_in_force(const struct daemon *daemon, const struct attachment *attachment)
+{
+	return slot_of(daemon, attachment, kernel_active_bank(&daemon->kernel))->id;
+}
+
+const struct attachment *attached_find(const struct daemon *daemon, const char *name)
 {
 	for (const struct attachment *each = daemon->attachments;
 	     each < daemon->attachments + MAX_ATTACHED; each++)
-		if (slot_of(daemon, each, kernel_active_bank(&daemon->kernel))->id &&
-		    (!name || streq(each->name, name)))
+		if (attachment_is_in_force(daemon, each) && (!name || streq(each->name, name)))
+			return each;
+	return NULL;
+}
+
+static bool is_wanted(const pending_policies *list, const struct attachment *attachment)
+{
+	for_each(pending, list)
+		if (pending->attachment == attachment)
 			return true;
 	return false;
 }
@@ -85,7 +114,6 @@ bool attached_has(const struct daemon *daemon, const char *name)
 static int init_attachment(struct daemon *daemon, struct attachment *attachment, const char *name)
 {
 	uint32_t ring_slot = slot_number(daemon, slot_of(daemon, attachment, 0));
-	int r;
 
 	assert(!*attachment->name);
 	for (unsigned bank = 0; bank < 2; bank++)
@@ -95,67 +123,99 @@ static int init_attachment(struct daemon *daemon, struct attachment *attachment,
 		                                                      .attached = true};
 	rule_names_remove(ring_slot);
 	stpcpy(attachment->name, name);
-	r = kernel_make_ring(&daemon->kernel, ring_slot);
-	if (r < 0)
-		return r;
+	attachment->proxy_restarts = 0;
 	return open_pipeline(daemon, attachment, false);
 }
 
-/* Gives a pending policy the attachment that has its name, or else a new one. */
-static int find_attachment(struct daemon *daemon, struct pending_policy *pending)
+/* Gives a pending policy the attachment that has its name, or else one that is unused. */
+static int choose_attachment(struct daemon *daemon, const pending_policies *list,
+                             struct pending_policy *pending)
 {
 	struct attachment *unused = NULL;
 
 	for_each_attachment(attachment, daemon) {
 		if (streq(attachment->name, pending->name))
 			pending->attachment = attachment;
-		if (!*attachment->name && !unused)
+		if (!*attachment->name && !unused && !is_wanted(list, attachment))
 			unused = attachment;
 	}
-	if (pending->attachment)
-		return pending->attachment->pipeline.sinks
-		               ? 0
-		               : open_pipeline(daemon, pending->attachment, true);
-	if (!unused)
+	pending->attachment = pending->attachment ?: unused;
+	if (!pending->attachment)
 		return log_error(E2BIG,
 		                 "more than %d policies would be attached, which is the limit",
 		                 MAX_ATTACHED);
-	pending->attachment = unused;
-	return init_attachment(daemon, unused, pending->name);
+	return 0;
 }
 
-static int compile(const struct daemon *daemon, struct pending_policy *pending)
+static int open_attachment(struct daemon *daemon, const struct pending_policy *pending)
 {
-	const struct rule_names *latest = pipeline_rule_names(&pending->attachment->pipeline);
-	const struct policy *policy = &pending->plan->written;
-	_cleanup_(protected_files_clear) protected_files protect = {};
-	_cleanup_free_ char *targets = NULL;
-	int r;
+	if (!*pending->attachment->name)
+		return init_attachment(daemon, pending->attachment, pending->name);
+	return pending->attachment->pipeline.sinks
+	               ? 0
+	               : open_pipeline(daemon, pending->attachment, true);
+}
 
-	protected_files_add(&protect, daemon->policies, "builtin:policy-file");
-	protected_files_add(&protect, daemon->sinks.path, "builtin:audit-file");
-	r = plan_compile(pending->plan,
-	                 &(struct plan_additions){.protect = &protect,
-	                                          .rule_base = rule_names_next_base(latest)});
-	if (r < 0)
-		return r;
+/* Derives the rule names and the settings from a compiled plan. */
+static void describe_plan(struct pending_policy *pending)
+{
+	const struct policy *policy = &pending->plan->written;
+	_cleanup_free_ char *targets = NULL;
+
 	for_each(entry, &policy->lists[LIST_ATTACH])
 		replace(&targets,
 		        xformat("%s%s%s", targets ?: "", targets ? " " : "", entry->text));
 	rule_names_make(&pending->plan->ruleset, targets ?: "", &pending->rule_names);
 	pending->config = (struct sandbox_config){
 		.mode = policy->mode, .listen = policy_listen(policy), .guard = policy->guard};
+}
+
+int attached_compile(const struct daemon *daemon, pending_policies *list)
+{
+	_cleanup_(protected_files_clear) protected_files protect = {};
+
+	protected_files_add(&protect, daemon->policies, "builtin:policy-file");
+	protected_files_add(&protect, daemon->sinks.path, "builtin:audit-file");
+	for_each(pending, list) {
+		struct plan_additions additions = {.protect = &protect};
+		int r;
+
+		for (int i = 0; i < MAX_ATTACHED; i++)
+			if (streq(daemon->attachments[i].name, pending->name))
+				additions.rule_base = rule_names_next_base(
+					pipeline_rule_names(&daemon->attachments[i].pipeline));
+		r = plan_compile(pending->plan, &additions);
+		if (r < 0)
+			return r;
+		describe_plan(pending);
+	}
 	return 0;
 }
 
+/* The socket for reports cannot tell, because the draining proxies keep it open. */
 static bool has_proxy(const struct attachment *attachment)
 {
-	return attachment->proxy.pid > 0 && attachment->pipeline.event_source.reports >= 0;
+	return proxy_is_running(&attachment->proxy) &&
+	       attachment->pipeline.event_source.reports >= 0;
 }
 
-/* With `ret_listeners`, starts a proxy on new sockets. Otherwise replaces the running one. */
+bool attachment_lacks_proxy(const struct daemon *daemon, const struct attachment *attachment)
+{
+	const struct sandbox *active =
+		slot_of(daemon, attachment, kernel_active_bank(&daemon->kernel));
+
+	return active->id && !active->config.guard && !has_proxy(attachment);
+}
+
+enum proxy_step {
+	START_ON_NEW_SOCKETS,
+	SPAWN_SUCCESSOR,
+	HAND_OVER,
+};
+
+/* Only START_ON_NEW_SOCKETS sets *ret_listeners. */
 static int run_proxy(const struct daemon *daemon, struct pending_policy *pending,
-                     struct ancillary_data *ret_listeners)
+                     enum proxy_step step, struct ancillary_data *ret_listeners)
 {
 	_cleanup_free_ char *cgroup = proxy_cgroup(daemon, pending->attachment);
 	_cleanup_free_ char *directory = xformat("%s%s", host_cgroup_root(), cgroup);
@@ -171,10 +231,13 @@ static int run_proxy(const struct daemon *daemon, struct pending_policy *pending
 	                                .open_listeners = listeners_open};
 
 	user_find("cordon", &user);
-	options.secrets = secrets = slice_credentials_load(pending->plan, pending->name, &user);
 	mkdir(directory, 0755);
-	return ret_listeners ? proxy_start(&options, &pending->proxy, ret_listeners)
-	                     : proxy_replace(&options, &pending->attachment->proxy);
+	if (step == SPAWN_SUCCESSOR)
+		return proxy_spawn_successor(&options, &pending->successor);
+	options.secrets = secrets = slice_credentials_load(pending->plan, pending->name, &user);
+	if (step == HAND_OVER)
+		return proxy_hand_over(&options, &pending->attachment->proxy, &pending->successor);
+	return proxy_start(&options, &pending->proxy, ret_listeners);
 }
 
 static int find_listeners(const struct daemon *daemon, struct pending_policy *pending)
@@ -187,9 +250,12 @@ static int find_listeners(const struct daemon *daemon, struct pending_policy *pe
 	if (has_proxy(pending->attachment)) {
 		memcpy(pending->config.proxy_listeners, pending->attachment->proxy_listeners,
 		       sizeof(pending->config.proxy_listeners));
-		return 0;
+		if (pending->keeps_proxy &&
+		    pending->attachment->proxy_revisions < MAX_PROXY_REVISIONS)
+			return 0;
+		return run_proxy(daemon, pending, SPAWN_SUCCESSOR, NULL);
 	}
-	r = run_proxy(daemon, pending, &proxy_listeners);
+	r = run_proxy(daemon, pending, START_ON_NEW_SOCKETS, &proxy_listeners);
 	if (r < 0)
 		return r;
 	r = listeners_identify(proxy_listeners.fds, proxy_listeners.count, 0,
@@ -224,6 +290,9 @@ static int fill_inactive_slot(const struct daemon *daemon, struct pending_policy
 /* Stops a policy's proxy, and logs its last reports. */
 static void drop_proxy(struct attachment *attachment)
 {
+	/* A proxy that a signal has stopped would be waited for in vain. */
+	if (attachment->proxy.pid > 0 && !proxy_is_running(&attachment->proxy))
+		kill(attachment->proxy.pid, SIGKILL);
 	proxy_stop(&attachment->proxy);
 	for (int i = 0; attachment->pipeline.sinks &&
 	                attachment->pipeline.event_source.reports >= 0 && i < MAX_DRAIN_BATCHES;
@@ -234,24 +303,48 @@ static void drop_proxy(struct attachment *attachment)
 	proxy_clear(&attachment->proxy);
 }
 
+static void limit_draining(struct attachment *attachment)
+{
+	if (proxy_limit_draining(&attachment->proxy, MAX_DRAINING, MAX_DRAINING_MS))
+		log_notice(
+			"%s: closed the connections from more than %d reloads ago, or from before "
+			"a reload an hour ago",
+			attachment->name, MAX_DRAINING);
+}
+
 /* Moves the plan and the proxy into the attachment, once the policy is in force. */
-static int commit_policy(const struct daemon *daemon, struct pending_policy *pending)
+static void commit_policy(const struct daemon *daemon, struct pending_policy *pending)
 {
 	struct attachment *attachment = pending->attachment;
 
+	if (TAKE_AS(pending->shares_written, false))
+		attachment->plan->written = (struct policy){};
 	if (attachment->plan != pending->plan)
 		plan_free(attachment->plan);
 	attachment->plan = pending->plan;
 	attachment->pipeline.decoder.names = &pending->plan->ruleset.names;
 	pipeline_add_rule_names(&attachment->pipeline, &pending->rule_names, KEPT_RULE_NAMES);
-	if (!pending->config.guard && pending->proxy.pid <= 0)
-		return run_proxy(daemon, pending, NULL);
-	drop_proxy(attachment);
-	attachment->proxy = TAKE_AS(pending->proxy, (struct proxy)PROXY_NONE);
-	memcpy(attachment->proxy_listeners, pending->config.proxy_listeners,
-	       sizeof(attachment->proxy_listeners));
-	return pipeline_set_proxy(&attachment->pipeline, attachment->proxy.reports,
-	                          attachment->proxy.synthetic_names);
+	if (pending->successor.pid > 0) {
+		attachment->proxy_revisions = 0;
+		if (run_proxy(daemon, pending, HAND_OVER, NULL) < 0)
+			log_notice(
+				"%s: the new rules are in force; connections to names fail until "
+				"the daemon has started another proxy",
+				attachment->name);
+		limit_draining(attachment);
+	} else if (pending->config.guard || pending->proxy.pid > 0) {
+		attachment->proxy_revisions = 0;
+		attachment->proxy_restarts +=
+			!pending->config.guard && attachment->proxy.reports >= 0;
+		drop_proxy(attachment);
+		attachment->proxy = TAKE_AS(pending->proxy, (struct proxy)PROXY_NONE);
+		memcpy(attachment->proxy_listeners, pending->config.proxy_listeners,
+		       sizeof(attachment->proxy_listeners));
+		pipeline_set_proxy(&attachment->pipeline, attachment->proxy.reports,
+		                   attachment->proxy.synthetic_names);
+	} else {
+		attachment->proxy_revisions++;
+	}
 }
 
 static void remove_attachment(struct daemon *daemon, struct attachment *attachment)
@@ -271,18 +364,19 @@ static void remove_attachment(struct daemon *daemon, struct attachment *attachme
 	*attachment->name = 0;
 }
 
-static bool is_wanted(const pending_policies *list, const struct attachment *attachment)
+/* Returns a bit for the index of each deny policy. */
+static uint32_t deny_policies(const struct daemon *daemon, const pending_policies *list)
 {
+	uint32_t indexes = 0;
+
 	for_each(pending, list)
-		if (pending->attachment == attachment)
-			return true;
-	return false;
+		if (!pending->config.guard)
+			indexes |= 1U << (pending->attachment - daemon->attachments);
+	return indexes;
 }
 
-/* Does all that can fail before the swap. The policies in force are not touched. */
-static int prepare_inactive_bank(struct daemon *daemon, pending_policies *list, bool force)
+int attached_stage(struct daemon *daemon, pending_policies *list)
 {
-	uint32_t deny_policies = 0;
 	int r;
 
 	r = targets_check(daemon, list);
@@ -292,22 +386,33 @@ static int prepare_inactive_bank(struct daemon *daemon, pending_policies *list, 
 	if (r < 0)
 		return r;
 	for_each(pending, list) {
-		r = find_attachment(daemon, pending);
+		r = choose_attachment(daemon, list, pending);
 		if (r < 0)
 			return r;
-		r = compile(daemon, pending);
-		if (r < 0)
-			return r;
-		if (!pending->config.guard)
-			deny_policies |= 1U << (pending->attachment - daemon->attachments);
 	}
-	r = targets_publish(daemon, list);
+	return targets_publish(daemon, list);
+}
+
+int attached_check_staged(const struct daemon *daemon, const pending_policies *list, bool force)
+{
+	return detach_check(&daemon->kernel, deny_policies(daemon, list), force);
+}
+
+/* Does all that can fail before the swap. The policies in force are not touched. */
+static int prepare_inactive_bank(struct daemon *daemon, pending_policies *list, bool force)
+{
+	int r;
+
+	r = attached_stage(daemon, list);
 	if (r < 0)
 		return r;
-	r = detach_prepare(&daemon->kernel, deny_policies, force);
+	r = detach_prepare(&daemon->kernel, deny_policies(daemon, list), force);
 	if (r < 0)
 		return r;
 	for_each(pending, list) {
+		r = open_attachment(daemon, pending);
+		if (r < 0)
+			return r;
 		r = fill_inactive_slot(daemon, pending);
 		if (r < 0)
 			return r;
@@ -330,39 +435,63 @@ int attached_publish(struct daemon *daemon, pending_policies *list, bool force)
 	/* Markers let units start, so they are written only if the policies are known to be
 	 * enforced. */
 	targets_write_markers(daemon->enforces ? list : &(pending_policies){});
-	for_each(pending, list) {
-		int result = commit_policy(daemon, pending);
-
-		if (result < 0)
-			r = result;
-	}
+	for_each(pending, list)
+		commit_policy(daemon, pending);
 	for_each_attachment(attachment, daemon)
 		if (*attachment->name && !is_wanted(list, attachment))
 			remove_attachment(daemon, attachment);
-	return r;
+	return 0;
 }
 
-void attached_refresh(struct daemon *daemon)
+/* Lists the policies in force, with their own plans. Lists none if one of them has no plan. */
+static void list_in_force(struct daemon *daemon, pending_policies *out)
+{
+	for_each_attachment(attachment, daemon) {
+		struct pending_policy pending = PENDING_POLICY_NONE;
+
+		if (!attachment_is_in_force(daemon, attachment))
+			continue;
+		if (!attachment->plan) {
+			out->count = 0;
+			return;
+		}
+		pending.plan = attachment->plan;
+		pending.attachment = attachment;
+		pending.keeps_proxy = true;
+		stpcpy(pending.name, attachment->name);
+		vec_push(out, pending);
+	}
+	vec_sort(out, pending_policies_compare);
+}
+
+int attached_copy(struct daemon *daemon, pending_policies *out)
+{
+	list_in_force(daemon, out);
+	for_each(pending, out) {
+		int r;
+
+		pending->plan = xcalloc(1, sizeof(*pending->plan));
+		pending->plan->written = pending->attachment->plan->written;
+		pending->shares_written = true;
+		r = plan_attach(pending->plan);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int attached_tend_proxies(struct daemon *daemon)
 {
 	_cleanup_(pending_policies_clear) pending_policies list = {};
-	struct stat users = {};
-	bool stale;
+	bool lacking = false;
 
-	stat("/etc/passwd", &users);
-	stale = memcmp(&users.st_ctim, &daemon->users_changed, sizeof(users.st_ctim)) != 0;
 	for_each_attachment(attachment, daemon) {
-		struct pending_policy pending = {
-			.plan = attachment->plan, .attachment = attachment, .proxy = PROXY_NONE};
-
-		if (!slot_of(daemon, attachment, kernel_active_bank(&daemon->kernel))->id)
-			continue;
-		if (!attachment->plan)
-			return;
-		stale |= !attachment->plan->policy->guard && !has_proxy(attachment);
-		stpcpy(pending.name, attachment->name);
-		vec_push(&list, pending);
+		limit_draining(attachment);
+		lacking |= attachment_lacks_proxy(daemon, attachment);
 	}
-	vec_sort(&list, pending_policies_compare);
-	if (stale && (!list.count || attached_publish(daemon, &list, false) >= 0))
-		daemon->users_changed = users.st_ctim;
+	if (lacking)
+		list_in_force(daemon, &list);
+	for_each(pending, &list)
+		describe_plan(pending);
+	return list.count ? attached_publish(daemon, &list, false) : 0;
 }

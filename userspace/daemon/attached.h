@@ -10,6 +10,8 @@ struct attachment {
 	char name[CGROUP_NAME_SIZE]; /* its file's; empty if the index is free */
 	struct plan *plan; /* NULL if it was found in the kernel, and its file cannot be read */
 	struct proxy proxy;
+	unsigned proxy_revisions; /* how often the policy was published since the proxy started */
+	unsigned proxy_restarts;  /* how often a proxy had died */
 	struct proxy_listener proxy_listeners[MAX_LISTENERS];
 	struct event_pipeline pipeline;
 };
@@ -17,12 +19,36 @@ struct attachment {
 /* Starts to log the events of the policies that an earlier daemon left in the kernel. */
 void attached_adopt(struct daemon *daemon);
 
-/* Returns whether a policy of that name is in force or, with NULL, whether any is. */
-bool attached_has(const struct daemon *daemon, const char *name);
+/* Returns the policy of that name or, with NULL, any policy that is in force. Or returns NULL. */
+const struct attachment *attached_find(const struct daemon *daemon, const char *name);
 
-/* Atomically replaces all attached policies with these, and takes their plans. Logs its failures.
+/* Returns whether the attachment holds a policy that the hooks read. */
+bool attachment_is_in_force(const struct daemon *daemon, const struct attachment *attachment);
+
+/* Returns whether it is a deny policy in force, and has no proxy that runs. */
+bool attachment_lacks_proxy(const struct daemon *daemon, const struct attachment *attachment);
+
+/*
+ * The functions below log their failures. Policies that have been read or copied are compiled, and
+ * then published. Compiling changes nothing but the list, so another thread may do it, as long as
+ * nothing is published meanwhile.
  */
+
+/* Lists the policies in force as they were written, so that they can be compiled again. */
+int attached_copy(struct daemon *daemon, pending_policies *out);
+
+int attached_compile(const struct daemon *daemon, pending_policies *list);
+
+/* Atomically replaces all attached policies with these, and takes their plans. */
 int attached_publish(struct daemon *daemon, pending_policies *list, bool force);
 
-/* Publishes the same policies again if a proxy has died, or /etc/passwd has changed. */
-void attached_refresh(struct daemon *daemon);
+/*
+ * These two try the first steps of attached_publish(), and change nothing that is in force. The
+ * first chooses each policy's attachment, and enters the targets in the inactive bank.
+ */
+int attached_stage(struct daemon *daemon, pending_policies *list);
+int attached_check_staged(const struct daemon *daemon, const pending_policies *list, bool force);
+
+/* Ends the replaced proxies that are too old. Publishes the same policies again if a proxy has
+ * died. */
+int attached_tend_proxies(struct daemon *daemon);

@@ -12,7 +12,7 @@
 #include "daemon/event_pipeline.h"
 #include "daemon/managed_sandbox.h"
 #include "daemon/namespaces.h"
-#include "daemon/policy_directory.h"
+#include "daemon/reload.h"
 #include "daemon/server.h"
 #include "daemon/sinks.h"
 #include <fcntl.h>
@@ -27,89 +27,9 @@
 #define TICK_USEC 1000000
 #define TICKS_PER_ORPHAN_SCAN 10 /* the scan reads every record */
 
-/*
- * Removes the invalid policies from the list, and returns whether there were any. *ret_unbound
- * says whether one of them has no earlier version in force.
- */
-static bool drop_invalid(const struct daemon *daemon, pending_policies *list, bool *ret_unbound)
-{
-	size_t kept = 0, before = list->count;
-
-	*ret_unbound = false;
-	for_each(pending, list)
-		if (pending->plan)
-			list->items[kept++] = *pending;
-		else
-			*ret_unbound |= !attached_has(daemon, pending->name);
-	list->count = kept;
-	return kept < before;
-}
-
-int daemon_reload(struct daemon *daemon, bool force)
-{
-	_cleanup_(pending_policies_clear) pending_policies list = {};
-	_cleanup_free_ char *text = NULL;
-	int r = policy_directory_read(daemon, &list);
-	bool unbound;
-
-	if (r < 0 || drop_invalid(daemon, &list, &unbound))
-		r = log_error(EINVAL, "the policies that were in force still are");
-	else
-		r = attached_publish(daemon, &list, force);
-	text = r < 0 ? xstrdup("failed") : xformat("%zu attached", list.count);
-	pipeline_emit(&daemon->own_events, (struct event){.op = OP_RELOAD, .detail = text});
-	return r;
-}
-
-/* Attaches the policies one after the other, and leaves out each that fails. */
-static void attach_one_by_one(struct daemon *daemon, const pending_policies *all)
-{
-	_cleanup_free_ char *ignored = NULL;
-	bool unbound;
-
-	log_capture(&ignored);
-	for_each(next, all) {
-		_cleanup_(pending_policies_clear) pending_policies list = {};
-
-		if (policy_directory_read(daemon, &list) < 0)
-			break;
-		for_each(pending, &list)
-			if (!streq(pending->name, next->name) &&
-			    !attached_has(daemon, pending->name))
-				plan_free(TAKE_PTR(pending->plan));
-		drop_invalid(daemon, &list, &unbound);
-		attached_publish(daemon, &list, false);
-	}
-	log_capture(NULL);
-}
-
-/* A bad policy is no reason to leave the other cgroups unbound, nor to stop logging for those that
- * are bound. */
-static int attach_at_start(struct daemon *daemon)
-{
-	_cleanup_(pending_policies_clear) pending_policies list = {};
-	int r = policy_directory_read(daemon, &list);
-	bool unbound;
-
-	if (r < 0 ||
-	    (!drop_invalid(daemon, &list, &unbound) && attached_publish(daemon, &list, false) >= 0))
-		return r;
-	if (!attached_has(daemon, NULL))
-		attach_one_by_one(daemon, &list);
-	for_each(pending, &list)
-		unbound |= !attached_has(daemon, pending->name);
-	if (unbound)
-		return log_error(EINVAL, "a policy cannot be attached; fix its file, or remove it");
-	log_notice("the policies that were in force still are, with no proxy, until `cordon "
-	           "reload` succeeds");
-	return 0;
-}
-
 static int on_hangup(sd_event_source *event, const struct signalfd_siginfo *signal, void *daemon)
 {
-	sd_notify(0, "RELOADING=1");
-	daemon_reload(daemon, false);
-	sd_notify(0, "READY=1");
+	reload_request(daemon, &(struct reload_params){.kind = RELOAD_FILES});
 	return 0;
 }
 
@@ -135,7 +55,7 @@ static int on_tick(sd_event_source *event, uint64_t now, void *context)
 	/* The loop runs backwards, because removing a sandbox moves the last one into its place. */
 	for (size_t i = daemon->managed_sandboxes.count; i--;)
 		managed_sandbox_check(daemon->managed_sandboxes.items[i]);
-	attached_refresh(daemon);
+	reload_tick(daemon);
 	flush_all(daemon);
 	sd_event_source_set_time_relative(event, TICK_USEC);
 	return sd_event_source_set_enabled(event, SD_EVENT_ONESHOT);
@@ -173,7 +93,6 @@ static int lock_and_register(struct daemon *daemon)
 {
 	_cleanup_close_ int self = process_open(getpid());
 	int lock = open(DAEMON_LOCK, O_RDONLY | O_CREAT | O_CLOEXEC, 0600), r;
-	struct stat users = {};
 	struct rlimit files;
 
 	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
@@ -185,8 +104,6 @@ static int lock_and_register(struct daemon *daemon)
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE,
 		          &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
-	stat("/etc/passwd", &users);
-	daemon->users_changed = users.st_ctim;
 	daemon->kernel.state->daemon = getpid();
 	return 0;
 }
@@ -233,7 +150,7 @@ static int serve(struct daemon *daemon)
 	r = managed_sandboxes_adopt(daemon);
 	if (r < 0)
 		return r;
-	r = attach_at_start(daemon);
+	r = reload_at_start(daemon);
 	if (r < 0)
 		return r;
 	r = server_listen(daemon);
@@ -242,6 +159,7 @@ static int serve(struct daemon *daemon)
 	/* Loading the programs took far more memory than serving ever will. */
 	malloc_trim(0);
 	sd_notify(0, "READY=1");
+	sd_event_set_watchdog(daemon->loop, true);
 	r = sd_event_loop(daemon->loop);
 	sd_notify(0, "STOPPING=1");
 	unlink(DAEMON_SOCKET);
@@ -250,15 +168,15 @@ static int serve(struct daemon *daemon)
 
 int daemon_run(const char *policies, const char *audit_file)
 {
-	_cleanup_free_ char *directory = getcwd(NULL, 0),
-			    *policy_directory =
-				    path_absolute(directory ?: "/", policies ?: DEFAULT_POLICIES);
+	_cleanup_free_ char *directory = getcwd(NULL, 0);
+	/* A thread that compiles policies may still read this when the function returns. */
 	static struct daemon daemon;
 	int r;
 
-	daemon = (struct daemon){.policies = policy_directory,
-	                         .kernel = KERNEL_CLOSED,
-	                         .own_events.sinks = &daemon.sinks};
+	daemon = (struct daemon){
+		.policies = path_absolute(directory ?: "/", policies ?: DEFAULT_POLICIES),
+		.kernel = KERNEL_CLOSED,
+		.own_events.sinks = &daemon.sinks};
 	umask(022);
 	r = open_host(&daemon);
 	if (is_permanent_error(r) && sd_notifyf(0, "ERRNO=%d", -r) > 0)

@@ -2,8 +2,9 @@
 /*
  * The daemon does the privileged work for its clients' sandboxes (managed_sandbox.h), attaches the
  * policies in its directory to cgroups (attached.h), and logs the events of both
- * (event_pipeline.h). It is one sd-event loop. Enforcement never depends on it: all state is in the
- * pinned maps and in /run/cordon, from where a restarted daemon adopts it.
+ * (event_pipeline.h). It is one sd-event loop, with a thread that compiles (reload.h). Enforcement
+ * never depends on it: all state is in the pinned maps and in /run/cordon, from where a restarted
+ * daemon adopts it.
  */
 #pragma once
 
@@ -21,17 +22,13 @@ struct daemon {
 	VEC(struct client *) clients;
 	VEC(struct managed_sandbox *) managed_sandboxes;
 	struct attachment attachments[MAX_ATTACHED];
+	VEC(struct reload *) reloads; /* the first is under way, and the others wait */
 	struct timespec
 		users_changed; /* the ctime of /etc/passwd when the homes were last listed */
+	unsigned retry_tick;   /* after a failed refresh, the tick of the next attempt */
 	unsigned ticks;
 	bool enforces; /* the BPF security module is known to be active */
 };
 
 /* Runs the daemon, and returns its exit status. Either argument may be NULL. */
 int daemon_run(const char *policies, const char *audit_file);
-
-/*
- * Attaches the policies in the directory anew, and logs the outcome as an event too. With `force`,
- * processes may lose a deny policy.
- */
-int daemon_reload(struct daemon *daemon, bool force);

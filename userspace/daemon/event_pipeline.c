@@ -2,6 +2,7 @@
 
 #include "daemon/event_pipeline.h"
 
+#include "audit/log_line.h"
 #include "backend/bpf/daemon_protocol.h"
 #include "backend/bpf/event_source.h"
 #include "backend/bpf/instance_record.h"
@@ -10,6 +11,7 @@
 #include "daemon/sinks.h"
 
 #define BATCH 32
+#define BATCH_MS 20            /* a slow journal can make each event of a batch wait */
 #define FLUSH_INTERVAL_MS 1000 /* how long a flood's repeats are held back */
 
 static struct slot_counters *counters_of(const struct event_pipeline *pipeline)
@@ -27,8 +29,14 @@ static bool deliver(json_t *object, uint64_t events, void *context)
 		.slot = pipeline->slot,
 		.owner = attached ? (uid_t)json_integer_value(json_object_get(object, "uid"))
 	                          : pipeline->owner,
+		.is_lost = streq(log_field_text(object, "op"), op_names[OP_LOST]),
 	};
 
+	/* Root's own runs have no quota, but uid 0 under an attached policy is not trusted. */
+	delivery.is_limited =
+		(attached || delivery.owner) && !(delivery.is_lost && pipeline->must_count);
+	if (delivery.is_lost && !attached && !json_object_get(object, "uid"))
+		json_object_set_new(object, "uid", json_integer(delivery.owner));
 	return sinks_deliver(pipeline->sinks, &delivery, object, events);
 }
 
@@ -54,11 +62,18 @@ static void save_progress(struct event_pipeline *pipeline)
 	                 __ATOMIC_SEQ_CST);
 }
 
-void pipeline_flush(struct event_pipeline *pipeline)
+static void flush_writers(struct event_pipeline *pipeline)
 {
 	for (int sink = 0; sink < SINKS; sink++)
 		audit_writer_flush(&pipeline->writers[sink].writer);
 	pipeline->flushed = monotonic_now();
+}
+
+void pipeline_flush(struct event_pipeline *pipeline)
+{
+	pipeline->must_count = true;
+	flush_writers(pipeline);
+	pipeline->must_count = false;
 }
 
 void pipeline_emit(struct event_pipeline *pipeline, struct event event)
@@ -66,7 +81,7 @@ void pipeline_emit(struct event_pipeline *pipeline, struct event event)
 	sinks_reopen_if_rotated(pipeline->sinks);
 	decoder_emit(&pipeline->decoder, event);
 	save_progress(pipeline);
-	pipeline_flush(pipeline);
+	flush_writers(pipeline);
 }
 
 static void handle_message(struct event_pipeline *pipeline, const struct message *message)
@@ -85,19 +100,24 @@ static void handle_message(struct event_pipeline *pipeline, const struct message
 
 bool pipeline_dispatch(struct event_pipeline *pipeline)
 {
+	uint64_t deadline = monotonic_now() + BATCH_MS;
 	struct message message;
 	int count = 0;
+	bool more;
 
 	sinks_reopen_if_rotated(pipeline->sinks);
-	for (; count < BATCH && event_source_next(&pipeline->event_source, &message); count++)
-		handle_message(pipeline, &message);
+	do {
+		more = event_source_next(&pipeline->event_source, &message);
+		if (more)
+			handle_message(pipeline, &message);
+	} while (more && ++count < BATCH && monotonic_now() < deadline);
 	if (pipeline->event_source.reports < 0)
 		pipeline->reports = sd_event_source_disable_unref(pipeline->reports);
-	if (count < BATCH || monotonic_now() > pipeline->flushed + FLUSH_INTERVAL_MS)
-		pipeline_flush(pipeline);
-	if (count == BATCH)
+	if (!more || monotonic_now() > pipeline->flushed + FLUSH_INTERVAL_MS)
+		flush_writers(pipeline);
+	if (more)
 		sd_event_source_set_enabled(pipeline->deferred, SD_EVENT_ONESHOT);
-	return count == BATCH;
+	return more;
 }
 
 static int on_deferred(sd_event_source *event, void *context)

@@ -32,6 +32,7 @@ struct event_pipeline {
 	} writers[SINKS];
 	uint32_t events_read;
 	uint64_t flushed;
+	bool must_count; /* for now, `lost` events are written whatever the quota says */
 	sd_event_source *ring, *reports, *deferred;
 };
 
@@ -64,5 +65,8 @@ bool pipeline_dispatch(struct event_pipeline *pipeline);
 /* Logs an event that comes from neither the kernel nor the proxy. */
 void pipeline_emit(struct event_pipeline *pipeline, struct event event);
 
-/* Writes the events that are being held back in case they repeat. */
+/*
+ * Writes the events that are being held back in case they repeat. Its `lost` events are exempt from
+ * the quota, so call it only once a second.
+ */
 void pipeline_flush(struct event_pipeline *pipeline);

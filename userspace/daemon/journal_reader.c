@@ -34,6 +34,22 @@ static int match_daemon(sd_journal *journal, const char *daemon_cgroup)
 	return match(journal, "_UID", "0");
 }
 
+/* A `lost` event may stand for events with any verdict. */
+static int match_verdict(sd_journal *journal, enum verdict verdict)
+{
+	int r = sd_journal_add_conjunction(journal);
+
+	if (r < 0)
+		return r;
+	r = match(journal, "CORDON_VERDICT", verdict_names[verdict]);
+	if (r < 0)
+		return r;
+	r = sd_journal_add_disjunction(journal);
+	if (r < 0)
+		return r;
+	return match(journal, "CORDON_OP", op_names[OP_LOST]);
+}
+
 static int match_request(sd_journal *journal, const struct request *request, uid_t owner)
 {
 	_cleanup_free_ char *uid = xformat("%u", owner);
@@ -43,9 +59,8 @@ static int match_request(sd_journal *journal, const struct request *request, uid
 		r = match(journal, "CORDON_OWNER", uid);
 	if (r >= 0 && *request->id)
 		r = match(journal, "CORDON_SANDBOX", request->id);
-	if (r >= 0 && request->query.verdict)
-		r = match(journal, "CORDON_VERDICT", verdict_names[request->query.verdict]);
-	return r;
+	return r < 0 || !request->query.verdict ? r
+	                                        : match_verdict(journal, request->query.verdict);
 }
 
 /* Leaves the journal on the entry before the first that is wanted. */

@@ -15,6 +15,7 @@
 #include "backend/bpf/instance.h"
 #include "backend/bpf/instance_record.h"
 #include "backend/bpf/proxy_listeners.h"
+#include "backend/bpf/publish.h"
 #include "backend/bpf/status.h"
 #include "base/file.h"
 #include "base/process.h"
@@ -175,9 +176,12 @@ int managed_sandboxes_adopt(struct daemon *daemon)
 		managed->caller = managed->instance.uid;
 		/*
 		 * A sandbox that was never activated has run nothing, and the checkpoint may still
-		 * describe the previous user of its slot.
+		 * describe the previous user of its slot. One with no ring buffer was being freed,
+		 * and its exit has been logged.
 		 */
-		if (sandbox && sandbox->mount_ns && open_pipeline(managed, true) >= 0) {
+		if (sandbox && sandbox->mount_ns &&
+		    kernel_has_ring(&daemon->kernel, sandbox->slot) &&
+		    open_pipeline(managed, true) >= 0) {
 			managed->paused_until = monotonic_now() + RESUME_MS;
 			pipeline_pause(&managed->pipeline, true);
 		}

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "daemon/daemon.h"
+#include "daemon/targets.h"
 #include <dirent.h>
 #include <sys/stat.h>
 
@@ -44,6 +45,7 @@ static struct plan *read_policy(const char *path)
 		plan_free(plan);
 		return NULL;
 	}
+	targets_warn(plan->policy);
 	return plan;
 }
 
@@ -104,7 +106,7 @@ int policy_directory_read(const struct daemon *daemon, pending_policies *out)
 		return log_error(errno, "cannot read %s: %m", daemon->policies);
 	for (int i = 0; i < count; i++) {
 		_cleanup_free_ char *path = path_absolute(daemon->policies, found[i]->d_name);
-		struct pending_policy pending = {.proxy = PROXY_NONE};
+		struct pending_policy pending = PENDING_POLICY_NONE;
 
 		if (set_policy_name(&pending, out, path))
 			pending.plan = read_policy(path);
@@ -119,9 +121,12 @@ int policy_directory_read(const struct daemon *daemon, pending_policies *out)
 void pending_policies_clear(pending_policies *list)
 {
 	for_each(pending, list) {
+		if (pending->shares_written)
+			pending->plan->written = (struct policy){};
 		if (!pending->attachment || pending->attachment->plan != pending->plan)
 			plan_free(pending->plan);
 		proxy_clear(&pending->proxy);
+		proxy_clear(&pending->successor);
 		rule_names_clear(&pending->rule_names);
 	}
 	free(list->items);

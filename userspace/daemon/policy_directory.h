@@ -14,10 +14,18 @@ struct pending_policy {
 	char name[CGROUP_NAME_SIZE];
 	struct plan *plan; /* NULL if the file is invalid */
 	struct attachment *attachment;
-	struct proxy proxy; /* if it needs a new one */
+	bool shares_written;    /* plan->written is a shallow copy of the attachment's */
+	bool keeps_proxy;       /* the running proxy, if there is one, already has its rules */
+	struct proxy proxy;     /* if it has none that runs */
+	struct proxy successor; /* if the running one is to be replaced */
 	struct sandbox_config config;
 	struct rule_names rule_names;
 };
+
+#define PENDING_POLICY_NONE                                                                        \
+	{                                                                                          \
+		.proxy = PROXY_NONE, .successor = PROXY_NONE                                       \
+	}
 
 typedef VEC(struct pending_policy) pending_policies;
 

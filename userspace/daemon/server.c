@@ -12,8 +12,10 @@
 #include "backend/bpf/status.h"
 #include "base/file.h"
 #include "daemon/daemon.h"
+#include "daemon/health.h"
 #include "daemon/journal_reader.h"
 #include "daemon/managed_sandbox.h"
+#include "daemon/reload.h"
 #include "daemon/sinks.h"
 #include <fcntl.h>
 #include <signal.h>
@@ -56,6 +58,8 @@ static void client_free(struct client *client)
 		waitpid(client->journal_reader, NULL, 0);
 	shutdown(client->fd, SHUT_RDWR);
 	close_untrusted(&client->fd, 1);
+	if (client->awaits_reload)
+		reload_forget_client(client->daemon, client);
 	vec_remove(&client->daemon->clients, client);
 	free(client);
 	if (managed) {
@@ -67,9 +71,14 @@ static void client_free(struct client *client)
 static int serve_status(const struct call *call)
 {
 	json_auto_t *status = status_describe(&call->client->daemon->kernel, call->requester);
-	_cleanup_free_ char *text = status ? must(json_dumps(status, JSON_COMPACT)) : NULL;
-	_cleanup_close_ int fd = text ? memfd_with(text, strlen(text)) : -EIO;
+	_cleanup_free_ char *text = NULL;
+	_cleanup_close_ int fd = -EIO;
 
+	if (status) {
+		health_describe(call->client->daemon, requester_is_root(call->requester), status);
+		text = must(json_dumps(status, JSON_COMPACT));
+		fd = memfd_with(text, strlen(text));
+	}
 	if (fd < 0)
 		return log_error(fd, "cannot hand over the status: %m");
 	client_reply(call->client, 0, "", 0, fd);
@@ -134,7 +143,16 @@ static int serve_stop(const struct call *call)
 
 static int serve_reload(const struct call *call)
 {
-	return reply_if_done(call, daemon_reload(call->client->daemon, call->request->force));
+	call->client->awaits_reload = true;
+	reload_request(
+		call->client->daemon,
+		&(struct reload_params){
+			.kind = call->request->verb == VERB_RELOAD ? RELOAD_FILES : RELOAD_CHECK,
+			.force = call->request->force,
+			.caller = call->cgroup,
+			.client = call->client,
+		});
+	return 0;
 }
 
 static int serve_unload(const struct call *call)
@@ -170,11 +188,13 @@ static const struct service {
 	[VERB_STOP] = {.serve = serve_stop},
 	[VERB_RELOAD] = {.serve = serve_reload, .for_root = true},
 	[VERB_UNLOAD] = {.serve = serve_unload, .for_root = true},
+	[VERB_CHECK_RELOAD] = {.serve = serve_reload, .for_root = true},
 };
 
 static enum stage stage_of(const struct client *client)
 {
-	if (client->journal_reader || (client->managed && client->managed->ending))
+	if (client->journal_reader || client->awaits_reload ||
+	    (client->managed && client->managed->ending))
 		return STAGE_DONE;
 	return !client->managed                   ? STAGE_NEW
 	       : client->managed->instance.cgroup ? STAGE_RUNNING
@@ -243,7 +263,7 @@ static int on_timeout(sd_event_source *event, uint64_t now, void *context)
 {
 	struct client *client = context;
 
-	if (client->managed || client->journal_reader) {
+	if (client->managed || client->journal_reader || client->awaits_reload) {
 		sd_event_source_set_time_relative(event, IDLE_SECONDS * 1000000ULL);
 		return sd_event_source_set_enabled(event, SD_EVENT_ONESHOT);
 	}

@@ -13,6 +13,7 @@ struct client {
 	uid_t uid;
 	struct managed_sandbox *managed; /* or NULL */
 	pid_t journal_reader;            /* the child that serves its VERB_LOG, or 0 */
+	bool awaits_reload;
 };
 
 /* A call is a request that has been checked, and whose sender has been identified. */

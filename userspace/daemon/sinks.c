@@ -14,9 +14,9 @@
 #define CHECKPOINT RULE_NAMES_DIRECTORY "/ledger-2"
 _Static_assert(ABI_VERSION == 2, "the checkpoint's file is named after the version");
 
-/* Each user may log one line to each sink per millisecond, with a burst of a minute's worth. */
-#define LINES_PER_MS SINKS
-#define BURST_LINES (60000ULL * LINES_PER_MS)
+/* Each user may log this much to each sink. A line counts as its JSON, whatever the sink adds. */
+#define BYTES_PER_MS 32
+#define BURST_BYTES 16000000
 
 static int open_file(struct sinks *sinks)
 {
@@ -35,9 +35,10 @@ void sinks_reopen_if_rotated(struct sinks *sinks)
 {
 	struct stat named, open;
 
+	sinks->reopen_error = 0;
 	if (sinks->path && (stat(sinks->path, &named) < 0 || fstat(sinks->file.fd, &open) < 0 ||
 	                    named.st_ino != open.st_ino || named.st_dev != open.st_dev))
-		open_file(sinks);
+		sinks->reopen_error = open_file(sinks);
 }
 
 bool sinks_have(const struct sinks *sinks, enum sink sink)
@@ -101,45 +102,40 @@ int sinks_open(struct sinks *sinks, const char *audit_file)
 	return open_checkpoint(sinks);
 }
 
-/*
- * Takes a token from the user's bucket. A bucket that is full again may be reused for another
- * user.
- */
-static bool rate_limit_allows(struct sinks *sinks, uid_t uid)
+/* Returns the user's token bucket. One that is full again may be reused for another user. */
+static struct rate_limit *find_rate_limit(struct sink_state *sink, uid_t uid, uint64_t now)
 {
-	uint64_t now = monotonic_now() * LINES_PER_MS;
 	struct rate_limit *found = NULL;
 
-	for_each(rate_limit, &sinks->rate_limits)
+	for_each(rate_limit, &sink->rate_limits)
 		if (rate_limit->uid == uid || (!found && rate_limit->used_until <= now))
 			found = rate_limit;
 	if (!found) {
-		vec_push(&sinks->rate_limits, {});
-		found = &sinks->rate_limits.items[sinks->rate_limits.count - 1];
+		vec_push(&sink->rate_limits, {});
+		found = &sink->rate_limits.items[sink->rate_limits.count - 1];
 	}
-	if (found->used_until >= now + BURST_LINES)
-		return false;
-	*found = (struct rate_limit){.uid = uid, .used_until = MAX(found->used_until, now) + 1};
-	return true;
+	*found = (struct rate_limit){.uid = uid, .used_until = MAX(found->used_until, now)};
+	return found;
 }
 
-static bool to_journal(struct sinks *sinks, json_t *object, uid_t owner)
+static int to_journal(struct sinks *sinks, json_t *object, uid_t owner)
 {
-	int r = journal_send(sinks->journal, object, owner, sinks->stalled,
-	                     &sinks->checkpoint->pending_write.message);
-
-	sinks->stalled = r == -EAGAIN;
-	return r >= 0;
+	return journal_send(sinks->journal, object, owner,
+	                    sinks->states[SINK_JOURNAL].error == -EAGAIN,
+	                    &sinks->checkpoint->pending_write.message);
 }
 
-bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object,
-                   uint64_t events)
+static int to_file(struct sinks *sinks, json_t *object, uint64_t events)
+{
+	return log_file_deliver(object, events, &sinks->file) ? 0 : -sinks->file.error;
+}
+
+static int write_line(struct sinks *sinks, const struct delivery *delivery, json_t *object,
+                      uint64_t events)
 {
 	struct checkpoint *checkpoint = sinks->checkpoint;
-	bool done;
+	int r;
 
-	if (delivery->owner && !rate_limit_allows(sinks, delivery->owner))
-		return false;
 	assert(delivery->slot < SLOTS && delivery->sink < SINKS);
 	checkpoint->pending_write.slot = delivery->slot;
 	checkpoint->pending_write.sink = delivery->sink;
@@ -149,8 +145,33 @@ bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t 
 		delivery->sink == SINK_FILE ? lseek(sinks->file.fd, 0, SEEK_END) : 0;
 	checkpoint->pending_write.message.msg_len = 0;
 	__atomic_store_n(&checkpoint->pending_write.active, true, __ATOMIC_SEQ_CST);
-	done = delivery->sink == SINK_FILE ? log_file_deliver(object, events, &sinks->file)
-	                                   : to_journal(sinks, object, delivery->owner);
-	finish_pending_write(checkpoint, done);
-	return done;
+	r = delivery->sink == SINK_FILE ? to_file(sinks, object, events)
+	                                : to_journal(sinks, object, delivery->owner);
+	finish_pending_write(checkpoint, r >= 0);
+	return r;
+}
+
+bool sinks_deliver(struct sinks *sinks, const struct delivery *delivery, json_t *object,
+                   uint64_t events)
+{
+	struct sink_state *sink = &sinks->states[delivery->sink];
+	uint64_t now = monotonic_now() * BYTES_PER_MS;
+	struct rate_limit *limit =
+		delivery->is_limited ? find_rate_limit(sink, delivery->owner, now) : NULL;
+	/* The events in a `lost` line have been counted already, and it is tried again. */
+	uint64_t at_stake = delivery->is_lost ? 0 : events;
+
+	if (limit && limit->used_until >= now + BURST_BYTES) {
+		sink->over_quota += at_stake;
+		return false;
+	}
+	sink->error = write_line(sinks, delivery, object, events);
+	if (sink->error < 0) {
+		sink->failed += at_stake;
+		return false;
+	}
+	if (limit)
+		limit->used_until +=
+			json_dumpb(object, NULL, 0, JSON_COMPACT | JSON_ENSURE_ASCII) + 1;
+	return true;
 }

@@ -38,17 +38,23 @@ struct checkpoint {
 	struct slot_counters counters[SLOTS];
 };
 
-struct sinks {
-	struct checkpoint *checkpoint;
-	char *path; /* of the file, or NULL */
-	struct log_file file;
-	int journal;  /* negative if the host has none */
-	bool stalled; /* the journal had no room for the last event */
+struct sink_state {
+	int error;                   /* of the last write; -EAGAIN if the journal had no room */
+	uint64_t failed, over_quota; /* how many events were dropped, and why */
 	VEC(struct rate_limit {
 		uid_t uid;
 		uint64_t used_until;
 	})
 	rate_limits;
+};
+
+struct sinks {
+	struct checkpoint *checkpoint;
+	char *path; /* of the file, or NULL */
+	struct log_file file;
+	int reopen_error; /* why the file that is open is no longer the one at `path` */
+	int journal;      /* negative if the host has none */
+	struct sink_state states[SINKS];
 };
 
 /* Opens the journal, the checkpoint, and `audit_file` unless that is NULL. Logs its failures. */
@@ -63,7 +69,9 @@ void sinks_reopen_if_rotated(struct sinks *sinks);
 struct delivery {
 	enum sink sink;
 	uint32_t slot;
-	uid_t owner; /* who may read the event, and whose rate limit it counts against */
+	uid_t owner;     /* who may read the event */
+	bool is_limited; /* it counts against the owner's quota */
+	bool is_lost;    /* it is a `lost` event */
 };
 
 /* Writes one line that stands for `events` events. Returns false if the line was dropped. */

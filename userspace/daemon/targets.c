@@ -9,8 +9,12 @@
 #include "daemon/daemon.h"
 #include "host/cgroup.h"
 #include "policy/model/attach.h"
+#include "policy/parse/attach_lint.h"
+#include <fnmatch.h>
 #include <glob.h>
 #include <sys/stat.h>
+
+#define ROOT_LOGINS "/user.slice/user-0.slice"
 
 #define for_each_target(entry, pending)                                                            \
 	for_each(entry, &(pending)->plan->policy->lists[LIST_ATTACH])
@@ -49,13 +53,89 @@ static char *likely_cgroup(const struct entry *entry)
 
 static bool binds(const struct pending_policy *pending, const char *cgroup)
 {
-	for_each_target(entry, pending) {
-		_cleanup_free_ char *target = attach_target_path(entry->text);
+	return attach_find_target(pending->plan->policy, cgroup);
+}
 
-		if (attach_target_binds(target, cgroup))
+/* Whether systemd could start the unit. A user's slice and a template's instance have no own file.
+ */
+static bool has_unit_file(const char *unit)
+{
+	_cleanup_free_ char *generic = strchr(unit, '@')
+	                                       ? xformat("%.*s@%s", (int)strcspn(unit, "@"), unit,
+	                                                 strrchr(unit, '.') ?: "")
+	                                       : xstrdup(unit);
+	static const char *const directories[] = {"/etc", "/run", "/usr/local/lib", "/usr/lib",
+	                                          "/lib"};
+
+	for (size_t i = 0; i < ELEMENTS(directories); i++) {
+		_cleanup_free_ char *own = xformat("%s/systemd/system/%s", directories[i], unit);
+		_cleanup_free_ char *shared =
+			xformat("%s/systemd/system/%s", directories[i], generic);
+
+		if (access(own, F_OK) == 0 || access(shared, F_OK) == 0)
 			return true;
 	}
+	return fnmatch("user-[0-9]*.slice", unit, 0) == 0;
+}
+
+void targets_warn(const struct policy *policy)
+{
+	_cleanup_(strings_clear) strings warnings = {};
+
+	attach_lint(policy, &warnings);
+	for_each(entry, &policy->lists[LIST_ATTACH]) {
+		_cleanup_free_ char *cgroup = likely_cgroup(entry), *warning = NULL;
+		_cleanup_close_ int found = cgroup_open(cgroup);
+
+		if (found != -ENOENT || attach_target_is_suspect(entry->text) ||
+		    (entry->text[0] != '/' && has_unit_file(basename(cgroup))))
+			continue;
+		set_message_at(&warning, &entry->origin,
+		               "warning: %s binds nothing yet, as there is no such cgroup%s",
+		               entry->text, entry->text[0] == '/' ? "" : " or unit file");
+		vec_push(&warnings, TAKE_PTR(warning));
+	}
+	for_each(warning, &warnings)
+		log_plain(*warning);
+}
+
+static bool is_confined(const struct daemon *daemon, const char *cgroup)
+{
+	for (const struct attachment *each = daemon->attachments;
+	     each < daemon->attachments + MAX_ATTACHED; each++)
+		if (each->plan && !each->plan->policy->guard &&
+		    attach_find_target(each->plan->policy, cgroup))
+			return true;
 	return false;
+}
+
+static int check_lockout(const pending_policies *list, const char *cgroup, const char *who)
+{
+	for_each(pending, list) {
+		const struct entry *entry = attach_find_target(pending->plan->policy, cgroup);
+		_cleanup_free_ char *error = NULL;
+
+		if (!entry || pending->plan->policy->guard)
+			continue;
+		set_message_at(
+			&error, &entry->origin,
+			"%s holds %s, which would lose root's privileges and could not undo "
+			"this; for a guard add 'default: allow', or else reload with --force",
+			entry->text, who);
+		log_plain(error);
+		return -EDEADLK;
+	}
+	return 0;
+}
+
+int targets_check_lockout(const struct daemon *daemon, const pending_policies *list,
+                          const char *caller)
+{
+	int r = caller ? check_lockout(list, caller, "this command and its shell") : 0;
+
+	if (r < 0 || is_confined(daemon, ROOT_LOGINS))
+		return r;
+	return check_lockout(list, ROOT_LOGINS, "root's logins");
 }
 
 /* Of two policies on one cgroup, the one whose file sorts first is the outer. */

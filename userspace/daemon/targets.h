@@ -8,6 +8,16 @@
  */
 int targets_check(const struct daemon *daemon, const pending_policies *list);
 
+/* Logs a warning for each target that binds nothing, or more than is likely to be meant. */
+void targets_warn(const struct policy *policy);
+
+/*
+ * Fails, and logs, if a deny policy would newly bind root's logins, or the cgroup `caller`, which
+ * may be NULL.
+ */
+int targets_check_lockout(const struct daemon *daemon, const pending_policies *list,
+                          const char *caller);
+
 /* Enters the targets, and the proxies' cgroups, in the inactive bank. Logs its failures. */
 int targets_publish(const struct daemon *daemon, const pending_policies *list);
 

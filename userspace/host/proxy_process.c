@@ -13,6 +13,7 @@
 #include "host/proxy_process.h"
 
 #include "base/file.h"
+#include "base/process.h"
 #include "host/credential_ssh.h"
 #include "host/libexec.h"
 #include "proxy/core/config.h"
@@ -361,23 +362,58 @@ static void end(pid_t pid, int *control)
 	closep(control);
 }
 
-static void forget_finished(struct proxy *proxy)
+static bool has_hung_up(int control)
 {
-	size_t kept = 0;
-
-	for_each(old, &proxy->draining)
-		if (poll(&(struct pollfd){.fd = old->control}, 1, 0) > 0)
-			end(old->pid, &old->control);
-		else
-			proxy->draining.items[kept++] = *old;
-	proxy->draining.count = kept;
+	return poll(&(struct pollfd){.fd = control}, 1, 0) > 0;
 }
 
-static int take_over(const struct proxy_options *options, struct proxy *proxy)
+bool proxy_is_running(const struct proxy *proxy)
+{
+	siginfo_t stopped = {};
+
+	if (proxy->pid <= 0 || has_hung_up(proxy->control))
+		return false;
+	waitid(P_PID, proxy->pid, &stopped, WSTOPPED | WNOHANG | WNOWAIT);
+	return !stopped.si_pid;
+}
+
+size_t proxy_limit_draining(struct proxy *proxy, size_t max_count, uint64_t max_milliseconds)
+{
+	size_t kept = 0, running = 0, killed = 0;
+
+	for_each(old, &proxy->draining)
+		running += !has_hung_up(old->control);
+	for_each(old, &proxy->draining) {
+		if (!has_hung_up(old->control)) {
+			if (running - killed <= max_count &&
+			    monotonic_now() - old->since < max_milliseconds) {
+				proxy->draining.items[kept++] = *old;
+				continue;
+			}
+			kill(old->pid, SIGKILL);
+			killed++;
+		}
+		end(old->pid, &old->control);
+	}
+	proxy->draining.count = kept;
+	return killed;
+}
+
+int proxy_spawn_successor(const struct proxy_options *options, struct proxy *successor)
+{
+	struct proxy_options same_listeners = *options;
+	int r;
+
+	same_listeners.open_listeners = NULL;
+	r = spawn(&same_listeners, false, successor, NULL);
+	return r < 0 ? log_failure(r, "restart the proxy") : 0;
+}
+
+static int take_over(const struct proxy_options *options, struct proxy *proxy,
+                     struct proxy *successor)
 {
 	/* The socket for reports comes first, and then the listeners. */
 	_cleanup_(ancillary_data_clear) struct ancillary_data sockets = {};
-	struct proxy_options same_listeners = *options;
 	int r = send_int(proxy->control, PROXY_HAND_OVER, NULL);
 
 	if (r < 0)
@@ -390,26 +426,36 @@ static int take_over(const struct proxy_options *options, struct proxy *proxy)
 	if (!sockets.count)
 		return -EBADMSG;
 	vec_push(&proxy->draining,
-	         {.pid = TAKE_AS(proxy->pid, 0), .control = TAKE_FD(proxy->control)});
-
-	same_listeners.open_listeners = NULL;
-	r = spawn(&same_listeners, false, proxy, NULL);
-	if (r < 0)
-		return r;
+	         {.pid = proxy->pid, .control = proxy->control, .since = monotonic_now()});
+	proxy->pid = TAKE_AS(successor->pid, 0);
+	proxy->control = TAKE_FD(successor->control);
 	return configure(options, proxy, sockets.fds[0], sockets.fds + 1, sockets.count - 1);
 }
 
-int proxy_replace(const struct proxy_options *options, struct proxy *proxy)
+int proxy_hand_over(const struct proxy_options *options, struct proxy *proxy,
+                    struct proxy *successor)
 {
 	int r;
 
-	forget_finished(proxy);
-	r = take_over(options, proxy);
+	proxy_limit_draining(proxy, SIZE_MAX, UINT64_MAX);
+	r = take_over(options, proxy, successor);
 	if (r >= 0)
 		return 0;
 	/* The old rules must not stay in force. */
 	proxy_stop(proxy);
 	return log_failure(r, "restart the proxy");
+}
+
+int proxy_replace(const struct proxy_options *options, struct proxy *proxy)
+{
+	_cleanup_(proxy_clear) struct proxy successor = PROXY_NONE;
+	int r = proxy_spawn_successor(options, &successor);
+
+	if (r < 0) {
+		proxy_stop(proxy);
+		return r;
+	}
+	return proxy_hand_over(options, proxy, &successor);
 }
 
 void proxy_pause_renewal(struct proxy *proxy)
@@ -427,6 +473,9 @@ void proxy_resume_renewal(const struct proxy_options *options, struct proxy *pro
 
 void proxy_stop(struct proxy *proxy)
 {
+	/* All are told first, so that their moments of grace overlap. */
+	for_each(old, &proxy->draining)
+		shutdown(old->control, SHUT_WR);
 	end(TAKE_AS(proxy->pid, 0), &proxy->control);
 	for_each(old, &proxy->draining)
 		end(old->pid, &old->control);

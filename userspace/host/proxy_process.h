@@ -41,8 +41,9 @@ struct proxy {
 	VEC(struct draining_proxy {
 		pid_t pid;
 		int control;
+		uint64_t since;
 	})
-	draining; /* replaced proxies that still relay connections */
+	draining; /* replaced proxies that still relay connections, the oldest first */
 	struct secret_helper helper;
 };
 
@@ -77,6 +78,23 @@ int proxy_start(const struct proxy_options *options, struct proxy *proxy,
  * their end. On failure no proxy is left running. Logs its failures.
  */
 int proxy_replace(const struct proxy_options *options, struct proxy *proxy);
+
+/*
+ * These are the two halves of proxy_replace(). The first executes the program into a PROXY_NONE,
+ * which the caller clears in the end, and leaves the running proxy alone even if it fails.
+ */
+int proxy_spawn_successor(const struct proxy_options *options, struct proxy *successor);
+int proxy_hand_over(const struct proxy_options *options, struct proxy *proxy,
+                    struct proxy *successor);
+
+/* Returns whether the current proxy has neither ended nor been stopped by a signal. */
+bool proxy_is_running(const struct proxy *proxy);
+
+/*
+ * Reaps the draining proxies that have ended, and kills the oldest of the others until the rest are
+ * within both limits. Returns how many it has killed.
+ */
+size_t proxy_limit_draining(struct proxy *proxy, size_t max_count, uint64_t max_milliseconds);
 
 /*
  * These two go before and after any change to the sandbox's rules on files. In between, no

@@ -54,6 +54,13 @@ int user_find(const char *name, struct user *ret)
 	return -ENOMEM;
 }
 
+char *user_name_or_id(uid_t uid)
+{
+	const struct passwd *entry = getpwuid(uid);
+
+	return entry ? xstrdup(entry->pw_name) : xformat("%u", uid);
+}
+
 int homes_list(strings *out)
 {
 	_cleanup_free_ char *defaults = NULL;

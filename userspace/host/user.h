@@ -16,6 +16,9 @@ struct user {
 int user_find(const char *name, struct user *ret);
 void user_clear(struct user *user);
 
+/* Returns the user's name or, if there is no such user, the number. */
+char *user_name_or_id(uid_t uid);
+
 /* Appends every user's home, and a wildcard for each directory in which new homes are made. */
 int homes_list(strings *out);
 

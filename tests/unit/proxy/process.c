@@ -284,3 +284,31 @@ TEST(a_replacement_keeps_the_ca)
 		CU_ASSERT(!is_issued_by(&started, &other.ca));
 	}
 }
+
+TEST(a_replaced_proxy_is_killed_when_it_is_too_old)
+{
+	static const char policy[] =
+		"network: {" UPSTREAM "}\n"
+		"credentials: [{name: a, from: {env: A}, basic: u, hosts: ['a.test:1024-65535']}]";
+	struct network_facts facts = {.hosts = "127.0.0.1 a.test"};
+	struct secrets secrets = {.roots = "", .root_directories = ""};
+	_cleanup_(started_clear) struct started started;
+	_cleanup_close_ int client = -EBADF;
+	struct trust_setup setup;
+	char byte;
+
+	CU_ASSERT_EQUAL_FATAL(proxy_make_ca(&(struct user){.uid = getuid()}, &setup), 0);
+	secrets.ca = setup.ca;
+	start_with(&started, &compile(policy, &facts)->ruleset, &secrets);
+	/* The proxy waits for this client's handshake. It has accepted it by the time it answers.
+	 */
+	client = dial(&started, SOCK_STREAM);
+	CU_ASSERT_EQUAL(look_up(&started, "b.test"), ns_r_nxdomain);
+
+	CU_ASSERT_EQUAL(proxy_replace(&started.options, &started.proxy), 0);
+	CU_ASSERT_EQUAL(proxy_limit_draining(&started.proxy, 1, UINT64_MAX), 0);
+	CU_ASSERT_EQUAL(started.proxy.draining.count, 1);
+	CU_ASSERT_EQUAL(proxy_limit_draining(&started.proxy, 1, 0), 1);
+	CU_ASSERT(wait_for(client, POLLIN) && recv(client, &byte, 1, 0) <= 0);
+	CU_ASSERT(!started.proxy.draining.count && proxy_is_running(&started.proxy));
+}

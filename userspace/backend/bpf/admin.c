@@ -2,13 +2,17 @@
 
 #include "backend/bpf/admin.h"
 
+#include "audit/problem.h"
 #include "backend/bpf/daemon_client.h"
 #include "backend/bpf/module.h"
+#include "base/file.h"
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+
+#define STATUS_SECONDS 30
 
 /* Takes the result of daemon_connect(). */
 static bool is_absent(int daemon)
@@ -21,17 +25,6 @@ int bpf_log_no_daemon(void)
 	return log_daemon_unreachable(-ENOENT);
 }
 
-static int status_from_daemon(int daemon, json_t **ret)
-{
-	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
-	int r = daemon_call(daemon, &(struct request){.verb = VERB_STATUS}, &reply);
-
-	if (r < 0)
-		return r;
-	*ret = must(json_loadfd(reply.fd, 0, NULL));
-	return 0;
-}
-
 static int status_from_kernel(json_t **ret)
 {
 	const struct bpf_module *module;
@@ -40,17 +33,59 @@ static int status_from_kernel(json_t **ret)
 	return r < 0 ? r : module->status(ret);
 }
 
+/* Adds the problems that are known without asking the daemon. `daemon` is why it gave no reply. */
+static void add_problems(json_t *status, int daemon)
+{
+	_cleanup_free_ char *unapplied = NULL;
+	char *rest, *line;
+
+	if (!json_object_get(status, "problems"))
+		json_object_set_new(status, "problems", must(json_array()));
+	if (json_is_false(json_object_get(status, "enforcing")) &&
+	    (daemon >= 0 || json_integer_value(json_object_get(status, "hooks"))))
+		problem_add(
+			status, PROBLEM_HOOKS,
+			"some hooks are missing from the kernel; run `systemctl restart cordon`");
+	if (daemon_is_unresponsive(daemon)) {
+		json_object_set_new(status, "unresponsive", json_true());
+		problem_add(status, PROBLEM_DAEMON, DAEMON_UNRESPONSIVE);
+	} else if (daemon < 0 && json_array_size(json_object_get(status, "attached"))) {
+		problem_add(status, PROBLEM_DAEMON,
+		            "policies are attached, but without the daemon they have no proxy and "
+		            "no log; "
+		            "run `systemctl start cordon`");
+	}
+	/* A sandbox whose policy hides the file would have that refusal logged. */
+	if (!getenv("CORDON_SANDBOX"))
+		file_read_at(AT_FDCWD, UNAPPLIED_POLICIES, &unapplied);
+	for (rest = unapplied; (line = strsep(&rest, "\n")) && rest;)
+		problem_add(status, PROBLEM_POLICY, "%s", line);
+}
+
 int bpf_status(json_t **ret)
 {
+	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
 	_cleanup_close_ int daemon = daemon_connect();
-	int r;
+	int asked = daemon_exchange(daemon, STATUS_SECONDS, &(struct request){.verb = VERB_STATUS},
+	                            &reply);
+	json_t *status = NULL;
+	int r = 0;
 
-	if (is_absent(daemon) && geteuid() != 0)
-		return -ENOMEDIUM;
-	r = is_absent(daemon) ? status_from_kernel(ret) : status_from_daemon(daemon, ret);
+	if (asked >= 0)
+		r = reply_check(&reply);
+	else if (!is_absent(asked) && !daemon_is_unresponsive(asked))
+		r = log_daemon_unreachable(asked);
+	else if (geteuid() == 0)
+		r = status_from_kernel(&status);
+	else
+		status = must(json_pack("{s[] s[]}", "sandboxes", "attached"));
 	if (r < 0)
 		return r;
-	json_object_set_new(*ret, "daemon", json_boolean(daemon >= 0));
+	if (asked >= 0)
+		status = must(json_loadfd(reply.fd, 0, NULL));
+	json_object_set_new(status, "daemon", json_boolean(asked >= 0));
+	add_problems(status, asked);
+	*ret = status;
 	return 0;
 }
 
@@ -64,7 +99,7 @@ int bpf_stop(const char *id)
 
 	snprintf(request.id, sizeof(request.id), "%s", id);
 	if (!is_absent(daemon))
-		return daemon_call(daemon, &request, &reply);
+		return daemon_call(daemon, REPLY_SECONDS, &request, &reply);
 	if (geteuid() != 0)
 		return -ENOMEDIUM;
 	r = bpf_module_load(&module);
@@ -109,7 +144,7 @@ int bpf_read_journal(const struct journal_filter *filter, journal_consumer_fn *c
 	snprintf(request.id, sizeof(request.id), "%s", filter->sandbox ?: "");
 	if (is_absent(daemon) && geteuid() == 0)
 		return read_journal_directly(&request, consume, context);
-	r = daemon_call(daemon, &request, &reply);
+	r = daemon_call(daemon, REPLY_SECONDS, &request, &reply);
 	if (r < 0)
 		return r;
 	r = consume(TAKE_FD(reply.fd), context);
@@ -117,7 +152,7 @@ int bpf_read_journal(const struct journal_filter *filter, journal_consumer_fn *c
 		return r;
 	/* If the daemon could not read the journal, it has sent a second reply. */
 	if (poll(&(struct pollfd){.fd = daemon, .events = POLLIN}, 1, 0) > 0 &&
-	    daemon_await(daemon, NULL, NULL, &reply) >= 0) {
+	    daemon_await(daemon, REPLY_SECONDS, NULL, NULL, &reply) >= 0) {
 		r = reply_check(&reply);
 		if (r < 0)
 			return r;
@@ -129,8 +164,31 @@ int bpf_reload(bool force)
 {
 	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
 	_cleanup_close_ int daemon = daemon_connect();
+	int r = daemon_call(daemon, 0, &(struct request){.verb = VERB_RELOAD, .force = force},
+	                    &reply);
 
-	return daemon_call(daemon, &(struct request){.verb = VERB_RELOAD, .force = force}, &reply);
+	if (r >= 0)
+		reply_log(&reply);
+	return r;
+}
+
+int bpf_check_reload(bool force, FILE *out)
+{
+	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
+	_cleanup_close_ int daemon = daemon_connect();
+	_cleanup_free_ char *report = NULL;
+	int r = daemon_exchange(
+		daemon, 0, &(struct request){.verb = VERB_CHECK_RELOAD, .force = force}, &reply);
+
+	if (r < 0)
+		return log_daemon_unreachable(r);
+	r = reply.fd < 0 ? 0 : fd_read(reply.fd, MAX_POLICY_BLOB, &report, NULL);
+	if (r < 0)
+		return log_error(r, "cannot read the daemon's report: %m");
+	fputs(report ?: "", out);
+	fflush(out);
+	reply_log(&reply);
+	return reply.message.error ? negative(reply.message.error) : 0;
 }
 
 static int unload_directly(bool force)
@@ -152,11 +210,11 @@ int bpf_unload(bool force)
 
 	if (daemon < 0)
 		return unload_directly(force);
-	r = daemon_call(daemon, &(struct request){.verb = VERB_UNLOAD, .force = force}, &reply);
+	r = daemon_call(daemon, 0, &(struct request){.verb = VERB_UNLOAD, .force = force}, &reply);
 	if (r < 0)
 		return r;
 	/* The daemon keeps the maps open, so wait until it has exited. */
-	daemon_await(daemon, NULL, NULL, &reply);
+	daemon_await(daemon, 0, NULL, NULL, &reply);
 	return 0;
 }
 

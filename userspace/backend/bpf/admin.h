@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The BPF back end, as the commands other than `run` see it. Each function asks the daemon, and all
- * but bpf_reload() do the work themselves for root if no daemon is running. They log their
+ * but the two for reloading do the work themselves for root if no daemon is running. They log their
  * failures.
  */
 #pragma once
@@ -10,15 +10,18 @@
 
 /*
  * Describes the back end's state, and the sandboxes and attached policies that the caller may see,
- * as `status --json` prints them. Returns -ENOMEDIUM, with no message, to an ordinary user who has
- * no daemon.
+ * as `status --json` prints them. An ordinary user who gets no answer from a daemon sees only the
+ * problems.
  */
 int bpf_status(json_t **ret);
 
-/* Kills the processes of a sandbox, and does not wait. Returns -ENOMEDIUM as bpf_status() does. */
+/*
+ * Kills the processes of a sandbox, and does not wait. Returns -ENOMEDIUM, with no message, to an
+ * ordinary user who has no daemon.
+ */
 int bpf_stop(const char *id);
 
-/* Logs what -ENOMEDIUM from those two means, and returns an error. */
+/* Logs what that -ENOMEDIUM means, and returns an error. */
 int bpf_log_no_daemon(void);
 
 /* A journal_filter selects events. A member that is 0 or NULL selects all. */
@@ -37,8 +40,14 @@ typedef int journal_consumer_fn(int fd, void *context);
 int bpf_read_journal(const struct journal_filter *filter, journal_consumer_fn *consume,
                      void *context);
 
-/* Makes the daemon read its policies again. With `force`, processes may lose a deny policy. */
+/*
+ * Makes the daemon read its policies again. With `force`, processes may lose a deny policy, and the
+ * caller may come under one.
+ */
 int bpf_reload(bool force);
+
+/* Prints what bpf_reload() would change, and fails if it would be refused. */
+int bpf_check_reload(bool force, FILE *out);
 
 /* Removes cordon from the kernel, and ends the daemon. `force` is as for bpf_reload(). */
 int bpf_unload(bool force);

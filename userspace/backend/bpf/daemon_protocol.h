@@ -17,6 +17,12 @@
 #define DAEMON_SOCKET RUNTIME_DIRECTORY "/control"
 #define DAEMON_PROTOCOL_VERSION (0x636f0100 + ABI_VERSION)
 
+/*
+ * While the policies in force are not those in the directory, this file says so, with a line for
+ * each problem. It outlives a daemon that fails to start.
+ */
+#define UNAPPLIED_POLICIES RUNTIME_DIRECTORY "/unapplied"
+
 #define MAX_POLICY_BLOB (48 << 20)
 #define MAX_RANGES (1 << 19)
 
@@ -36,8 +42,9 @@ enum verb {
 	VERB_STATUS, /* the reply's descriptor holds JSON */
 	VERB_LOG,    /* the reply's descriptor gives JSON lines */
 	VERB_STOP,
-	VERB_RELOAD,
+	VERB_RELOAD, /* the text of a reply without an error holds warnings */
 	VERB_UNLOAD,
+	VERB_CHECK_RELOAD, /* as VERB_RELOAD; the reply's descriptor holds what would change */
 	VERBS,
 };
 

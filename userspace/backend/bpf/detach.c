@@ -124,25 +124,44 @@ static int stop_slice(const char *name)
 	                          name, "replace-irreversibly");
 }
 
-int detach_prepare(const struct kernel *kernel, uint32_t next, bool force)
+/* Fails if a process would lose a deny policy. Lists the marked slices that would. */
+static int check_affected(const struct kernel *kernel, uint32_t next, bool force, strings *slices)
 {
-	_cleanup_(strings_clear) strings populated = {}, slices = {};
+	_cleanup_(strings_clear) strings populated = {};
 	int r;
 
 	if (!deny_policies_in_force(kernel))
 		return 0;
-	r = find_affected(kernel, next, &populated, &slices);
-	if (force && r < 0)
+	r = find_affected(kernel, next, &populated, slices);
+	if (r < 0)
+		strings_clear(slices);
+	if (force)
 		return 0;
 	if (r < 0)
 		return log_error(r, "cannot tell which cgroups would lose their policy: %m");
-	if (populated.count && !force)
+	if (populated.count)
 		return log_error(EBUSY,
 		                 "the processes in %s%s would lose a policy that confines them, so "
 		                 "nothing was changed; stop them first, or add --force",
 		                 populated.items[0],
 		                 populated.count > 1 ? " and other cgroups" : "");
+	return 0;
+}
 
+int detach_check(const struct kernel *kernel, uint32_t next, bool force)
+{
+	_cleanup_(strings_clear) strings slices = {};
+
+	return check_affected(kernel, next, force, &slices);
+}
+
+int detach_prepare(const struct kernel *kernel, uint32_t next, bool force)
+{
+	_cleanup_(strings_clear) strings slices = {};
+	int r = check_affected(kernel, next, force, &slices);
+
+	if (r < 0)
+		return r;
 	for_each(slice, &slices) {
 		_cleanup_close_ int cgroup = cgroup_open(*slice);
 		const char *name = basename(*slice);

@@ -17,3 +17,6 @@
  * each idle slice that would, so that no unit starts there unconfined. Logs its failures.
  */
 int detach_prepare(const struct kernel *kernel, uint32_t next, bool force);
+
+/* Fails as detach_prepare() does if a process would lose a deny policy, and stops no slice. */
+int detach_check(const struct kernel *kernel, uint32_t next, bool force);

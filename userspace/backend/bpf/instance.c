@@ -4,6 +4,7 @@
 
 #include "backend/bpf/attach.h"
 #include "backend/bpf/cgroup_programs.h"
+#include "backend/bpf/daemon_protocol.h"
 #include "backend/bpf/detach.h"
 #include "backend/bpf/instance_record.h"
 #include "backend/bpf/kernel.h"
@@ -328,6 +329,7 @@ int instances_unload(bool force)
 	r = detach_prepare(&kernel, 0, force);
 	if (r < 0)
 		return r;
+	unlink(UNAPPLIED_POLICIES);
 	tree_remove(ATTACHED_UNITS);
 	tree_remove(RULE_NAMES_DIRECTORY);
 	return kernel_unload();

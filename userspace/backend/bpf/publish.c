@@ -93,6 +93,13 @@ static int make_ring(uint32_t size)
 	return bpf_map_create(BPF_MAP_TYPE_RINGBUF, "cordon_ring", 0, 0, size, NULL);
 }
 
+bool kernel_has_ring(const struct kernel *kernel, uint32_t slot)
+{
+	uint32_t id;
+
+	return bpf_map_lookup_elem(kernel->rings, &slot, &id) != -ENOENT;
+}
+
 int kernel_make_ring(const struct kernel *kernel, uint32_t slot)
 {
 	_cleanup_close_ int ring = make_ring(ATTACHED_RING_SIZE);

@@ -56,3 +56,7 @@ void kernel_free_slot(const struct kernel *kernel, uint32_t slot);
 
 /* Waits until every hook that is running now has returned, as synchronize_rcu() does. */
 int kernel_synchronize(const struct kernel *kernel);
+
+/* Returns false if the slot has no ring buffer, as after a kernel_free_slot() that was cut short.
+ */
+bool kernel_has_ring(const struct kernel *kernel, uint32_t slot);

@@ -12,7 +12,6 @@
 #include "backend/bpf/proxy_listeners.h"
 #define RETRY_MS 250
 #define SELF_TEST_MS 60000
-#define REPLY_SECONDS 120
 
 struct daemon_sandbox {
 	struct bpf_sandbox bpf;
@@ -26,12 +25,10 @@ static struct daemon_sandbox *client_of(struct backend_sandbox *common)
 
 static int connect_to_daemon(struct daemon_sandbox *sandbox)
 {
-	struct timeval timeout = {.tv_sec = REPLY_SECONDS};
 	int fd = daemon_connect();
 
 	if (fd < 0)
 		return fd;
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	sandbox->daemon = fd;
 	return 0;
 }
@@ -47,7 +44,8 @@ static int exchange(struct daemon_sandbox *sandbox, struct request *request, con
 		return -ECONNREFUSED;
 	r = daemon_send(sandbox->daemon, request, fds, count);
 	if (r >= 0 || r == -EPIPE)
-		r = daemon_await(sandbox->daemon, decoder ? message_decode : NULL, decoder, ret);
+		r = daemon_await(sandbox->daemon, REPLY_SECONDS, decoder ? message_decode : NULL,
+		                 decoder, ret);
 	if (r >= 0)
 		return r;
 	/* The watchdog has a copy of the socket, and the daemon lets nobody resume before it ends.

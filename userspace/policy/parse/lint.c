@@ -184,6 +184,9 @@ static struct lint find_in_cgroup(const char *text, enum quoting quoting)
 {
 	struct lint lint = {};
 
+	if (text[0] == '!')
+		return lint_error("a leading ! is read as part of the name, so this binds nothing "
+		                  "and exempts nobody");
 	/* These are systemd's names for the root slice and the root mount. */
 	if (!streq(text, "-.slice") && !streq(text, "-.mount"))
 		lint = find_in_path(text, quoting);

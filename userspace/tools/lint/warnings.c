@@ -3,6 +3,7 @@
 #include "tools/lint/warnings.h"
 
 #include "base/file.h"
+#include "policy/parse/attach_lint.h"
 #include "policy/resolve/exposure.h"
 #include "policy/resolve/pattern.h"
 #include "tools/lint/unreachable_rules.h"
@@ -87,6 +88,7 @@ void warnings_find(const struct ruleset *ruleset, const char *label, strings *ou
 {
 	for_each(warning, &ruleset->policy->warnings)
 		vec_push(out, xstrdup(*warning));
+	attach_lint(ruleset->policy, out);
 	check_sockets(ruleset, out);
 	check_destinations(ruleset->policy, out);
 	if (!ruleset->policy->guard) {
