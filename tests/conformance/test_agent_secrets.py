@@ -152,6 +152,18 @@ def test_a_refresh_is_finished_for_a_client_that_has_gone(service, work, home):
         wait_for(lambda: login.accepted and login.is_valid_on_host())
 
 
+def test_a_refresh_is_finished_after_the_sandbox_has_ended(service, work, home):
+    login = Login("gemini-cli", home)
+    service.answer = lambda request: time.sleep(5) or login.answer_refresh(request)
+    script = f"{refresh_script()} & until [ -e sent ]; do sleep 0.05; done"
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, script, "-p", "gemini-cli", cwd=work, env=as_dev())
+        wait_for(lambda: service.requests)
+        (work / "sent").touch()
+    wait_for(lambda: login.accepted)
+    assert login.is_valid_on_host() and "waiting for a login's new tokens" in running.result().stderr
+
+
 def test_two_runs_never_spend_the_same_refresh_token(service, work, home):
     login = Login("gemini-cli", home)
     service.answer = lambda request: time.sleep(0.5) or login.answer_refresh(request)

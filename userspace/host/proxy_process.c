@@ -350,12 +350,27 @@ int proxy_start(const struct proxy_options *options, struct proxy *proxy,
 	return r < 0 ? log_failure(r, "start the proxy") : 0;
 }
 
+static bool ends_in_time(int control)
+{
+	struct pollfd hangup = {.fd = control};
+	int message;
+
+	if (poll(&hangup, 1, PROXY_GRACE_MS + 500) > 0)
+		return true;
+	if (recv(control, &message, sizeof(message), MSG_DONTWAIT) != sizeof(message) ||
+	    message != PROXY_IS_REFRESHING)
+		return false;
+	log_notice("waiting for a login's new tokens, for up to %d s",
+	           PROXY_REFRESH_GRACE_MS / 1000);
+	return poll(&hangup, 1, PROXY_REFRESH_GRACE_MS) > 0;
+}
+
 /* Ends one proxy, which gets a moment to pass on what the sandbox sent last. */
 static void end(pid_t pid, int *control)
 {
 	if (pid > 0) {
 		shutdown(*control, SHUT_WR);
-		if (poll(&(struct pollfd){.fd = *control}, 1, PROXY_GRACE_MS + 500) <= 0)
+		if (!ends_in_time(*control))
 			kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);
 	}

@@ -10,7 +10,8 @@
  *      its configuration, confines itself, and answers 0.
  *   4. cordon may send PROXY_HAND_OVER. The proxy stops accepting, and answers 0 with its socket
  *      for reports and its listeners. It ends with its last connection.
- *   5. cordon shuts the socket down. The proxy ends within PROXY_GRACE_MS.
+ *   5. cordon shuts the socket down. The proxy ends within PROXY_GRACE_MS. If it is refreshing a
+ *      login by then, it sends PROXY_IS_REFRESHING instead, and gets PROXY_REFRESH_GRACE_MS more.
  *
  * In step 3, cordon may send PROXY_MAKE_CA instead. The proxy answers 0, sends a struct trust_setup
  * and ends.
@@ -22,10 +23,11 @@
 #pragma once
 
 /* Raise this with any change to these messages, to struct proxy_report or to config.c's format. */
-#define PROXY_PROTOCOL 6
+#define PROXY_PROTOCOL 7
 
 #define PROXY_PROGRAM "cordon-proxy"
 #define PROXY_GRACE_MS 2000
+#define PROXY_REFRESH_GRACE_MS 30000
 
 /* The proxy's descriptors for steps 2 and 3, and for the rest. They differ only on demand. */
 #define PROXY_SETUP_SOCKET 0
@@ -36,6 +38,7 @@ enum proxy_command {
 	PROXY_SERVE = PROXY_PROTOCOL << 8,
 	PROXY_HAND_OVER,
 	PROXY_MAKE_CA,
+	PROXY_IS_REFRESHING,
 };
 
 enum proxy_fd {

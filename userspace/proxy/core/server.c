@@ -227,6 +227,37 @@ static void hand_over(struct server *server)
 	server->listeners.count = 0;
 }
 
+static bool is_refreshing(const struct server *server)
+{
+	for (size_t i = 0; i < ELEMENTS(server->refreshes); i++)
+		if (server->refreshes[i])
+			return true;
+	return false;
+}
+
+/* If a login's new tokens were lost, its user would be logged out on the host. */
+static void on_grace_ended(int fd, short events, void *context)
+{
+	struct server *server = context;
+
+	if (!is_refreshing(server)) {
+		event_base_loopexit(server->base, NULL);
+		return;
+	}
+	for_each(listener, &server->listeners)
+		event_del(listener->readable);
+	server->ends_with_refresh = true;
+	send(server->control, &(int){PROXY_IS_REFRESHING}, sizeof(int), MSG_NOSIGNAL);
+}
+
+void server_refresh_ended(struct server *server, size_t credential)
+{
+	server->refreshes[credential] = NULL;
+	if (server->ends_with_refresh && !is_refreshing(server))
+		event_base_loopexit(server->base, NULL);
+	server_connection_ended(server);
+}
+
 /* Obeys cordon. When the sandbox has ended, its last bytes still get a moment to go out. */
 static void on_control(int fd, short events, void *context)
 {
@@ -238,7 +269,9 @@ static void on_control(int fd, short events, void *context)
 	server->ending = true;
 	if (recv(fd, &command, sizeof(command), 0) != sizeof(command) ||
 	    command != PROXY_HAND_OVER) {
-		event_base_loopexit(server->base, server->connections ? &grace : NULL);
+		if (!server->connections || event_base_once(server->base, -1, EV_TIMEOUT,
+		                                            on_grace_ended, server, &grace) < 0)
+			event_base_loopexit(server->base, NULL);
 		return;
 	}
 	hand_over(server);

@@ -100,6 +100,9 @@ int server_accept(struct server *server, int listener, struct endpoint *ret_peer
 /* Counts one connection less. A proxy that is ending exits with the last. */
 void server_connection_ended(struct server *server);
 
+/* Does as server_connection_ended() for a credential's OAuth refresh. */
+void server_refresh_ended(struct server *server, size_t credential);
+
 /* synthetic.c: returns the synthetic address for a name, and records the name in the table. */
 struct address synthetic_assign(struct server *server, const char *name, bool ipv6);
 

@@ -127,7 +127,7 @@ static void finish(struct refresh *refresh, unsigned status, const char *outcome
 	 */
 	for (struct renewal_waiter *waiter; (waiter = LIST_FIRST(&refresh->waiters));)
 		renewal_wake(waiter);
-	server->refreshes[refresh->credential] = NULL;
+	server_refresh_ended(server, refresh->credential);
 
 	refresh_request_clear(&refresh->request);
 	http_clear(&refresh->head);
@@ -136,7 +136,6 @@ static void finish(struct refresh *refresh, unsigned status, const char *outcome
 	event_free(refresh->timer);
 	secret_free(refresh->body);
 	free(refresh);
-	server_connection_ended(server);
 }
 
 static void on_saved(const struct helper_message *answer, int fd, void *context)
@@ -215,7 +214,8 @@ static void on_token(const struct helper_message *answer, int fd, void *context)
 	struct refresh *refresh = context;
 
 	refresh->lock = fd;
-	if (answer->error == -EBUSY && ++refresh->lock_attempts < LOCK_ATTEMPTS) {
+	if (answer->error == -EBUSY && ++refresh->lock_attempts < LOCK_ATTEMPTS &&
+	    !refresh->client.server->ends_with_refresh) {
 		event_add(refresh->timer, &(struct timeval){.tv_usec = LOCK_RETRY_MS * 1000L});
 		return;
 	}
