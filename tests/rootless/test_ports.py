@@ -1,6 +1,5 @@
 """Ports that pass between the sandbox and the host, or that the two could share."""
 
-import concurrent.futures
 import contextlib
 import os
 import random
@@ -9,7 +8,8 @@ import signal
 import socket
 import threading
 import time
-from errno import EADDRINUSE, ECONNREFUSED, EINPROGRESS, ETIMEDOUT
+from concurrent.futures import ThreadPoolExecutor
+from errno import EACCES, EADDRINUSE, ECONNREFUSED, EINPROGRESS, ETIMEDOUT
 from socket import SOCK_DGRAM as UDP
 
 import pytest
@@ -174,7 +174,7 @@ def test_no_race_reaches_a_server_that_takes_the_address_over(work, way):
         os.waitpid(child, 0)
 
     def reaches_host(process, attempts):
-        with concurrent.futures.ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor() as pool:
             client, reached = pool.submit(process.call, lambda: race(attempts), True), False
             while not client.done():
                 reached = serve_and_close() or reached
@@ -273,3 +273,48 @@ def test_a_failed_connection_to_the_proxy_is_not_tried_again(work, servers):
 
     with Sandbox({"network": {"allow": ["web.test:443"]}}, cwd=work) as sandbox:
         assert sandbox.allows(connect_and_hear_nothing) == (ETIMEDOUT, TCP_CLOSE)
+
+
+def test_a_port_that_the_host_has_joined_is_refused(work):
+    """The host's server stays on the port when the sandbox's own takes its option back."""
+    def serve():
+        calls.kept["server"] = calls.serve("127.0.0.1", reuse=socket.SO_REUSEPORT)
+        return calls.kept["server"].getsockname()
+
+    def connect():
+        calls.kept["server"].setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 0)
+        calls.dial(*address)
+
+    def join():
+        calls.kept["server"] = calls.serve(*address, reuse=socket.SO_REUSEPORT)
+
+    host = Unconfined.named("dev")
+    with Sandbox(cwd=work) as sandbox:
+        address = sandbox.call(serve, True)
+        host.call(join, True)
+        sandbox.refuses(connect, EACCES, op="connect")
+    host.call(lambda: calls.kept.clear(), True)
+
+
+@pytest.mark.long
+def test_many_udp_clients_at_once(work):
+    """Each answer goes to a new port, so the gate keeps ending reservations to make room."""
+    def talk():
+        def answer():
+            while True:
+                server.sendto(*server.recvfrom(9))
+
+        def ask(number):
+            with socket.socket(type=UDP) as client:
+                client.settimeout(30)
+                client.sendto(b"%d" % number, server.getsockname())
+                return int(client.recv(9))
+
+        server = calls.serve("127.0.0.1", 0, UDP)
+        for _ in range(3):
+            threading.Thread(target=answer, daemon=True).start()
+        with ThreadPoolExecutor(12) as pool:
+            return list(pool.map(ask, range(ATTEMPTS // 25)))
+
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.allows(talk) == list(range(ATTEMPTS // 25))

@@ -79,7 +79,10 @@ static void decide(const struct call *call, const struct held_socket *socket,
 	if (socket->protocol == IPPROTO_UDP && gate.setup.listen != LISTEN_NONE &&
 	    !verdict->query.rule[RANGE_DENY])
 		socket_local_endpoint(socket, &from);
-	verdict->owner = port_owner(socket->protocol, endpoint, &from);
+	if (socket->protocol == IPPROTO_TCP && own_listener_is_alone(call, address))
+		verdict->owner = PORT_OWN;
+	else
+		verdict->owner = port_owner(socket->protocol, endpoint, &from);
 	if (verdict->owner == PORT_OWN && socket->protocol == IPPROTO_UDP)
 		verdict->owner = port_reserve(call, socket, address, lasting);
 	if (verdict->owner == PORT_OWN || verdict->owner == PORT_CALLER)

@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "gate/own_sockets.h"
+#include "gate/port_sharing.h"
 #include "gate/process_tree.h"
 #include <dirent.h>
 
@@ -96,6 +98,12 @@ static bool look_at(struct search *search, struct location location)
 	return false;
 }
 
+static bool look_where_last_seen(struct search *search)
+{
+	return look_at(search, locations_of(search->address)[0]) ||
+	       look_at(search, locations_of(search->address)[1]);
+}
+
 static bool search_thread(struct search *search, pid_t tid)
 {
 	_cleanup_free_ char *path = xformat("/proc/%d/fd", tid);
@@ -131,8 +139,7 @@ int own_server_hold(const struct call *call, int type, const struct held_address
 	bool found;
 
 	pthread_rwlock_rdlock(&own_servers_lock);
-	found = look_at(&search, locations_of(address)[0]) ||
-	        look_at(&search, locations_of(address)[1]);
+	found = look_where_last_seen(&search);
 	for (int i = 0; !found && i < MAX_SEARCHES; i++)
 		found = search_sandbox(&search);
 	if (!found) {
@@ -149,6 +156,20 @@ void own_server_release(struct held_socket *server)
 		return;
 	held_socket_clear(server);
 	pthread_rwlock_unlock(&own_servers_lock);
+}
+
+bool own_listener_is_alone(const struct call *call, const struct held_address *address)
+{
+	struct search search = {
+		.call = call, .type = SOCK_STREAM, .address = address, .found = HELD_SOCKET_NONE};
+	struct endpoint local;
+	HOLD_FOR_READING(&own_servers_lock);
+	bool alone = look_where_last_seen(&search) && !tcp_ports_may_be_shared() &&
+	             socket_local_endpoint(&search.found, &local) >= 0 &&
+	             is_own_port(search.found.status.stx_ino, IPPROTO_TCP, &local);
+
+	held_socket_clear(&search.found);
+	return alone;
 }
 
 void own_servers_settle(void)

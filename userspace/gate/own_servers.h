@@ -27,5 +27,11 @@ int own_server_hold(const struct call *call, int type, const struct held_address
 /* Does nothing if no server is held, so it can serve as a cleanup function. */
 void own_server_release(struct held_socket *server);
 
+/*
+ * Whether a TCP listener of the sandbox's is known to have this address to itself. If so, that
+ * spares port_owner(), for which the kernel takes milliseconds to walk its table of connections.
+ */
+bool own_listener_is_alone(const struct call *call, const struct held_address *address);
+
 /* Waits until the gate has closed its present duplicates, which would be in the way of a bind(). */
 void own_servers_settle(void);

@@ -74,7 +74,7 @@ void own_port_add(const struct held_socket *socket, const struct endpoint *endpo
 }
 
 /* A socket that was added with an unspecified address gets a particular one when it connects. */
-static bool is_own_port(uint64_t inode, int protocol, const struct endpoint *local)
+bool is_own_port(uint64_t inode, int protocol, const struct endpoint *local)
 {
 	const uint64_t tags[] = {
 		endpoint_tag(protocol, local->address, local->port),

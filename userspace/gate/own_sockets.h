@@ -26,6 +26,9 @@ bool own_socket_exists(uint64_t inode, uint64_t tag);
 /* Records a TCP or UDP socket as the owner of an endpoint, or with NULL of the one that it has. */
 void own_port_add(const struct held_socket *socket, const struct endpoint *endpoint);
 
+/* Whether own_port_add() has recorded the socket with this inode number, which is bound there. */
+bool is_own_port(uint64_t inode, int protocol, const struct endpoint *local);
+
 /*
  * Who would get what is sent to an endpoint of this host. An unspecified address stands for all
  * addresses. `from` is where the sender is bound, or NULL.

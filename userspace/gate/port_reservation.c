@@ -3,16 +3,22 @@
 #include "gate/port_reservation.h"
 
 #include "base/file.h"
+#include "base/process.h"
 #include "gate/own_servers.h"
 #include "gate/port_sharing.h"
-#include <fcntl.h>
 #include <sys/epoll.h>
+
+#define IDLE_MS 200
+
+/* Each reservation makes the kernel's table longer, which the gate reads for each datagram. */
+#define MAX_IDLE 8
 
 struct reservation {
 	struct endpoint endpoint;
 	int socket;
 	int clients; /* an epoll instance, as in own_sockets.c; negative until one is needed */
-	bool was_used;
+	atomic_int *users; /* the calls that are under way */
+	uint64_t last_use;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -35,6 +41,29 @@ static struct reservation *find(const struct endpoint *endpoint)
 	return NULL;
 }
 
+static void end(struct reservation *reservation)
+{
+	closep(&reservation->socket);
+	closep(&reservation->clients);
+	free(reservation->users);
+	*reservation = reservations.items[--reservations.count];
+}
+
+static void make_room(void)
+{
+	struct reservation *oldest = NULL;
+	size_t idle = 0;
+
+	for_each(each, &reservations) {
+		if (*each->users || each->clients >= 0)
+			continue;
+		idle++;
+		oldest = oldest && oldest->last_use <= each->last_use ? oldest : each;
+	}
+	if (idle >= MAX_IDLE)
+		end(oldest);
+}
+
 static enum port_owner add(const struct call *call, const struct endpoint *endpoint)
 {
 	_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
@@ -52,9 +81,11 @@ static enum port_owner add(const struct call *call, const struct endpoint *endpo
 	    connect(own.fd, &peer.any, peer.size) < 0 ||
 	    port_owner(IPPROTO_UDP, endpoint, NULL) == PORT_HOST)
 		return PORT_HOST;
+	make_room();
 	vec_push(&reservations, (struct reservation){.endpoint = *endpoint,
 	                                             .socket = TAKE_FD(own.fd),
-	                                             .clients = -EBADF});
+	                                             .clients = -EBADF,
+	                                             .users = xcalloc(1, sizeof(atomic_int))});
 	return PORT_OWN;
 }
 
@@ -80,10 +111,10 @@ enum port_owner port_reserve(const struct call *call, const struct held_socket *
 	reservation = find(&endpoint);
 	if (!reservation)
 		return owner;
-	reservation->was_used = true;
-	address->pinned = fcntl(reservation->socket, F_DUPFD_CLOEXEC, 0);
-	return address->pinned < 0 || (lasting && !add_client(reservation, client)) ? PORT_HOST
-	                                                                            : PORT_OWN;
+	reservation->last_use = monotonic_now();
+	address->users = reservation->users;
+	++*address->users;
+	return lasting && !add_client(reservation, client) ? PORT_HOST : PORT_OWN;
 }
 
 /* Past a reservation, the kernel looks for no other conflict. */
@@ -139,20 +170,16 @@ static bool has_clients(const struct reservation *reservation)
 
 void port_reservations_expire(void)
 {
-	size_t kept = 0;
-
 	/* This thread enforces the limits too, so it must not wait for one that the sandbox delays.
 	 */
 	if (pthread_mutex_trylock(&lock))
 		return;
-	for_each(each, &reservations) {
-		if (TAKE_AS(each->was_used, false) || has_clients(each)) {
-			reservations.items[kept++] = *each;
-		} else {
-			closep(&each->socket);
-			closep(&each->clients);
-		}
+	for (size_t i = reservations.count; i-- > 0;) {
+		struct reservation *each = &reservations.items[i];
+
+		if (!*each->users && monotonic_now() - each->last_use >= IDLE_MS &&
+		    !has_clients(each))
+			end(each);
 	}
-	reservations.count = kept;
 	pthread_mutex_unlock(&lock);
 }

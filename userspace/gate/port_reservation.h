@@ -19,5 +19,5 @@ enum port_owner port_reserve(const struct call *call, const struct held_socket *
 int bind_past_reservations(const struct call *call, const struct held_socket *socket,
                            const struct held_address *address);
 
-/* Ends the reservations that have no client, and have not been used since the last call. */
+/* Ends the reservations that have no client, and have not been used lately. */
 void port_reservations_expire(void);

@@ -14,6 +14,8 @@ static struct wanted_options {
 	int values[ELEMENTS(options)];
 } wanted[REMEMBERED_SOCKETS];
 
+static atomic_bool tcp_may_be_shared;
+
 static int *wanted_values(const struct held_socket *socket)
 {
 	struct wanted_options *entry = &wanted[socket->status.stx_ino % REMEMBERED_SOCKETS];
@@ -65,6 +67,9 @@ long gate_set_sharing_option(struct call *call)
 	if (r < 0)
 		return r;
 
+	if (option == SO_REUSEPORT && socket.protocol == IPPROTO_TCP)
+		tcp_may_be_shared = true;
+
 	HOLD_MUTEX(&lock);
 	if (is_inet(&socket) && socket.protocol == IPPROTO_UDP) {
 		wanted_values(&socket)[option == SO_REUSEPORT] = value;
@@ -72,6 +77,11 @@ long gate_set_sharing_option(struct call *call)
 			return 0;
 	}
 	return or_errno(setsockopt(socket.fd, SOL_SOCKET, option, &value, sizeof(value)));
+}
+
+bool tcp_ports_may_be_shared(void)
+{
+	return tcp_may_be_shared;
 }
 
 bool socket_shares_port(const struct held_socket *socket)

@@ -11,6 +11,9 @@
 /* Makes the setsockopt() of either option, on any socket. Returns as a handler does. */
 long gate_set_sharing_option(struct call *call);
 
+/* Whether the sandbox has ever set SO_REUSEPORT on a TCP socket. */
+bool tcp_ports_may_be_shared(void);
+
 /* Whether either option is set, or will be. */
 bool socket_shares_port(const struct held_socket *socket);
 

@@ -45,6 +45,8 @@ void held_socket_clear(struct held_socket *socket)
 void held_address_clear(struct held_address *address)
 {
 	closep(&address->pinned);
+	if (address->users)
+		--*TAKE_PTR(address->users);
 }
 
 int socket_local_endpoint(const struct held_socket *socket, struct endpoint *ret)

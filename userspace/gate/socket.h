@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "gate/call.h"
+#include <stdatomic.h>
 #include <sys/un.h>
 
 struct held_socket {
@@ -28,7 +29,8 @@ struct held_address {
 		char bytes[sizeof(struct sockaddr_storage) + 1]; /* so a path always has its NUL */
 	};
 	socklen_t size;
-	int pinned; /* a socket's file or a port's reservation that it leads to, or negative */
+	int pinned;        /* the O_PATH descriptor that a unix path has become, or negative */
+	atomic_int *users; /* of the reservation of a UDP port that this keeps, or NULL */
 	bool is_own_name; /* an abstract name that only a server of the sandbox's makes reachable */
 };
 
