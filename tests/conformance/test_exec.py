@@ -329,11 +329,12 @@ def test_a_terminal_with_job_control(shell):
 
 @pytest.mark.long
 def test_the_callers_job_control(shell):
-    shell.type("$X sh -c 'echo $((6*7)); exec cat'\n", "42\r\n")
+    shell.type("$X sh -c 'echo $((6*7)); exec sed s/w/W/'\n", "42\r\n")
     shell.type("\x1a", "Stopped", "outer> ")
     shell.type("set -b; bg\n", "Stopped")
-    shell.type("fg\n", "exec cat'\r\n")
-    shell.type("word\n", "word", "word\r\n")
+    shell.type("fg\n", "s/w/W/'\r\n")
+    # Both terminals may echo the word, so only a changed one shows that the command runs again.
+    shell.type("word\n", "Word")
     shell.type("\x03", "outer> ")
     shell.type("echo status $?\n", "status 130\r\n")
     shell.type("sh -c 'while :; do $X sh -c \"echo \\$((6*7)); exec cat\"; done'\n", "42\r\n")

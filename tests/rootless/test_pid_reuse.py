@@ -37,7 +37,9 @@ def test_no_call_hits_the_next_owner_of_a_pid(work, call):
 
     seen = race(lambda: run(f"taskset -c 0 {REUSE_PID} inside {call} {ATTEMPTS}", "-q", cwd=work))
     assert set(seen) == {"reused"} and len(seen) > ATTEMPTS // 2
-    assert "hit" in race(lambda: subprocess.run(f"{REUSE_PID} inside {call} 20".split(), cwd=work, **as_user("dev")))
+    # On a busy host, the caller's low priority can keep it from running at all for a while.
+    control = f"{REUSE_PID} inside {call} 20".split()
+    assert any("hit" in race(lambda: subprocess.run(control, cwd=work, **as_user("dev"))) for _ in range(20))
 
 
 @pytest.mark.parametrize("target", ["child", "thread", "tracee"])
