@@ -43,7 +43,7 @@ def test_in_podman(root):
     assert confined.stdout == "Seccomp:\t2\n" and "not permitted" in confined.stderr, confined.stderr
 
     result = podman_run(root, "sh", "-c", '"$@"; exit', "sh", "/src/tests/lib/pytest", "--tb=short", *TESTS)
-    assert result.returncode == 0 and re.search(r"^\d+ passed in", result.stdout, re.M), result.stdout + result.stderr
+    assert result.returncode == 0 and re.search(r"^\d+ passed\b", result.stdout, re.M), result.stdout + result.stderr
 
 
 def profile_like_dockers():
