@@ -116,6 +116,7 @@ TEST(a_variable_lifts_no_other_rule)
 	ASSERT_TEXT(rights("CODEX_HOME=@/u/.aws", "include: codex", "@/u/.aws/auth.json"), "-");
 }
 
+/* ~/.claude.json is in files.checked: `run` writes it, and the rules keep it read-only. */
 TEST(an_agent_works_where_its_state_has_moved)
 {
 	const char *codex = "@/x/auth.json @/x/sessions/a @/x/config.toml @/x/.env";
@@ -125,13 +126,13 @@ TEST(an_agent_works_where_its_state_has_moved)
 	ASSERT_TEXT(rights("HOME=@/h", "include: claude-code",
 	                   "@/h/.claude/.credentials.json @/h/.claude.json @/h/.claude/hooks/a "
 	                   "@/h/.codex/auth.json @/h/.bashrc"),
-	            "rw rw r - r");
+	            "rw r r - r");
 	ASSERT_TEXT(
 		rights("CLAUDE_CONFIG_DIR=@/x", DEFAULT, "@/x/.credentials.json @/x/.claude.json"),
 		"- -");
 	ASSERT_TEXT(rights("CLAUDE_CONFIG_DIR=@/x", "include: claude-code",
 	                   "@/x/.credentials.json @/x/.claude.json @/x/settings.json"),
-	            "rw rw r");
+	            "rw r r");
 	ASSERT_TEXT(rights("GEMINI_CLI_HOME=@/x", "include: gemini-cli",
 	                   "@/x/.gemini/oauth_creds.json @/x/.gemini/.env @/x/a"),
 	            "rw r r");
