@@ -102,20 +102,25 @@ def test_terminal_and_job_control(work):
             seen += os.read(master, 4096).decode()
         seen = seen.split(text, 1)[1]
 
+    # No handler is used: Python puts off a signal that comes just before a read, and dash one just before an exec.
     (work / "job.py").write_text("""import os, signal, sys
-signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"%d wide" % os.get_terminal_size()[0]))
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
 print("ready", file=open("/dev/tty", "w"))
+signal.sigwait([signal.SIGWINCH])
+print(os.get_terminal_size()[0], "wide")
 for line in sys.stdin: print(line.upper())""")
     expect("ready", f"{shlex.join(run_command())} python3 -S job.py\n")
     fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 30, 123, 0, 0))
     expect("123 wide")
     expect("Stopped", "\x1a")
+    expect("prompt>")
     expect("job.py", "fg\n")
     expect("AGAIN", "again\n")
     expect("prompt>", "\x03")
     expect("status 130", "echo status $?\n")
     expect("inner>", f"{shlex.join(run_command())} env PS1=$(echo inner)'>' bash --norc -i\n")
-    expect("started", "sh -c 'echo star\\ted; exec sleep 100'\n")
+    expect("ready", "python3 -S job.py\n")
     expect("inner>", "\x03")
     expect("prompt>", "exit 5\n")
     expect("status 5", "echo status $?; exit\n")
