@@ -3,6 +3,7 @@
 #include "cli/run_options.h"
 
 #include "base/file.h"
+#include "host/floor.h"
 #include "host/project_settings.h"
 #include "policy/parse/lint.h"
 
@@ -127,6 +128,9 @@ int options_make_plan(const struct command_line *line, struct plan *plan)
 	if (r < 0)
 		return r;
 	r = apply_options(line, &plan->written);
+	if (r < 0)
+		return r;
+	r = plan->written.lists[LIST_ATTACH].count ? 0 : floor_apply(&plan->written);
 	if (r < 0)
 		return r;
 	for_each(warning, &plan->written.warnings)

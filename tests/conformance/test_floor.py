@@ -1,0 +1,65 @@
+"""What the administrator requires of every run, in /etc/cordon/floor.d."""
+
+import json
+import pathlib
+import shutil
+import socket
+
+import pytest
+
+import calls
+from backend import BACKEND
+from harness import Sandbox, as_user, cordon, run
+from internet import ECHO
+
+FLOOR = pathlib.Path("/etc/cordon/floor.d")
+OTHER_BACKEND = {"bpf": "rootless", "rootless": "bpf"}[BACKEND.name]
+
+
+@pytest.fixture
+def floor():
+    def write(**keys):
+        (FLOOR / "site.yaml").write_text(json.dumps({"version": 1, **keys}))
+
+    FLOOR.mkdir(parents=True)
+    yield write
+    shutil.rmtree(FLOOR)
+    if not list(FLOOR.parent.iterdir()):
+        FLOOR.parent.rmdir()
+
+
+@pytest.mark.usefixtures("servers")
+def test_hosts_that_no_user_may_allow(floor, work):
+    floor(network={"deny": ["web.test"]})
+    with Sandbox(None, "--allow", f"web.test:{ECHO}", "--allow", f"echo.test:{ECHO}", cwd=work) as sandbox:
+        sandbox.allows(lambda: calls.echo("echo.test", ECHO))
+        cordon("grant", sandbox.id, "--allow", "web.test:*", **as_user("dev"))
+        sandbox.refuses(lambda: calls.echo("web.test", ECHO), socket.EAI_NONAME, op="resolve",
+                        rule=f"{FLOOR}/site.yaml:1")
+    assert cordon("explain", "--allow", "web.test", "connect", "web.test", cwd=work).returncode == 1
+    refused = run("touch ran", "--mode", "audit", cwd=work)
+    assert refused.returncode == 125 and "audit mode would let through" in refused.stderr
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("unprivileged_runs")
+def test_a_required_back_end(floor, work):
+    floor(backend=BACKEND.name)
+    result = cordon("run", "--backend", "auto", "--audit", "log", "true", cwd=work, **as_user("dev"))
+    assert result.returncode == 0 and f'"backend":"{BACKEND.name}"' in (work / "log").read_text()
+    floor(backend=OTHER_BACKEND)
+    refused = run("touch ran", "--backend", BACKEND.name, cwd=work)
+    assert refused.returncode == 125 and f"this host requires {OTHER_BACKEND} in place of" in refused.stderr
+    assert not (work / "ran").exists()
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("unprivileged_runs")
+@pytest.mark.parametrize("keys, mode, cause", [
+    (dict(files={"write": ["/"]}), 0o755, "remove files.write"), (dict(backend="any"), 0o755, "site.yaml:1:"),
+    (dict(), 0o700, "which every run must obey")])
+def test_a_floor_that_is_not_understood_starts_nothing(floor, work, keys, mode, cause):
+    floor(**keys)
+    FLOOR.chmod(mode)
+    refused = run("touch ran", cwd=work, caller="dev")
+    assert refused.returncode == 125 and cause in refused.stderr and not (work / "ran").exists()
