@@ -200,6 +200,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	__u64 start_time;
+	__u64 parent_exec_id;
 	__u64 self_exec_id;
 	struct pid *thread_pid;
 	char comm[16];

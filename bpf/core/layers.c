@@ -9,6 +9,7 @@
  */
 
 #include "core/layers.h"
+#include "core/names.h"
 
 #define NAMES_NONE (~0U)
 #define SLICE ".slice"
@@ -20,15 +21,6 @@ struct {
 	__type(value, __u32);
 	__uint(pinning, LIBBPF_PIN_BY_NAME);
 } runs SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 2 * MAX_NAMES);
-	__type(key, struct name_key);
-	__type(value, struct name_entry);
-	__uint(pinning, LIBBPF_PIN_BY_NAME);
-} names SEC(".maps");
 
 /* The state of a walk down a cgroup's ancestors. */
 struct cgroup_walk {

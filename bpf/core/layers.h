@@ -132,7 +132,7 @@ static __always_inline __u32 attached_bit(const struct sandbox *sandbox)
 
 /*
  * Whether a task is exempt from an attached policy: systemd is still setting it up as a service, or
- * the policy is a guard and the task is root.
+ * the policy is a guard that exempts the task's effective user.
  */
 int is_exempt(struct sandbox *sandbox, __u64 task);
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Builds event records and writes them to a ring buffer. Each sandbox has its own, so a flood of
- * events in one cannot make another lose any.
+ * events in one cannot make another lose any. The users of an attached policy each have a share of
+ * its.
  */
 
 #include "core/cordon.h"
@@ -19,6 +20,14 @@ struct {
 	__array(values, struct ring_map);
 } rings SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MAX_RING_SHARES);
+	__type(key, struct ring_share_key);
+	__type(value, struct ring_share);
+	__uint(pinning, LIBBPF_PIN_BY_NAME);
+} ring_shares SEC(".maps");
+
 /* The offsets in record.text at which the cgroup and the executable are cut short. */
 #define CGROUP_LIMIT 384
 #define EXE_LIMIT 896
@@ -30,6 +39,8 @@ struct record_builder {
 	struct cgroup *cgroup;
 	__u32 used, start, limit;
 	bool complete;
+	struct ring_share_key share_key; /* these two would not fit on the stack */
+	struct ring_share new_share;
 };
 
 _Static_assert(sizeof(struct record_builder) <= sizeof(((struct percpu_buf *)0)->data),
@@ -125,6 +136,37 @@ static __always_inline void describe_current_task(struct record_builder *builder
 	end_text(builder, TEXT_EXE);
 }
 
+/* Charges the record to its user if the ring is half full. Returns false if the share is used up.
+ */
+static __always_inline bool take_share(struct record_builder *builder, void *ring)
+{
+	struct ring_share *share;
+
+	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) <
+	    bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2)
+		return true;
+	builder->share_key.uid = builder->record.uid;
+	share = bpf_map_lookup_elem(&ring_shares, &builder->share_key);
+	if (!share) {
+		builder->new_share.since = bpf_ringbuf_query(ring, BPF_RB_PROD_POS);
+		builder->new_share.bytes = builder->new_share.lost = 0;
+		bpf_map_update_elem(&ring_shares, &builder->share_key, &builder->new_share,
+		                    BPF_NOEXIST);
+		return true;
+	}
+	if (bpf_ringbuf_query(ring, BPF_RB_CONS_POS) > share->since) {
+		share->since = bpf_ringbuf_query(ring, BPF_RB_PROD_POS);
+		share->bytes = 0;
+	}
+	if (share->bytes < RING_SHARE) {
+		__sync_fetch_and_add(&share->bytes, offsetof(struct record, text) + builder->used);
+		return true;
+	}
+	if (builder->record.op != OP_FLOW)
+		__sync_fetch_and_add(&share->lost, 1);
+	return false;
+}
+
 static __always_inline bool send(struct record_builder *builder, const struct sandbox *sandbox,
                                  const struct event *event, __u32 verdict)
 {
@@ -162,6 +204,9 @@ static __always_inline bool send(struct record_builder *builder, const struct sa
 	append_path(builder, LAST_NAME_OFFSET);
 	end_text(builder, TEXT_OTHER_PATH);
 
+	builder->share_key.sandbox_id = sandbox->id;
+	if (sandbox->attached && !take_share(builder, ring))
+		return false;
 	size = offsetof(struct record, text) + builder->used;
 	barrier_var(size);
 	return size <= sizeof(*record) && !bpf_ringbuf_output(ring, record, size, 0);

@@ -52,6 +52,7 @@ struct sandbox_config {
 	__u8 mode, listen;
 	__u8 guard; /* an attached policy with `default: allow`, which only denies */
 	__u8 ephemeral;
+	__u8 has_exemptions; /* a guard with users in the `names` map; this byte was once padding */
 	struct proxy_listener proxy_listeners[MAX_LISTENERS];
 };
 
@@ -113,6 +114,30 @@ struct name_key {
 struct name_entry {
 	__u32 number;
 	__u8 policies[MAX_LAYERS]; /* 1 + the index of each, the outermost first */
+};
+
+/*
+ * The `names` map also has an entry for each user whom a guard exempts, so that those change with
+ * the bank. No name has a key like this, with a byte after a NUL.
+ */
+#define EXEMPTION_KEY(slot, uid)                                                                   \
+	((struct name_key){.parent = (uid), .bank = (slot)&1, .piece = {0, (char)(slot)}})
+
+/*
+ * All users of an attached policy write to one ring buffer. Once that is half full, each may add
+ * only RING_SHARE bytes until those have been read, and the `ring_shares` map keeps count.
+ */
+#define RING_SHARE (1 << 15)
+#define MAX_RING_SHARES 1024
+
+struct ring_share_key {
+	__u32 sandbox_id, uid;
+};
+
+struct ring_share {
+	__u64 since; /* the position in the ring at which `bytes` began to count */
+	__u64 bytes;
+	__u64 lost; /* a part of sandbox.lost, until the daemon deletes the entry */
 };
 
 /* The sandboxes that contained the task which created an object. */

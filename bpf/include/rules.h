@@ -46,6 +46,7 @@ enum builtin_rule {
 	BUILTIN_ROOT,      /* a capability, or a set-id program */
 	BUILTIN_EPHEMERAL, /* a write that would bypass an ephemeral run's overlays */
 	BUILTIN_LIMIT,
+	BUILTIN_ATTACHED, /* in a run's own events: an attached policy has refused */
 	RULE_FIRST = 32,
 };
 

@@ -3,6 +3,7 @@
  * Checks each packet that a sandbox's socket sends. For TCP, only the SYN's destination is checked.
  */
 
+#include "core/names.h"
 #include "net/packet.h"
 
 /* Tells user space which process owns a client port, so that the proxy's events can name it. */
@@ -64,7 +65,8 @@ __noinline int guard_packet(struct __sk_buff *skb, struct sandbox *guard, struct
 	if (!guard || !packet)
 		return -EPERM;
 	if ((packet->protocol == IPPROTO_TCP && !packet->syn) ||
-	    !BPF_CORE_READ((struct sock *)sk, sk_uid.val) || is_user_netns_tunnel(skb, (void *)sk))
+	    guard_exempts(guard, BPF_CORE_READ((struct sock *)sk, sk_uid.val)) ||
+	    is_user_netns_tunnel(skb, (void *)sk))
 		return 0;
 	if (packet->rerouted)
 		return packet_drop(guard, packet, OP_CONNECT, BUILTIN_SOCKET);

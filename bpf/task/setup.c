@@ -12,6 +12,7 @@
  */
 
 #include "core/layers.h"
+#include "core/names.h"
 
 #include <linux/prctl.h>
 
@@ -203,7 +204,8 @@ __noinline int is_exempt(struct sandbox *sandbox, __u64 task)
 	if (!sandbox->mount_ns)
 		setup_find_host(sandbox);
 	if (sandbox->config.guard)
-		return !BPF_CORE_READ((struct task_struct *)task, real_cred, euid.val);
+		return guard_exempts(
+			sandbox, BPF_CORE_READ((struct task_struct *)task, real_cred, euid.val));
 	if (!is_in_setup((void *)task))
 		return false;
 	/* A task that could leave the cgroup unnoticed gets no exemption, and so cannot leave. */

@@ -57,10 +57,27 @@ static __always_inline int check(struct task_struct *target, enum op op, const c
 	return check_sandboxes(check_one(sandbox, target, op, detail, silently));
 }
 
+/*
+ * Whether the current task's program forked the target. `systemd-run --scope` forks a password
+ * agent, is moved into the slice without it, and then waits for it to end on a signal. The command
+ * that it executes next has another exec id, and so cannot signal what it inherits.
+ */
+static __always_inline bool is_own_fork(struct task_struct *target)
+{
+	struct task_struct *task = current_task();
+
+	return BPF_CORE_READ(target, real_parent) == task &&
+	       BPF_CORE_READ(target, parent_exec_id) == BPF_CORE_READ(task, self_exec_id);
+}
+
 HOOK(task_kill, struct task_struct *target, void *info, int signal, const struct cred *cred)
 {
 	/* With `cred`, a driver is sending on behalf of someone who is not the current task. */
-	return untyped(cred) ? 0 : check(target, OP_SIGNAL, NULL, false);
+	if (untyped(cred))
+		return 0;
+	return check_sandboxes(sandbox->attached && is_own_fork(target)
+	                               ? 0
+	                               : check_one(sandbox, target, OP_SIGNAL, NULL, false));
 }
 
 /*

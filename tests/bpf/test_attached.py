@@ -1,5 +1,6 @@
 """Policies that the daemon attaches to cgroups, alone and on top of each other."""
 
+import collections
 import glob
 import os
 import shutil
@@ -13,8 +14,8 @@ import pytest
 
 import calls
 from daemons import CGROUPS, CgroupMember, enter, new_cgroup, status
-from harness import (CORDON, RemoteProcess, Sandbox, Unconfined, as_user, cordon, has_module, make_tree, refusals, sh,
-                     wait_for)
+from harness import (CORDON, RemoteProcess, Sandbox, Unconfined, as_user, cordon, execute, has_module, make_tree,
+                     refusals, sh, wait_for)
 from internet import ECHO, FAR4, NEAR4, NEAR6
 
 
@@ -100,6 +101,43 @@ def test_the_slice_is_one_sandbox(daemon):
         terminal = first.call(lambda: os.ttyname(os.openpty()[1]), True)
         assert cordon("reload").returncode == 0
         second.allows(lambda: open(terminal, "w").close())
+
+
+def test_a_child_that_stayed_outside(daemon):
+    """The program that forked it may end it, as systemd-run does. The next program may not."""
+    cgroup = new_cgroup()
+    os.mkdir(f"{CGROUPS}{cgroup}")
+    daemon.attach("p", [cgroup])
+    script = """sleep 100 >&- 2>&- & enter() { echo 0 >$0/cgroup.procs; }; $1; kill -0 $! && echo same; echo $!
+        exec bash -c "kill $! 2>&1 && echo next" """
+    inside, outside = (execute("bash", "-c", script, f"{CGROUPS}{cgroup}", step).stdout
+                       for step in ("enter", "true"))
+    child = int(inside.split()[1])
+    os.kill(child, signal.SIGKILL)
+    assert inside.startswith("same") and "Operation not permitted" in inside and outside.endswith("next\n")
+    wait_for(lambda: [event["target_pid"] for event in daemon.events() if event["op"] == "signal"] == [child])
+
+
+def test_a_flood_under_a_guard_costs_other_users_no_event(daemon, work):
+    deep, cgroup = make_tree(work.joinpath(*["x" * 250] * 10)), new_cgroup()
+    deep.chmod(0o777)
+    daemon.attach("g", [cgroup], default="allow", files={"readonly": [work]})
+    with CgroupMember(daemon, "g", cgroup, "dev", deep) as flood, \
+            CgroupMember(daemon, "g", cgroup, "other", deep) as neighbour:
+        daemon.process.send_signal(signal.SIGSTOP)
+        flood.call(lambda: [calls.libc.mkdir(b"flood", 0) for _ in range(1000)])
+        neighbour.call(lambda: [calls.libc.mkdir(b"%d" % number, 0) for number in range(10)])
+        daemon.process.send_signal(signal.SIGCONT)
+
+        def counts():
+            totals = collections.Counter()
+            for event in daemon.events():
+                totals[event["op"], event.get("uid")] += event.get("count", 1)
+            return totals
+
+        wait_for(lambda: counts()["create", 1000] + counts()["lost", 1000] == 1000, "the flood's events")
+        wait_for(lambda: counts()["create", 1001] == 10, "the neighbour's events")
+        assert [key for key in counts() if key[0] == "lost"] == [("lost", 1000)]
 
 
 @pytest.mark.usefixtures("servers")
@@ -308,7 +346,7 @@ def test_a_guard_can_be_tried_first(daemon, work):
 
 @pytest.mark.parametrize("policy, message", [
     (dict(files={"write": ["."]}), "has no working directory"),
-    (dict(files={"scratch": ["/tmp"]}), "only `cordon run`"),
+    (dict(files={"hide": ["/x"]}), "only `cordon run`"),
     (dict(limits={"pids": 5}), "only `cordon run`"),
     (dict(default="allow", network={"deny": ["a.test"]}), "has no proxy"),
     (dict(default="allow", files={"write": ["/x"]}), "means nothing"), (dict(attach={}), "binds nothing"),

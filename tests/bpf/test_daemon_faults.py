@@ -198,6 +198,29 @@ def test_a_flood_costs_others_no_event(daemon, work):
         assert (counts[neighbour.id, "create"], counts[neighbour.id, "lost"]) == (50, 0)
 
 
+def test_a_restarted_daemon_serves_during_a_flood(daemon, work):
+    """The flood is faster than the daemon, and ends only when the run has."""
+    cgroup = new_cgroup()
+    daemon.attach("g", [cgroup], default="allow", files={"readonly": [work]})
+
+    def flood():
+        while not os.path.exists("/run/tests/stop-flood"):
+            for number in range(100):
+                calls.libc.mkdir(b"%d" % number, 0)
+
+    with CgroupMember(daemon, "g", cgroup, cwd=work) as member:
+        member.send(flood)
+        try:
+            wait_for(lambda: status()["attached"][0]["lost"], "the buffer to be full")
+            daemon.kill()
+            assert daemon.start() and status()["daemon"]
+            assert cordon("run", "--backend", "bpf", "true", cwd=work, **as_user("other")).returncode == 0
+        finally:
+            calls.write("/run/tests/stop-flood")
+        member.receive()
+    os.unlink("/run/tests/stop-flood")
+
+
 def test_the_state_of_version_1_is_taken_over(work):
     """A record as that version wrote it. Its pins stay until its last sandbox has gone."""
     os.makedirs("/sys/fs/bpf/cordon/v1/maps")

@@ -22,6 +22,7 @@ static const char *const builtin_advice[RULE_FIRST] = {
                           "run that step outside"),
 	[BUILTIN_EPHEMERAL] = "the run is ephemeral, and this way leads to the host's own files",
 	[BUILTIN_PROXY] = "the proxy does not carry it",
+	[BUILTIN_ATTACHED] = ADVICE_ATTACHED,
 };
 
 char *event_action(const struct event *event)

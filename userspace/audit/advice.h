@@ -20,3 +20,5 @@ char *event_advice(const struct event *event, const struct ruleset *ruleset,
  * safe. `ruleset` is the one that refused the event, so call this when the event arrives.
  */
 json_t *event_remedy(const struct event *event, const struct ruleset *ruleset);
+
+#define ADVICE_ATTACHED "a policy of the host refuses it, and only an administrator can change that"

@@ -3,6 +3,8 @@
 #include "cli/commands.h"
 
 #include "audit/advice.h"
+#include "audit/log_line.h"
+#include "backend/bpf/admin.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/run_options.h"
@@ -123,18 +125,81 @@ static void print_json(const struct plan *plan, const char *action, const char *
 	putchar('\n');
 }
 
+/* Sets *ret to the refusals of the attached policies under which the run would start, or to NULL.
+ */
+static int ask_attached(const struct plan *plan, const char *action, const char *target,
+                        json_t **ret)
+{
+	_cleanup_free_ char *path = expand_target(&plan->scope, target);
+
+	/* A policy that attaches is asked about alone, and a sandbox is mostly kept from the
+	 * daemon. */
+	if (plan->scope.homes || getenv("CORDON_SANDBOX")) {
+		*ret = NULL;
+		return 0;
+	}
+	if (!streq(action, "connect"))
+		return bpf_explain(streq(action, "read") ? OP_READ : OP_WRITE, path, plan->user.uid,
+		                   ret);
+	if (strchr("/~.", target[0]))
+		return bpf_explain(OP_UNIX, path, plan->user.uid, ret);
+	return bpf_explain(target[0] == '@' ? OP_UNIX : OP_CONNECT, target, plan->user.uid, ret);
+}
+
+static char *describe_attached(json_t *refusal)
+{
+	const char *rule = log_field_text(refusal, "rule");
+	_cleanup_free_ char *text =
+		json_object_get(refusal, "key")
+			? xformat("%s: %s: %s", rule, log_field_text(refusal, "key"),
+	                          log_field_text(refusal, "entry"))
+			: xformat("%s%s", rule,
+	                          streq(rule, "builtin:unlisted") ? ": no entry allows it" : "");
+
+	replace(&text,
+	        xformat("%s (the attached policy %s)", text, log_field_text(refusal, "attached")));
+	return text_printable(text);
+}
+
+/* Prints the first attached policy that denies, and returns whether one does. No option lifts that.
+ */
+static bool print_attached(json_t *refusals, bool as_json)
+{
+	json_t *refusal;
+	size_t i;
+
+	json_array_foreach(refusals, i, refusal) {
+		_cleanup_free_ char *text = describe_attached(refusal);
+
+		if (!streq(log_field_text(refusal, "verdict"), "deny")) {
+			log_notice("only audit mode keeps this from being denied: %s", text);
+			continue;
+		}
+		json_set_bytes(refusal, "advice", ADVICE_ATTACHED);
+		if (as_json)
+			replace(&text, must(json_dumps(refusal, JSON_COMPACT | JSON_ENSURE_ASCII)));
+		printf("%s%s\n", as_json ? "" : "deny\n", text);
+		return true;
+	}
+	return false;
+}
+
 int command_explain(const struct command_line *line)
 {
 	const char *action = line->arguments[0], *target = line->arguments[1];
 	_cleanup_(plan_clear) struct plan plan = {};
+	json_auto_t *attached = NULL;
 	struct decision decision = {};
 
 	if (!*target)
 		return command_line_reject(line);
 	/* EXIT_FAILURE means "deny", so every failure has to exit with EXIT_USAGE. */
 	if (options_make_plan(line, &plan) < 0 || plan_compile(&plan, NULL) < 0 ||
-	    decide(&plan, action, target, &decision) < 0)
+	    decide(&plan, action, target, &decision) < 0 ||
+	    ask_attached(&plan, action, target, &attached) < 0)
 		return EXIT_USAGE;
+	if (print_attached(attached, option_is_given(line, OPTION_JSON)))
+		return EXIT_FAILURE;
 	if (option_is_given(line, OPTION_JSON)) {
 		print_json(&plan, action, target, decision);
 	} else {

@@ -2,6 +2,9 @@
 
 #include "cli/commands.h"
 
+#include "audit/advice.h"
+#include "audit/log_line.h"
+#include "backend/bpf/admin.h"
 #include "base/text.h"
 #include "run/control_client.h"
 
@@ -76,6 +79,40 @@ static int print_for_hook(const char *id)
 	return 0;
 }
 
+/* Answers for a process that is in no sandbox of `run`, and may be under a slice's policy or a
+ * guard. */
+static int print_attached(bool as_json)
+{
+	json_auto_t *refusals = NULL, *object = NULL;
+	int r = bpf_why(&refusals);
+	json_t *refusal;
+	size_t i;
+
+	if (r < 0)
+		return r;
+	if (!refusals)
+		return log_error(
+			ENOENT,
+			"CORDON_SANDBOX is not set, so this is no sandbox of `cordon run`, and no "
+			"attached policy is known to apply; try `cordon log`");
+	if (as_json) {
+		json_array_foreach(refusals, i, refusal)
+			json_set_bytes(refusal, "advice", ADVICE_ATTACHED);
+		object = must(json_pack("{sO}", "refusals", refusals));
+		print_object(object);
+		return 0;
+	}
+	puts(json_array_size(refusals) ? "The host's policies have refused this, the latest first. "
+	                                 "Only an administrator can change them."
+	                               : "The host's policies have refused nothing here lately.");
+	json_array_foreach(refusals, i, refusal) {
+		_cleanup_free_ char *text = log_line_format(refusal);
+
+		printf("  %s\n", text);
+	}
+	return 0;
+}
+
 int command_why(const struct command_line *line)
 {
 	const char *id = getenv("CORDON_SANDBOX");
@@ -84,9 +121,7 @@ int command_why(const struct command_line *line)
 	if (option_is_given(line, OPTION_HOOK))
 		r = print_for_hook(id);
 	else if (!id)
-		r = log_error(ENOENT,
-		              "CORDON_SANDBOX is not set, so this is no sandbox of `cordon run`; "
-		              "outside, try `cordon log`");
+		r = print_attached(option_is_given(line, OPTION_JSON));
 	else
 		r = option_is_given(line, OPTION_JSON) ? print_json(id) : print_text(id);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

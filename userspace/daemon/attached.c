@@ -51,6 +51,15 @@ static uint32_t slot_number(const struct daemon *daemon, const struct sandbox *s
 	return sandbox - daemon->kernel.sandboxes;
 }
 
+static void on_refusal(const struct event_pipeline *pipeline, const struct event *event,
+                       json_t *fields)
+{
+	struct daemon *daemon = pipeline->context;
+
+	attached_refusals_add(daemon, daemon->attachments[ATTACHED_INDEX(pipeline->slot)].name,
+	                      event, fields);
+}
+
 static int open_pipeline(struct daemon *daemon, struct attachment *attachment, bool adopted)
 {
 	uint32_t ring_slot = slot_number(daemon, slot_of(daemon, attachment, 0));
@@ -67,6 +76,8 @@ static int open_pipeline(struct daemon *daemon, struct attachment *attachment, b
 		.sinks = &daemon->sinks,
 		.slot = ring_slot,
 		.owner = OWNER_IS_ACTOR,
+		.on_refusal = on_refusal,
+		.context = daemon,
 	};
 	r = pipeline_open(&attachment->pipeline, attachment->name, daemon->loop, &daemon->kernel,
 	                  adopted);
@@ -87,6 +98,13 @@ void attached_adopt(struct daemon *daemon)
 		snprintf(attachment->name, sizeof(attachment->name), "%s", sandbox->name);
 		open_pipeline(daemon, attachment, true);
 	}
+}
+
+void attached_dispatch(struct daemon *daemon)
+{
+	for_each_attachment(attachment, daemon)
+		if (attachment->pipeline.sinks)
+			pipeline_dispatch(&attachment->pipeline);
 }
 
 bool attachment_is_in_force(const struct daemon *daemon, const struct attachment *attachment)

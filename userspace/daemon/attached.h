@@ -19,6 +19,9 @@ struct attachment {
 /* Starts to log the events of the policies that an earlier daemon left in the kernel. */
 void attached_adopt(struct daemon *daemon);
 
+/* Handles a batch of each policy's events now, so that a reply takes the latest into account. */
+void attached_dispatch(struct daemon *daemon);
+
 /* Returns the policy of that name or, with NULL, any policy that is in force. Or returns NULL. */
 const struct attachment *attached_find(const struct daemon *daemon, const char *name);
 

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "daemon/attached.h"
+#include "daemon/attached_refusals.h"
 #include "daemon/event_pipeline.h"
 #include "host/plan.h"
 
@@ -22,6 +23,7 @@ struct daemon {
 	VEC(struct client *) clients;
 	VEC(struct managed_sandbox *) managed_sandboxes;
 	struct attachment attachments[MAX_ATTACHED];
+	recent_refusals recent_refusals;
 	VEC(struct reload *) reloads; /* the first is under way, and the others wait */
 	struct timespec
 		users_changed; /* the ctime of /etc/passwd when the homes were last listed */

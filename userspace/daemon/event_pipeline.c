@@ -9,6 +9,7 @@
 #include "backend/bpf/ring_reader.h"
 #include "base/process.h"
 #include "daemon/sinks.h"
+#include <sys/param.h>
 
 #define BATCH 32
 #define BATCH_MS 20            /* a slow journal can make each event of a batch wait */
@@ -50,6 +51,13 @@ static void on_event(const struct event *event, void *context)
 		rule = rule_names_find(rule_names, event->rule) ?: rule;
 	for (int sink = 0; sink < SINKS; sink++)
 		audit_writer_add(&pipeline->writers[sink].writer, event, rule);
+	if (pipeline->on_refusal && event->verdict == VERDICT_DENY) {
+		json_t *held = pipeline->writers[SINK_FILE].writer.held
+		                       ?: pipeline->writers[SINK_JOURNAL].writer.held;
+		json_auto_t *fields = held ? json_incref(held) : event_fields(event, rule);
+
+		pipeline->on_refusal(pipeline, event, fields);
+	}
 	pipeline->events_read += event->op == OP_LOST ? event->count : 1;
 }
 
@@ -84,17 +92,43 @@ void pipeline_emit(struct event_pipeline *pipeline, struct event event)
 	flush_writers(pipeline);
 }
 
+/* Counts as many of the kernel's lost events as it can under their users. Returns the rest. */
+static uint64_t attribute_losses(struct event_pipeline *pipeline, uint64_t lost)
+{
+	const struct sandbox *banks = pipeline->event_source.sandbox;
+	ring_losses *known = &pipeline->ring_losses;
+
+	ring_losses_take(pipeline->kernel, banks[0].id ?: banks[1].id, known);
+	/* During a flood the users' counts are ahead of the total, and the excess waits here. */
+	while (lost && known->count) {
+		struct ring_loss *last = &known->items[known->count - 1];
+		uint64_t count = MIN(lost, last->count);
+
+		for (int sink = 0; sink < SINKS; sink++)
+			audit_writer_count_lost(&pipeline->writers[sink].writer, last->uid, count);
+		lost -= count;
+		last->count -= count;
+		known->count -= !last->count;
+	}
+	return lost;
+}
+
 static void handle_message(struct event_pipeline *pipeline, const struct message *message)
 {
+	uint64_t lost;
+
 	if (pipeline->forward)
 		pipeline->forward(message, pipeline->context);
-	message_decode(message, &pipeline->decoder);
 	if (message->kind != MESSAGE_LOST) {
+		message_decode(message, &pipeline->decoder);
 		save_progress(pipeline);
 		return;
 	}
+	lost = pipeline->owner == OWNER_IS_ACTOR ? attribute_losses(pipeline, message->lost)
+	                                         : message->lost;
+	decoder_count_lost(&pipeline->decoder, lost);
 	/* The kernel's lost events have a counter of their own in the checkpoint. */
-	pipeline->events_read -= message->lost;
+	pipeline->events_read -= lost;
 	counters_of(pipeline)->lost = pipeline->event_source.lost;
 }
 
@@ -120,22 +154,25 @@ bool pipeline_dispatch(struct event_pipeline *pipeline)
 	return more;
 }
 
-static int on_deferred(sd_event_source *event, void *context)
+static int dispatch_once(struct event_pipeline *pipeline)
 {
-	struct event_pipeline *pipeline = context;
-
 	if (!pipeline_dispatch(pipeline) && pipeline->idle)
 		pipeline->idle(pipeline->context);
 	return 0;
 }
 
 /*
- * The ring buffer and the proxy both trigger the deferred source, which runs one batch at a time.
+ * The next batch is due on a timer that has always expired. sd-event would run a defer source
+ * before all that is newer, and so serve no client for as long as a flood lasts.
  */
-static int on_ready(sd_event_source *event, int fd, uint32_t events, void *context)
+static int on_deferred(sd_event_source *event, uint64_t now, void *pipeline)
 {
-	return sd_event_source_set_enabled(((struct event_pipeline *)context)->deferred,
-	                                   SD_EVENT_ONESHOT);
+	return dispatch_once(pipeline);
+}
+
+static int on_ready(sd_event_source *event, int fd, uint32_t events, void *pipeline)
+{
+	return dispatch_once(pipeline);
 }
 
 void pipeline_pause(struct event_pipeline *pipeline, bool paused)
@@ -171,6 +208,7 @@ int pipeline_open(struct event_pipeline *pipeline, const char *id, sd_event *loo
 	int r;
 
 	assert(pipeline->sinks && pipeline->slot < SLOTS);
+	pipeline->kernel = kernel;
 	pipeline->event_source = (struct event_source)EVENT_SOURCE_NONE;
 	pipeline->decoder = (struct event_decoder){
 		.on_event = on_event, .context = pipeline, .synthetic_names = -EBADF};
@@ -193,7 +231,8 @@ int pipeline_open(struct event_pipeline *pipeline, const char *id, sd_event *loo
 	r = sd_event_add_io(loop, &pipeline->ring, pipeline->event_source.reader.fd, EPOLLIN,
 	                    on_ready, pipeline);
 	if (r >= 0)
-		r = sd_event_add_defer(loop, &pipeline->deferred, on_deferred, pipeline);
+		r = sd_event_add_time(loop, &pipeline->deferred, CLOCK_MONOTONIC, 0, 1, on_deferred,
+		                      pipeline);
 	return r < 0 ? log_error(r, "cannot watch the ring buffer: %m") : 0;
 }
 
@@ -248,5 +287,6 @@ void pipeline_close(struct event_pipeline *pipeline)
 	for_each(rule_names, &pipeline->rule_name_history)
 		rule_names_clear(rule_names);
 	free(pipeline->rule_name_history.items);
+	free(pipeline->ring_losses.items);
 	*pipeline = (struct event_pipeline){};
 }

@@ -7,6 +7,7 @@
 
 #include "audit/event_decoder.h"
 #include "backend/bpf/event_source.h"
+#include "backend/bpf/ring_losses.h"
 #include "daemon/sinks.h"
 #include <systemd/sd-event.h>
 
@@ -21,8 +22,14 @@ struct event_pipeline {
 	message_fn *forward; /* gets each message as well; may be NULL */
 	void (*idle)(
 		void *); /* is called when none waits; may be NULL, and may close the pipeline */
-	void *context;   /* for those two */
+	/* This is told of each refusal, and may be NULL. Repeats mostly come with the same
+	 * `fields`. */
+	void (*on_refusal)(const struct event_pipeline *pipeline, const struct event *event,
+	                   json_t *fields);
+	void *context; /* for those three */
 
+	const struct kernel *kernel;
+	ring_losses ring_losses; /* taken from the kernel, and not yet counted */
 	struct event_source event_source;
 	struct event_decoder decoder;
 	VEC(struct rule_names) rule_name_history; /* the latest last */

@@ -52,6 +52,21 @@ static void forward(const struct message *message, void *context)
 		managed->unsent += message->kind != MESSAGE_RECORD || message->record.op != OP_FLOW;
 }
 
+bool managed_sandboxes_tell(const struct daemon *daemon, const char *cgroup,
+                            const struct message *message)
+{
+	bool found = false;
+
+	for_each(each, &daemon->managed_sandboxes) {
+		if (!(*each)->instance.cgroup || !path_within(cgroup, (*each)->instance.cgroup))
+			continue;
+		found = true;
+		if ((*each)->client)
+			forward(message, *each);
+	}
+	return found;
+}
+
 static struct managed_sandbox *managed_sandbox_new(struct daemon *daemon, struct instance instance,
                                                    uid_t caller)
 {
@@ -451,6 +466,7 @@ int managed_sandbox_finish(const struct call *call)
 {
 	struct managed_sandbox *managed = call->client->managed;
 
+	attached_dispatch(managed->daemon);
 	managed->status = call->request->status;
 	managed->ending = true;
 	managed_sandbox_check(managed);

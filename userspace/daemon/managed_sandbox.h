@@ -33,6 +33,10 @@ int managed_sandbox_finish(const struct call *call);
  */
 void managed_sandbox_check(struct managed_sandbox *managed);
 
+/* Sends a message to the client of each sandbox that holds the cgroup. Returns whether any does. */
+bool managed_sandboxes_tell(const struct daemon *daemon, const char *cgroup,
+                            const struct message *message);
+
 /* Takes over the sandboxes of an earlier daemon. Logs its failures. */
 int managed_sandboxes_adopt(struct daemon *daemon);
 

@@ -164,11 +164,14 @@ static void *run_thread(void *context)
 	return NULL;
 }
 
+/* What no --force can overcome is reported first. */
 static int check_lockout(const struct reload *reload)
 {
-	return reload->params.force ? 0
-	                            : targets_check_lockout(reload->daemon, &reload->list,
-	                                                    reload->params.caller);
+	int r = targets_check(reload->daemon, &reload->list);
+
+	if (r < 0 || reload->params.force)
+		return r;
+	return targets_check_lockout(reload->daemon, &reload->list, reload->params.caller);
 }
 
 /* Sets *ret_report even if the reload would be refused, once there is something to report. */

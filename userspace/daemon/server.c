@@ -11,6 +11,7 @@
 #include "backend/bpf/instance.h"
 #include "backend/bpf/status.h"
 #include "base/file.h"
+#include "daemon/attached_explain.h"
 #include "daemon/daemon.h"
 #include "daemon/health.h"
 #include "daemon/journal_reader.h"
@@ -54,8 +55,8 @@ static void client_free(struct client *client)
 
 	sd_event_source_disable_unref(client->io);
 	sd_event_source_disable_unref(client->timeout);
-	if (client->journal_reader > 0 && kill(client->journal_reader, SIGKILL) == 0)
-		waitpid(client->journal_reader, NULL, 0);
+	if (client->child > 0 && kill(client->child, SIGKILL) == 0)
+		waitpid(client->child, NULL, 0);
 	shutdown(client->fd, SHUT_RDWR);
 	close_untrusted(&client->fd, 1);
 	if (client->awaits_reload)
@@ -118,14 +119,14 @@ static int serve_log(const struct call *call)
 			"this host has no journal; name an audit file, as in `cordon log FILE`");
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return log_error(errno, "cannot make a pipe: %m");
-	client->journal_reader = fork();
-	if (!client->journal_reader)
+	client->child = fork();
+	if (!client->child)
 		run_journal_reader(call, ends[1]);
-	if (client->journal_reader > 0)
+	if (client->child > 0)
 		client_reply(client, 0, "", 0, ends[0]);
 	closep(&ends[0]);
 	closep(&ends[1]);
-	return client->journal_reader < 0 ? log_error(errno, "cannot fork: %m") : 0;
+	return client->child < 0 ? log_error(errno, "cannot fork: %m") : 0;
 }
 
 static int reply_if_done(const struct call *call, int result)
@@ -185,6 +186,8 @@ static const struct service {
 	[VERB_FINISH] = {.serve = managed_sandbox_finish, .stage = STAGE_RUNNING},
 	[VERB_STATUS] = {.serve = serve_status},
 	[VERB_LOG] = {.serve = serve_log},
+	[VERB_EXPLAIN] = {.serve = attached_explain},
+	[VERB_WHY] = {.serve = attached_refusals_serve},
 	[VERB_STOP] = {.serve = serve_stop},
 	[VERB_RELOAD] = {.serve = serve_reload, .for_root = true},
 	[VERB_UNLOAD] = {.serve = serve_unload, .for_root = true},
@@ -193,8 +196,7 @@ static const struct service {
 
 static enum stage stage_of(const struct client *client)
 {
-	if (client->journal_reader || client->awaits_reload ||
-	    (client->managed && client->managed->ending))
+	if (client->child || client->awaits_reload || (client->managed && client->managed->ending))
 		return STAGE_DONE;
 	return !client->managed                   ? STAGE_NEW
 	       : client->managed->instance.cgroup ? STAGE_RUNNING
@@ -263,7 +265,7 @@ static int on_timeout(sd_event_source *event, uint64_t now, void *context)
 {
 	struct client *client = context;
 
-	if (client->managed || client->journal_reader || client->awaits_reload) {
+	if (client->managed || client->child || client->awaits_reload) {
 		sd_event_source_set_time_relative(event, IDLE_SECONDS * 1000000ULL);
 		return sd_event_source_set_enabled(event, SD_EVENT_ONESHOT);
 	}

@@ -12,7 +12,7 @@ struct client {
 	int fd;
 	uid_t uid;
 	struct managed_sandbox *managed; /* or NULL */
-	pid_t journal_reader;            /* the child that serves its VERB_LOG, or 0 */
+	pid_t child; /* the process that serves its VERB_LOG or VERB_EXPLAIN, or 0 */
 	bool awaits_reload;
 };
 

@@ -4,9 +4,11 @@
 
 #include "audit/problem.h"
 #include "backend/bpf/daemon_client.h"
+#include "backend/bpf/detach.h"
 #include "backend/bpf/module.h"
 #include "base/file.h"
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -104,6 +106,54 @@ int bpf_stop(const char *id)
 		return -ENOMEDIUM;
 	r = bpf_module_load(&module);
 	return r < 0 ? r : module->stop(request.id);
+}
+
+/* The daemon leaves a marker for most of what it attaches. */
+static void warn_if_attached(void)
+{
+	_cleanup_(globfree) glob_t markers = {};
+
+	if (glob(ATTACHED_UNITS "/*", GLOB_NOSORT, NULL, &markers) == 0)
+		log_notice("warning: this leaves out the host's attached policies, which only a "
+		           "running daemon of this release can tell");
+}
+
+static int ask_for_refusals(struct request *request, const int *fds, size_t count, json_t **ret)
+{
+	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
+	_cleanup_close_ int daemon = daemon_connect();
+	int r = daemon < 0 ? daemon : daemon_send(daemon, request, fds, count);
+
+	if (r >= 0 || r == -EPIPE)
+		r = daemon_await(daemon, STATUS_SECONDS, NULL, NULL, &reply);
+	if (r == -EACCES)
+		log_daemon_unreachable(r);
+	/* An earlier release's daemon does not know the verb. */
+	if (is_absent(r) || r == -EACCES || (r >= 0 && reply.message.error == -EBADMSG)) {
+		warn_if_attached();
+		*ret = NULL;
+		return 0;
+	}
+	r = r < 0 ? log_daemon_unreachable(r) : reply_check(&reply);
+	if (r < 0)
+		return r;
+	*ret = reply.fd < 0 ? NULL : must(json_loadfd(reply.fd, 0, NULL));
+	return 0;
+}
+
+int bpf_explain(enum op op, const char *target, uid_t uid, json_t **ret)
+{
+	_cleanup_close_ int question = memfd_with(target, strlen(target));
+
+	if (question < 0)
+		return log_error(question, "cannot hand the question to the daemon: %m");
+	return ask_for_refusals(&(struct request){.verb = VERB_EXPLAIN, .op = op, .uid = uid},
+	                        &question, 1, ret);
+}
+
+int bpf_why(json_t **ret)
+{
+	return ask_for_refusals(&(struct request){.verb = VERB_WHY}, NULL, 0, ret);
 }
 
 /* A child writes the events into a pipe, as the daemon's child would. */

@@ -24,6 +24,15 @@ int bpf_stop(const char *id);
 /* Logs what that -ENOMEDIUM means, and returns an error. */
 int bpf_log_no_daemon(void);
 
+/*
+ * These two set *ret to an array of refusals by the attached policies that bind the caller, or to
+ * NULL if no daemon knows of such a policy. The first has those that an operation by `uid` would
+ * meet, the innermost first. Only root can ask for another user. The second has the latest that
+ * there were.
+ */
+int bpf_explain(enum op op, const char *target, uid_t uid, json_t **ret);
+int bpf_why(json_t **ret);
+
 /* A journal_filter selects events. A member that is 0 or NULL selects all. */
 struct journal_filter {
 	const char *sandbox;

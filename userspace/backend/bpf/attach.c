@@ -81,6 +81,22 @@ int kernel_add_name(const struct kernel *kernel, const char *target, unsigned in
 	return r < 0 ? log_error(r, "cannot attach a policy to %s: %m", target) : 0;
 }
 
+int kernel_add_exemption(const struct kernel *kernel, unsigned index, uid_t uid)
+{
+	struct name_key key = EXEMPTION_KEY(SLOT_ATTACHED(index, !kernel_active_bank(kernel)), uid);
+	int r = bpf_map_update_elem(kernel->names, &key, &(struct name_entry){}, BPF_ANY);
+
+	return r < 0 ? log_error(r, "cannot exempt uid %u from a guard: %m", uid) : 0;
+}
+
+bool kernel_guard_exempts(const struct kernel *kernel, uint32_t slot, uid_t uid)
+{
+	struct name_entry entry;
+
+	return kernel->sandboxes[slot].config.guard &&
+	       (!uid || bpf_map_lookup_elem(kernel->names, &EXEMPTION_KEY(slot, uid), &entry) == 0);
+}
+
 static int add_slot(struct slots *slots, uint32_t slot)
 {
 	for (size_t i = 0; i < slots->count; i++)

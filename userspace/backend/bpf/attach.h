@@ -22,6 +22,12 @@ int kernel_clear_names(const struct kernel *kernel);
  */
 int kernel_add_name(const struct kernel *kernel, const char *target, unsigned index);
 
+/* Exempts a user from the guard with this index, in the inactive bank. Logs its failures. */
+int kernel_add_exemption(const struct kernel *kernel, unsigned index, uid_t uid);
+
+/* Returns whether the slot holds a guard that leaves this user alone. */
+bool kernel_guard_exempts(const struct kernel *kernel, uint32_t slot, uid_t uid);
+
 /* Makes the inactive bank the active one, atomically. */
 void kernel_swap_banks(const struct kernel *kernel);
 

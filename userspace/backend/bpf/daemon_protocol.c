@@ -59,7 +59,9 @@ static bool has_its_descriptors(enum verb verb, size_t fds)
 {
 	if (verb == VERB_START)
 		return fds >= FD_LISTENERS && fds <= FD_LISTENERS + MAX_LISTENERS;
-	return fds == (verb == VERB_RESUME ? 3 : verb == VERB_UPDATE ? 2 : 1);
+	return fds == (verb == VERB_RESUME                           ? 3
+	               : verb == VERB_UPDATE || verb == VERB_EXPLAIN ? 2
+	                                                             : 1);
 }
 
 const char *request_check(const struct request *request, size_t size, size_t fds)

@@ -45,12 +45,19 @@ enum verb {
 	VERB_RELOAD, /* the text of a reply without an error holds warnings */
 	VERB_UNLOAD,
 	VERB_CHECK_RELOAD, /* as VERB_RELOAD; the reply's descriptor holds what would change */
+
+	/*
+	 * The reply's descriptor holds a JSON array of refusals by the attached policies. There is
+	 * none if no such policy binds the sender.
+	 */
+	VERB_EXPLAIN, /* those that `op` on the text in FD_TARGET would meet; root gives a `uid` */
+	VERB_WHY,     /* the latest of the sender's user in its cgroup */
 	VERBS,
 };
 
 /*
  * These are the descriptors of VERB_START. VERB_UPDATE has the first two. VERB_RESUME has the
- * sender's pidfd, the reports and the synthetic names. The other verbs have only the pidfd.
+ * sender's pidfd, the reports and the synthetic names. Most other verbs have only the pidfd.
  */
 enum {
 	FD_SENDER,
@@ -59,6 +66,8 @@ enum {
 	FD_REPORTS,
 	FD_SYNTHETIC_NAMES,
 	FD_LISTENERS,
+
+	FD_TARGET = FD_SENDER + 1, /* of VERB_EXPLAIN */
 };
 
 struct log_query {
@@ -85,7 +94,7 @@ struct request {
 	struct layout layout;
 	uint32_t rows;
 
-	uint8_t op; /* VERB_EMIT */
+	uint8_t op; /* VERB_EMIT and VERB_EXPLAIN */
 	union {
 		int32_t pid;    /* VERB_EMIT of OP_START: the command's */
 		int32_t status; /* VERB_FINISH: the command's */

@@ -14,6 +14,7 @@
 
 struct kernel {
 	int policies, rings, runs, names, proxy_listeners, created_inodes;
+	int ring_shares; /* negative until a build that has this map is loaded */
 	/* These two maps are shared with the kernel by mmap(). A child does not inherit them. */
 	struct sandbox *sandboxes;
 	struct host_state *state;
@@ -22,5 +23,5 @@ struct kernel {
 #define KERNEL_CLOSED                                                                              \
 	{                                                                                          \
 		.policies = -EBADF, .rings = -EBADF, .runs = -EBADF, .names = -EBADF,              \
-		.proxy_listeners = -EBADF, .created_inodes = -EBADF                                \
+		.proxy_listeners = -EBADF, .created_inodes = -EBADF, .ring_shares = -EBADF         \
 	}

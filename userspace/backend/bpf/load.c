@@ -196,6 +196,7 @@ int kernel_open_maps(struct kernel *ret)
 		.names = bpf_obj_get(MAPS "/names"),
 		.proxy_listeners = bpf_obj_get(LISTENERS_PIN),
 		.created_inodes = bpf_obj_get(CREATED_INODES_PIN),
+		.ring_shares = bpf_obj_get(MAPS "/ring_shares"),
 		.sandboxes = map_memory(MAPS "/sandboxes", SLOTS * sizeof(struct sandbox)),
 		.state = map_memory(MAPS "/host", sizeof(struct host_state)),
 	};
@@ -285,6 +286,7 @@ void kernel_close(struct kernel *kernel)
 	closep(&kernel->names);
 	closep(&kernel->proxy_listeners);
 	closep(&kernel->created_inodes);
+	closep(&kernel->ring_shares);
 	if (kernel->sandboxes)
 		munmap(TAKE_PTR(kernel->sandboxes), SLOTS * sizeof(struct sandbox));
 	if (kernel->state)

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* There are few attached policies, and each may bind a whole host. */
-#define ATTACHED_RING_SIZE (1 << 20)
+#define ATTACHED_RING_SIZE (2 << 20)
 
 /* Returns a frozen array map that holds the tables. */
 static int make_rows(const struct tables *tables)

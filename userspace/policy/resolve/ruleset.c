@@ -27,6 +27,7 @@ static const char *const builtin_rule_names[RULE_FIRST] = {
 	[BUILTIN_ROOT] = "root",
 	[BUILTIN_EPHEMERAL] = "ephemeral",
 	[BUILTIN_LIMIT] = "limit",
+	[BUILTIN_ATTACHED] = "attached",
 };
 
 static bool is_copy_of(const struct entry *copy, const struct entry *entry)
