@@ -32,7 +32,12 @@ def test_run_without_sudo(daemon, home):
         return sorted(json.dumps({key: value for key, value in event.items() if key not in ("time", "count")})
                       for event in events)
 
-    assert set(essence(result.events)) == set(essence(daemon.events()))
+    # The daemon leaves out no program on a client's word, so its log also has the start of the spawner.
+    logged = daemon.events()
+    (spawner,) = [event for event in logged if event.get("path") == f"{CORDON}-spawner"]
+    assert (spawner["op"], spawner["verdict"]) == ("exec", "allow")
+    logged.remove(spawner)
+    assert set(essence(result.events)) == set(essence(logged))
     assert cordon("doctor", **as_user("dev")).returncode == 0
 
 

@@ -183,15 +183,16 @@ def test_a_mount_beneath_a_writable_path(caller, work):
 
 @pytest.mark.needs("root_caller")
 def test_start_up_does_not_look_at_the_tree(work):
+    """Outside a repository, the top two levels are searched for repositories to lock."""
     def calls_made():
         sh("strace -fco ../count -e trace=%file,getdents64 cordon run --user dev --ephemeral -- true",
            cwd=work / "project")
         return calls.read(work / "count").splitlines()[-1].split()[3]
 
-    make_tree(work, "project/")
+    make_tree(work, "project/src/lib/")
     calls_made()
     few = calls_made()
-    make_tree(work / "project", *[f"{folder}/{name}" for folder in range(20) for name in range(20)])
+    make_tree(work / "project/src/lib", *[f"{folder}/{name}" for folder in range(20) for name in range(20)])
     assert abs(int(calls_made()) - int(few)) < 15
 
 
