@@ -43,7 +43,7 @@ static struct sample random_pattern(void)
 	struct sample sample = {.kind = PICK(kinds)};
 	struct resolved_entries *names = &sample.names;
 
-	for (int i = rand_r(&seed) % 3; i--;) {
+	for (int i = rand_r(&seed) % MOST_NAMES; i--;) {
 		const char *name = PICK(above);
 
 		if (!names->count || !streq(name, "**") ||

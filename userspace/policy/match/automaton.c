@@ -15,11 +15,15 @@
 #include <sys/param.h>
 
 /* How many states are allowed on top of two for each vertex. */
-#define SPARE_STATES (1 << 18)
+#define SPARE_STATES (1 << 19)
 
 /* These bound the time and memory of one build. */
 #define MAX_WORK (1 << 28)
 #define MAX_MEMBERS (1 << 25)
+
+/* In a set of groups of searches, this stands for the patterns at trie->nested_root. */
+#define NESTED_PATTERNS (1U << SEARCH_GROUPS)
+#define FEW_SEARCHES 3
 
 #define OTHER_BYTE 0 /* stands for every ASCII byte that no pattern names at this point */
 
@@ -425,6 +429,8 @@ static void add_search_roots(struct builder *builder, const struct trie *trie, u
 	for (int group = 0; group < SEARCH_GROUPS; group++)
 		if (trie->searches[group] && (groups & 1U << group))
 			add_closure(builder, trie->search_roots[group]);
+	if (trie->nested_root && (groups & NESTED_PATTERNS))
+		add_closure(builder, trie->nested_root);
 }
 
 /* `any_depth` has a bit for each group of searches that is to run in the any-depth automaton. */
@@ -512,9 +518,22 @@ static unsigned best_for_any_depth(const struct trie *trie)
 	return count_searches(trie, ~any_depth) > count_searches(trie, any_depth) ? ~0U : any_depth;
 }
 
+/* The nested patterns leave the any-depth automaton if it has many searches for them to double. */
+static unsigned place_nested(const struct trie *trie, unsigned groups)
+{
+	return count_searches(trie, groups) > FEW_SEARCHES ? groups & ~NESTED_PATTERNS
+	                                                   : groups | NESTED_PATTERNS;
+}
+
+static bool layouts_are_alike(const struct trie *trie, unsigned a, unsigned b)
+{
+	return !count_searches(trie, a ^ b) && !(trie->nested_root && ((a ^ b) & NESTED_PATTERNS));
+}
+
 int automaton_build(const struct trie *trie, struct tables *ret)
 {
-	const unsigned layouts[] = {best_for_any_depth(trie), groups_with(SEARCH_ANY_DEPTH), ~0U};
+	const unsigned layouts[] = {place_nested(trie, best_for_any_depth(trie)),
+	                            groups_with(SEARCH_ANY_DEPTH) | NESTED_PATTERNS, ~0U};
 
 	/* Nearly every vertex needs a state, and each state needs at least two cells. */
 	if (trie->vertices.count > TARGET_NODE / 2)
@@ -523,7 +542,7 @@ int automaton_build(const struct trie *trie, struct tables *ret)
 		bool tried = false;
 
 		for (size_t j = 0; j < i; j++)
-			tried |= !count_searches(trie, layouts[i] ^ layouts[j]);
+			tried |= layouts_are_alike(trie, layouts[i], layouts[j]);
 		if (!tried && build(trie, layouts[i], ret) >= 0)
 			return 0;
 	}

@@ -96,10 +96,16 @@ static uint32_t root_for(struct trie *trie, const char *pattern, enum path_kind 
 	bool floats = startswith(pattern, "/**/");
 	int group = (floats ? SEARCH_ANY_DEPTH : 0) | (kind == PATH_READONLY ? SEARCH_READONLY : 0);
 
-	if (!is_search(pattern))
-		return floats ? ROOT_ANY_DEPTH : ROOT_ABSOLUTE;
-	trie->searches[group]++;
-	return trie->search_roots[group];
+	if (is_search(pattern)) {
+		trie->searches[group]++;
+		return trie->search_roots[group];
+	}
+	if (!floats)
+		return ROOT_ABSOLUTE;
+	if (!strstr(pattern + strlen("/**/"), "/**/"))
+		return ROOT_ANY_DEPTH;
+	trie->nested_root = trie->nested_root ?: add_vertex(trie, TOKEN_DEEP);
+	return trie->nested_root;
 }
 
 void trie_add(struct trie *trie, const char *pattern, enum path_kind kind, uint32_t rule)

@@ -50,6 +50,11 @@ struct trie {
 	VEC(struct ending) endings;
 	uint32_t search_roots[SEARCH_GROUPS];
 	size_t searches[SEARCH_GROUPS]; /* how many each group has */
+	/*
+	 * An any-depth pattern with a second ** doubles the states of the searches beside it, so
+	 * these too may run in either automaton. 0 if there is none.
+	 */
+	uint32_t nested_root;
 };
 
 /* Sets up a trie that has only its roots. */
