@@ -100,7 +100,9 @@ def test_root_reads_the_configuration_with_the_users_rights(work, home):
 @pytest.mark.needs("root_caller")
 def test_nothing_starts_if_an_earlier_run_hid_the_configuration(project):
     outside(SUBMODULE, project)
-    works("chmod 0 .git/modules", project)
+    hiding = inside("chmod 0 .git/modules", project)
+    assert hiding.returncode == 0 and f"left a repository that git would enter at {project}/library" in hiding.stderr
+    assert not (project / "library/.git").exists()
     for result in [inside("touch started", project), run("touch started", cwd=project)]:
         assert result.returncode == 125 and f"cannot list {project}/.git/modules: Permission denied" in result.stderr
     assert not (project / "started").exists()
