@@ -80,6 +80,15 @@ def test_nested_slices_and_a_slice_that_is_started_again(home):
             assert where in agent.refuses(lambda: calls.read("/home/dev/.netrc"), ENOENT, op="read")["cgroup"]
 
 
+def test_a_scope_in_the_slice(home):
+    """With a terminal, systemd-run has a password agent to end once it is in the slice."""
+    make_tree(home, ".netrc")
+    master, slave = pty.openpty()
+    result = subprocess.run(["setsid", "-wc", "systemd-run", "-q", "--scope", "--slice=agents.slice", "cat", ".netrc"],
+                            cwd=home, stdin=slave, text=True, capture_output=True, timeout=100)
+    assert result.stderr == "/usr/bin/cat: .netrc: No such file or directory\n"
+
+
 @pytest.mark.usefixtures("servers")
 def test_egress_by_name_and_a_run_inside_the_slice(home):
     make_tree(home / "work/project", "secret")

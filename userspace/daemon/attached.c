@@ -32,7 +32,7 @@
 
 /* These limit the replaced proxies of each policy, which still relay connections. */
 #define MAX_DRAINING 8
-#define MAX_DRAINING_MS (60 * 60 * 1000ULL)
+#define MAX_DRAINING_MS (3600 * 1000ULL)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
 #define for_each_attachment(each, daemon)                                                          \
@@ -252,7 +252,8 @@ static int run_proxy(const struct daemon *daemon, struct pending_policy *pending
 	mkdir(directory, 0755);
 	if (step == SPAWN_SUCCESSOR)
 		return proxy_spawn_successor(&options, &pending->successor);
-	options.secrets = secrets = slice_credentials_load(pending->plan, pending->name, &user);
+	secrets = slice_credentials_load(pending->plan, pending->name, &user);
+	options.secrets = secrets;
 	if (step == HAND_OVER)
 		return proxy_hand_over(&options, &pending->attachment->proxy, &pending->successor);
 	return proxy_start(&options, &pending->proxy, ret_listeners);

@@ -11,7 +11,7 @@
 #include "policy/resolve/decide.h"
 #include <limits.h>
 
-#define MAX_TARGET (16 * PATH_MAX)
+#define MAX_TARGET (16UL * PATH_MAX)
 
 typedef VEC(const struct attachment *) attachments;
 
