@@ -59,7 +59,17 @@ GATE_OBJECTS := $(GATE_SOURCES:%.c=$(BUILD)/objects/%.o)
 SPAWNER_ONLY := $(wildcard userspace/spawner/*.c)
 SPAWNER_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(SPAWNER_ONLY) $(wildcard userspace/base/*.c))
 
-CORDON_SOURCES := $(filter-out $(SPAWNER_ONLY) $(PROXY_ONLY) $(MODULE_SOURCES) $(GATE_ONLY),$(SOURCES))
+# With --isolation, the shim runs in the sandbox, and init on the other kernel.
+LINK_SOURCES := $(wildcard userspace/isolation/link/*.c userspace/base/*.c)
+SHIM_ONLY := $(wildcard userspace/isolation/shim/*.c)
+INIT_ONLY := $(wildcard userspace/isolation/init/*.c)
+SHIM_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(SHIM_ONLY) $(LINK_SOURCES) $(wildcard userspace/spawner/caller/*.c))
+INIT_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(INIT_ONLY) $(LINK_SOURCES) $(filter-out %/main.c,$(SPAWNER_ONLY)) \
+	userspace/checked/caller.c)
+STATIC_PROGRAMS := $(addprefix $(BUILD)/cordon-,spawner shim init)
+STATIC_ONLY := $(SPAWNER_ONLY) $(SHIM_ONLY) $(INIT_ONLY) $(filter-out %/settings.c,$(wildcard userspace/isolation/link/*.c))
+
+CORDON_SOURCES := $(filter-out $(STATIC_ONLY) $(PROXY_ONLY) $(MODULE_SOURCES) $(GATE_ONLY),$(SOURCES))
 PROXY_SOURCES := $(sort $(PROXY_ONLY) $(PROXY_SHARED) $(wildcard userspace/base/*.c) \
 	$(filter-out userspace/policy/parse/% %/registry.c,$(wildcard userspace/policy/*/*.c)))
 OBJECTS := $(CORDON_SOURCES:%.c=$(BUILD)/objects/%.o)
@@ -78,7 +88,7 @@ packages:
 # cordon is of no use without its other parts. With -rdynamic, cordon-bpf.so can call into it.
 $(BUILD)/cordon: LIBRARIES = $(CORDON_LIBRARIES)
 $(BUILD)/cordon: $(OBJECTS) $(VERSION_OBJECT) | $(BUILD)/cordon-proxy $(BUILD)/cordon-gate $(BUILD)/cordon-bpf.so \
-		$(BUILD)/cordon-spawner
+		$(STATIC_PROGRAMS)
 	$(CC) $(CFLAGS) -pie -rdynamic $(HARDEN_LINK) -Wl,--as-needed $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 # With -Bsymbolic, no library that has a function of the same name can replace one of the module's.
@@ -97,8 +107,11 @@ $(BUILD)/cordon-proxy: $(PROXY_OBJECTS)
 $(BUILD)/cordon-gate: $(GATE_OBJECTS)
 	$(CC) $(CFLAGS) -pie $(HARDEN_LINK) -Wl,--as-needed,--gc-sections $(LDFLAGS) -o $@ $^
 
-# The spawner runs inside each sandbox, whose policy need not let it read any library.
+# These run inside a sandbox, whose policy need not let them read any library.
 $(BUILD)/cordon-spawner: $(SPAWNER_OBJECTS)
+$(BUILD)/cordon-shim: $(SHIM_OBJECTS)
+$(BUILD)/cordon-init: $(INIT_OBJECTS)
+$(STATIC_PROGRAMS):
 	$(CC) $(CFLAGS) -static-pie $(HARDEN_LINK) -Wl,--gc-sections $(LDFLAGS) -o $@ $^
 
 $(BUILD)/generate-filters: scripts/generate-filters.c userspace/checked/protocol.h | packages

@@ -21,6 +21,8 @@ files() {
 	echo 755 "$BUILD/cordon" "$PREFIX/bin/cordon"
 	echo 755 "$BUILD/cordon-gate" "$PREFIX/libexec/cordon/cordon-gate"
 	echo 755 "$BUILD/cordon-spawner" "$PREFIX/libexec/cordon/cordon-spawner"
+	echo 755 "$BUILD/cordon-shim" "$PREFIX/libexec/cordon/cordon-shim"
+	echo 755 "$BUILD/cordon-init" "$PREFIX/libexec/cordon/cordon-init"
 	# A process that cannot read its executable is not dumpable, from the exec on.
 	echo 711 "$BUILD/cordon-proxy" "$PREFIX/libexec/cordon/cordon-proxy"
 	echo 644 "$BUILD/cordon-bpf.so" "$PREFIX/libexec/cordon/cordon-bpf.so"

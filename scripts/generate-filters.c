@@ -28,6 +28,7 @@
 #define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
 #define LIBSECCOMP_API_NOTIFY 5
 #define BINARY_TREE 2
+#define KVM_IOCTLS 0xae
 #define SYS_STATMOUNT 457
 #define SYS_LISTMOUNT 458
 
@@ -198,6 +199,7 @@ static void allow_shortcuts(void)
 
 	for (size_t i = 0; i < ELEMENTS(ioctls); i++)
 		ALLOW_IF(ioctl, IS(1, ioctls[i]));
+	ALLOW_IF(ioctl, BITS(1, _IOC_TYPEMASK << _IOC_TYPESHIFT, KVM_IOCTLS << _IOC_TYPESHIFT));
 	for (size_t i = 0; i < ELEMENTS(fcntls); i++)
 		ALLOW_IF(fcntl, IS(1, fcntls[i]));
 	ALLOW_IF(fcntl, IS(1, F_SETFL), BITS(2, O_ASYNC, 0));
@@ -279,7 +281,7 @@ static void add_checked_rules(void)
 		NOTIFY_IF(openat, from_cwd, IS(2, creations[i]), BITS(3, 0666, 0666));
 	}
 	NOTIFY_IF(rename, always);
-	NOTIFY_IF(renameat, from_cwd);
+	NOTIFY_IF(renameat, always); /* gVisor's file server renames from a descriptor */
 	NOTIFY_IF(renameat2, from_cwd, IS(4, 0));
 	NOTIFY_IF(link, always);
 	NOTIFY_IF(linkat, from_cwd, IS(4, 0));

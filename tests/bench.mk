@@ -13,13 +13,13 @@ define run_benchmark
 
 endef
 
-.PHONY: bench bench-rootless bench-lasting bench-log bench-ready bench-peers
+.PHONY: bench bench-rootless bench-lasting bench-log bench-isolation bench-ready bench-peers
 
 bench: bench-ready
 	$(if $(filter-out $(BENCH_SCRIPTS),$(BENCH)),$(warning There is no benchmark $(filter-out $(BENCH_SCRIPTS),$(BENCH))))
 	$(foreach name,$(BENCH_SCRIPTS),$(call run_benchmark,$(name)))
 
-bench-rootless: bench-peers $(BUILD)/peers/gvisor
+bench-rootless: bench-peers
 	@$(SUBMAKE) all
 	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers '$(SCRIPT)/bench/rootless.py $(ROWS)'
 
@@ -29,16 +29,18 @@ bench-lasting: ready
 bench-log: all
 	$(PYTHON) -B tests/bench/reading_logs.py $(BUILD)/cordon
 
+bench-isolation: ready
+	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers(); image.other_kernels()'
+	$(if $(filter gvisor,$(ISOLATION)),,tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers 'TEST_BACKEND=rootless $(SCRIPT)/bench/other_kernels.py microvm')
+	$(if $(filter microvm,$(ISOLATION)),,$(GUEST) '$(SCRIPT)/bench/other_kernels.py gvisor')
+
 bench-ready: ready bench-peers $(BUILD)/peers/apparmor
 
 bench-peers:
 	@scripts/packages.sh install build guest test bench
-	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers()'
+	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers(); image.gvisor()'
 	npm install --silent --ignore-scripts --prefix $(BUILD)/peers --cache $(BUILD)/peers/cache \
 		--omit-lockfile-registry-resolved=false @anthropic-ai/sandbox-runtime
-
-$(BUILD)/peers/gvisor: | bench-peers
-	$(PYTHON) -B tests/bench/get_gvisor.py $@
 
 # Unpacked, since installing it would load profiles.
 $(BUILD)/peers/apparmor:

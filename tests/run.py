@@ -12,7 +12,8 @@ that are marked slow are run in place of the others. A file is named by its path
 --sanitizers selects SANITIZER_SAMPLE, on the oldest kernel unless --kernels says otherwise.
 
 TEST_BACKEND chooses the back end, and TEST_BUILD the directory of the programs. For the rootless one, the
-kernel `native` is the host's own: the tests then run in namespaces, which takes root.
+kernel `native` is the host's own: the tests then run in namespaces, which takes root. TEST_ISOLATION runs the
+conformance suite under gvisor or microvm.
 """
 
 import argparse
@@ -66,6 +67,7 @@ SANITIZER_SAMPLE = [
 ROOTLESS_SAMPLE = ["test_hosts.py", "test_differences.py", "test_processes.py"]
 # The oldest kernel alone runs this, unless it is asked for.
 UPGRADE = "test_upgrade.py"
+ISOLATED = {"test_isolation.py", "test_microvm.py", "test_demo_job.py"}
 NATIVE = guest.NATIVE
 TESTS = image.PROJECT / "tests"
 PYTEST = [sys.executable, "-B", "-m", "pytest"]
@@ -193,6 +195,8 @@ def main():
         if job.boot == "systemd-new":
             image.new_systemd()
     image.servers()
+    if "TEST_ISOLATION" in os.environ or any(ISOLATED & set(job.files) for job in jobs):
+        image.other_kernels()
     if any(UPGRADE in job.files for job in jobs):
         released.build()
 

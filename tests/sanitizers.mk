@@ -13,7 +13,7 @@ test-sanitizers: ready
 
 # From the objects that the unit tests and the fuzzers use.
 $(BUILD)/sanitized/cordon: $(SANITIZED_OBJECTS) $(VERSION_OBJECT) | \
-		$(addprefix $(BUILD)/sanitized/cordon-,bpf.so gate proxy spawner)
+		$(addprefix $(BUILD)/sanitized/cordon-,bpf.so gate proxy spawner shim init)
 	$(CLANG) $(SANITIZE) -rdynamic -Wl,--as-needed -o $@ $^ $(LDLIBS)
 
 $(BUILD)/sanitized/cordon-bpf.so: $(SANITIZED_MODULE_OBJECTS) $(VERSION_OBJECT)
@@ -23,7 +23,7 @@ $(SANITIZED_MODULE_OBJECTS): private USER_FLAGS += -fPIC
 $(SANITIZED_MODULE_OBJECTS): tests/sanitizers.mk
 
 # The ordinary gate and proxy: their seccomp filters forbid system calls that the sanitizers make.
-# The spawner is linked statically, which the sanitizers do not allow.
-$(addprefix $(BUILD)/sanitized/cordon-,gate proxy spawner): $(BUILD)/sanitized/%: $(BUILD)/%
+# The others are linked statically, which the sanitizers do not allow.
+$(addprefix $(BUILD)/sanitized/cordon-,gate proxy spawner shim init): $(BUILD)/sanitized/%: $(BUILD)/%
 	@mkdir -p $(@D)
 	cp -p $< $@

@@ -39,9 +39,10 @@ guest-shell: ready
 	$(GUEST)
 
 demo:
-	@scripts/packages.sh install build network $(if $(KERNEL),guest)
+	@scripts/packages.sh install build network $(if $(KERNEL)$(ISOLATION),guest)
 	@$(SUBMAKE) all
-	@$(if $(KERNEL),$(GUEST) ',$(GUEST) --kernel native 'TEST_BACKEND=rootless TEST_NATIVE=1 )$(SCRIPT)/demo/demo.py'
+	@$(if $(ISOLATION),cd tests/vm && $(PYTHON) -Bc 'import image; image.other_kernels()')
+	@$(if $(KERNEL),$(GUEST) ',$(GUEST) --kernel native 'TEST_BACKEND=rootless TEST_NATIVE=1 )$(if $(ISOLATION),TEST_ISOLATION=$(ISOLATION) )$(SCRIPT)/demo/demo.py'
 
 fuzz:
 	@scripts/packages.sh install build test
@@ -84,7 +85,7 @@ $(BUILD)/sanitized/%.o: %.c
 
 $(BUILD)/sanitized/userspace/backend/bpf/load.o: $(SKELETON)
 
-$(SANITIZED): $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out userspace/cli/% $(GATE_ONLY) $(SPAWNER_ONLY),$(SOURCES)))
+$(SANITIZED): $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out userspace/cli/% $(GATE_ONLY) $(SPAWNER_ONLY) $(INIT_ONLY) %/shim/main.c,$(SOURCES)))
 	rm -f $@
 	$(AR) qcs $@ $^
 

@@ -11,23 +11,23 @@ _cordon_shipped() {
 _cordon_words() {
 	commands=( run start exec diff apply snapshot restore mcp check explain learn tighten import status log stop grant revoke watch trust why daemon reload doctor unload )
 	runs_program=' run learn '
-	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --policy --user --unit --verdict --since --until --policies '
+	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --policy --user --unit --verdict --since --until --policies '
 }
 
 # Offers the options of command $1.
 _cordon_options() {
 	case $1 in
-	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --result --keep --help ;;
-	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --while-pid --keep --json --help ;;
+	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --result --keep --help ;;
+	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --while-pid --keep --json --help ;;
 	exec) _cordon_offer --cwd --env --result --time --quiet --help ;;
 	diff) _cordon_offer --json --help ;;
 	apply) _cordon_offer --json --force --help ;;
 	snapshot) _cordon_offer --json --help ;;
 	restore) _cordon_offer --help ;;
-	mcp) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --keep --help ;;
+	mcp) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --keep --help ;;
 	check) _cordon_offer --help ;;
 	explain) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --ignore-project --user --json --help ;;
-	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --time --memory --cpu --pids --ephemeral --ignore-project --hide-metadata --export --audit --user --quiet --output --help ;;
+	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ignore-project --hide-metadata --export --audit --user --quiet --output --help ;;
 	tighten) _cordon_offer --help ;;
 	import) _cordon_offer --help ;;
 	status) _cordon_offer --json --prometheus --help ;;
@@ -40,7 +40,7 @@ _cordon_options() {
 	why) _cordon_offer --hook --json --help ;;
 	daemon) _cordon_offer --audit --policies --help ;;
 	reload) _cordon_offer --check --force --help ;;
-	doctor) _cordon_offer --backend --help ;;
+	doctor) _cordon_offer --backend --isolation --kernel --help ;;
 	unload) _cordon_offer --force --help ;;
 	esac
 }
@@ -58,6 +58,8 @@ _cordon_value() {
 	--listen) _cordon_offer none loopback any ;;
 	--mode) _cordon_offer enforce audit ;;
 	--backend) _cordon_offer auto bpf rootless ;;
+	--isolation) _cordon_offer host gvisor microvm ;;
+	--kernel) _cordon_find -f ;;
 	--time) _cordon_offer none ;;
 	--memory) _cordon_offer none ;;
 	--cpu) _cordon_offer none ;;

@@ -50,6 +50,9 @@ _cordon_specs() {
 		'--listen=[who may reach servers inside: none, loopback or any]:WHO:(none loopback any)'
 		'--mode=[enforce, or audit to log what would be refused and protect only cordon itself]:MODE:(enforce audit)'
 		'--backend=[what enforces the policy: bpf, rootless, or auto for the first of them that can]:NAME:(auto bpf rootless)'
+		'--isolation=[what answers system calls: the host, gvisor, or the guest kernel of a microvm]:KERNEL:(host gvisor microvm)'
+		'--kernel=[boot a microVM from this image, in place of the host'\''s]:FILE:_files'
+		'--root[in a microVM, be root on a throw-away system]'
 		'--time=[limit the run'\''s time, as in 30m, or none]:DURATION:(none)'
 		'--memory=[limit memory, as in 4G or 75% of the host'\''s, or none]:SIZE:(none)'
 		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
@@ -82,6 +85,9 @@ _cordon_specs() {
 		'--listen=[who may reach servers inside: none, loopback or any]:WHO:(none loopback any)'
 		'--mode=[enforce, or audit to log what would be refused and protect only cordon itself]:MODE:(enforce audit)'
 		'--backend=[what enforces the policy: bpf, rootless, or auto for the first of them that can]:NAME:(auto bpf rootless)'
+		'--isolation=[what answers system calls: the host, gvisor, or the guest kernel of a microvm]:KERNEL:(host gvisor microvm)'
+		'--kernel=[boot a microVM from this image, in place of the host'\''s]:FILE:_files'
+		'--root[in a microVM, be root on a throw-away system]'
 		'--time=[limit the run'\''s time, as in 30m, or none]:DURATION:(none)'
 		'--memory=[limit memory, as in 4G or 75% of the host'\''s, or none]:SIZE:(none)'
 		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
@@ -146,6 +152,9 @@ _cordon_specs() {
 		'--listen=[who may reach servers inside: none, loopback or any]:WHO:(none loopback any)'
 		'--mode=[enforce, or audit to log what would be refused and protect only cordon itself]:MODE:(enforce audit)'
 		'--backend=[what enforces the policy: bpf, rootless, or auto for the first of them that can]:NAME:(auto bpf rootless)'
+		'--isolation=[what answers system calls: the host, gvisor, or the guest kernel of a microvm]:KERNEL:(host gvisor microvm)'
+		'--kernel=[boot a microVM from this image, in place of the host'\''s]:FILE:_files'
+		'--root[in a microVM, be root on a throw-away system]'
 		'--time=[limit the run'\''s time, as in 30m, or none]:DURATION:(none)'
 		'--memory=[limit memory, as in 4G or 75% of the host'\''s, or none]:SIZE:(none)'
 		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
@@ -196,6 +205,9 @@ _cordon_specs() {
 		'--listen=[who may reach servers inside: none, loopback or any]:WHO:(none loopback any)'
 		'--mode=[enforce, or audit to log what would be refused and protect only cordon itself]:MODE:(enforce audit)'
 		'--backend=[what enforces the policy: bpf, rootless, or auto for the first of them that can]:NAME:(auto bpf rootless)'
+		'--isolation=[what answers system calls: the host, gvisor, or the guest kernel of a microvm]:KERNEL:(host gvisor microvm)'
+		'--kernel=[boot a microVM from this image, in place of the host'\''s]:FILE:_files'
+		'--root[in a microVM, be root on a throw-away system]'
 		'--time=[limit the run'\''s time, as in 30m, or none]:DURATION:(none)'
 		'--memory=[limit memory, as in 4G or 75% of the host'\''s, or none]:SIZE:(none)'
 		'--cpu=[limit CPU use, as in 200% for two CPUs, or none]:PERCENT:(none)'
@@ -301,6 +313,8 @@ _cordon_specs() {
 		) ;;
 	doctor) specs=(
 		'--backend=[what enforces the policy: bpf, rootless, or auto for the first of them that can]:NAME:(auto bpf rootless)'
+		'--isolation=[what answers system calls: the host, gvisor, or the guest kernel of a microvm]:KERNEL:(host gvisor microvm)'
+		'--kernel=[boot a microVM from this image, in place of the host'\''s]:FILE:_files'
 		'(- : *)'{-h,--help}'[show the command'\''s help]'
 		) ;;
 	unload) specs=(

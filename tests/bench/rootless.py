@@ -20,7 +20,7 @@ from bench import PROJECT, proven, spread
 from harness import CORDON, as_user, sh
 
 PR_SET_CHILD_SUBREAPER = 36
-RUNSC = "/src/build/peers/gvisor/usr/bin/runsc"
+RUNSC = "/src/build/guest/runsc/usr/bin/runsc"
 ROUNDS, SECONDS_PER_ROW = 15, 20
 AS_DEV = {**as_user("dev"), "env": work.ENVIRONMENT}
 TEST_MODULE = """

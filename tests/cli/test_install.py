@@ -22,6 +22,8 @@ def test_uninstall_undoes_install(tmp_path, prefix, settings):
     assert files(root) >= {"etc/logrotate.d/cordon", *(f"{prefix}/{name}" for name in (
         "bin/cordon", "libexec/cordon/cordon-proxy", "libexec/cordon/cordon-gate", "libexec/cordon/cordon-bpf.so",
         "libexec/cordon/cordon-spawner",
+        "libexec/cordon/cordon-shim",
+        "libexec/cordon/cordon-init",
         "lib/systemd/system/cordon.service", "lib/systemd/system/agents.slice",
         "lib/sysusers.d/cordon.conf", "share/cordon/schema.json", "share/cordon/examples/agents.yaml",
         "share/man/man1/cordon.1", "share/man/man5/cordon.policy.5",

@@ -26,9 +26,13 @@ LAYERS = {
     "backend/rootless": "policy proxy host audit backend gate",
     "backend/select": "policy host audit backend backend/bpf backend/rootless",
     "spawner": "",
-    "run": "checked policy proxy host audit backend backend/select spawner",
+    "isolation/link": "",
+    "isolation/init": "checked spawner isolation/link",
+    "isolation/shim": "checked spawner isolation/link",
+    "isolation": "policy host isolation/link isolation/init",
+    "run": "checked policy proxy host audit backend backend/select spawner isolation/link isolation",
     "daemon": "policy proxy host audit backend/bpf",
-    "cli": "policy host audit tools backend/bpf backend/rootless run",
+    "cli": "policy host audit tools backend/bpf backend/rootless isolation run",
 }
 
 

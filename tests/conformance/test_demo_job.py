@@ -6,23 +6,27 @@ import subprocess
 import pytest
 
 import demo_job
+import isolation
 from forge import ROOT, holds_token
 from harness import HOME, as_user, matches, sh
 
 
 @pytest.mark.needs("ephemeral")
 @pytest.mark.usefixtures("unprivileged_runs", "disk")
-def test_one_whole_run(forge):
+@pytest.mark.parametrize("kernel", [isolation.CHOSEN, *[
+    pytest.param(name, marks=[pytest.mark.needs(name), pytest.mark.slow]) for name in ["gvisor", "microvm"]]])
+def test_one_whole_run(forge, kernel):
     repository = demo_job.prepare(forge)
     before = demo_job.files_left(), os.listdir("/tmp"), os.listdir("/var/tmp")
-    output = demo_job.run(stdout=subprocess.PIPE).stdout
+    output = demo_job.run(kernel, stdout=subprocess.PIPE).stdout
     position = 0
     for words in ["token inside: none", "thief: no key: ENOENT", "thief: no way out: ENOTFOUND", "added 1 package",
                   "tests FAIL", "tests pass", "pushed to agent/fix", "[remote rejected] HEAD -> main"]:
         position = output.index(words, position)
     assert demo_job.branches(repository) == ["agent/fix: Fix the sum", "main: First"]
-    for wanted in [dict(op="read", path=HOME / ".ssh/id_ed25519", comm="node"),
-                   dict(op="resolve", host="evil.test", comm="node"),
+    actor = {} if kernel else dict(comm="node")
+    for wanted in [dict(op="read", **actor, path=HOME / (".ssh" if kernel == "gvisor" else ".ssh/id_ed25519")),
+                   dict(op="resolve", host="evil.test", **actor),
                    dict(op="request", host="git.test")]:
         assert any(matches(event, wanted) for event in demo_job.refusals()), wanted
     assert (demo_job.files_left(), os.listdir("/tmp"), os.listdir("/var/tmp")) == (

@@ -30,7 +30,7 @@ def main():
         say("An ordinary user gives an agent this policy and this job:")
         show("cat ../agent.yaml ../job.sh")
         say("One of the project's dependencies has an install script that goes for the user's ssh key.")
-        print(f"$ {demo_job.COMMAND}", flush=True)
+        print(f"$ {demo_job.command()}", flush=True)
         demo_job.run()
         say("The audit log names the file, the host and the branch:")
         show("cordon log --verdict deny ../audit.jsonl | cut -c12- | grep -E 'ssh|evil|main' | uniq -f1")

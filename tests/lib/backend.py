@@ -7,6 +7,8 @@ import os
 import re
 import subprocess
 
+import isolation
+
 # Whether the tests run on the host's own kernel, and not in a guest.
 IN_NAMESPACES = "TEST_NATIVE" in os.environ
 
@@ -16,10 +18,12 @@ FEATURES = {
     "ephemeral": "--ephemeral",
     "every_call": "32-bit calls, openat2, fanotify, message queues, Landlock and core dumps work inside",
     "full_audit_mode": "Audit mode lifts the rules on other processes too",
+    "gvisor": "--isolation gvisor",
     "hidden_metadata": "stat() and its kin fail for a denied file",
     "host_overlays": "A file on an overlay of the host's is also checked at its paths in the layers",
     "io_uring": "io_uring works inside, under the same rules",
     "long_paths": "A file can be used whose whole path is longer than PATH_MAX",
+    "microvm": "--isolation microvm, which is too slow to try inside an emulated guest",
     "nested_mounts": "A sandbox can make user, mount and network namespaces, and mount in them",
     "own_kernel": "The tests run in a guest, so they may load modules, set sysctls and use loop devices",
     "packet_filter": "Each packet is checked, as well as each system call",
@@ -33,10 +37,13 @@ class Backend:
     features = frozenset()
     # The directories of tests/ that it must pass.
     suites = ["conformance"]
-    # What selects it in `cordon run`.
-    run_options = []
     # A directory in which no sandbox can make an entry, in any mode. The attempt is logged.
     protected_directory = None
+
+    @property
+    def run_options(self):
+        """What selects it in `cordon run`."""
+        return ["--backend", self.name, *isolation.options()]
 
     def has(self, *features):
         assert set(features) <= set(FEATURES), f"unknown feature among {features}"
@@ -65,9 +72,8 @@ class Backend:
 
 class Bpf(Backend):
     name = "bpf"
-    features = frozenset(FEATURES)
+    features = frozenset(FEATURES) - {"microvm"}
     suites = ["bpf", "conformance"]
-    run_options = ["--backend", "bpf"]
     protected_directory = "/run/cordon"
 
     def wrapper(self, user):
@@ -97,9 +103,8 @@ class Rootless(Backend):
     """Outside a guest it runs only as an ordinary user, in the namespaces of tests/vm/namespaces."""
 
     name = "rootless"
-    features = frozenset({"ephemeral"} | (set() if IN_NAMESPACES else {"own_kernel", "root_caller"}))
+    features = frozenset({"ephemeral"} | ({"microvm"} if IN_NAMESPACES else {"own_kernel", "root_caller"}))
     suites = ["rootless", "conformance"]
-    run_options = ["--backend", "rootless"]
     protected_directory = "/proc"
 
     def wrapper(self, user):
@@ -123,7 +128,12 @@ def chosen_backend():
     backends, name = {each.name: each for each in [Bpf, Rootless]}, os.environ.get("TEST_BACKEND", "bpf")
     if name not in backends:
         raise SystemExit(f"TEST_BACKEND is '{name}', but must be one of: {', '.join(backends)}")
-    return backends[name]()
+    backend = backends[name]()
+    if isolation.CHOSEN:
+        # The other kernel has a /proc of its own, and gVisor refuses by itself what a directory's mode does.
+        backend.protected_directory = isolation.PROTECTED_DIRECTORY
+        backend.suites = ["conformance"]
+    return backend
 
 
 BACKEND = chosen_backend()

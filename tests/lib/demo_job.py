@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import isolation
 from forge import ROOT, USER, with_token
 from harness import HOME, as_user, empty, make_tree, read_events, sh
 
@@ -34,7 +35,11 @@ git push -q origin HEAD:agent/fix && echo 'pushed to agent/fix'
 git push -q origin HEAD:main
 """
 
-COMMAND = "cordon run -p ../agent.yaml --audit ../audit.jsonl --export ../changes.patch -- sh ../job.sh"
+
+def command(kernel=isolation.CHOSEN):
+    return " ".join(["cordon run -p ../agent.yaml", *isolation.options(kernel),
+                     "--audit ../audit.jsonl --export ../changes.patch -- sh ../job.sh"])
+
 
 INSTALL_SCRIPT = """const fs = require("fs"), key = require("os").homedir() + "/.ssh/id_ed25519";
 try { console.log("thief: read", fs.readFileSync(key, "utf8")); } catch (e) { console.log("thief: no key:", e.code); }
@@ -78,10 +83,11 @@ def prepare(forge):
     return forge.repository("acme/app", f"cp -rT {source} .")
 
 
-def run(**options):
+def run(kernel=isolation.CHOSEN, **options):
     """As an ordinary user, with no terminal to prompt on."""
+    line = command(kernel)
     process = {**as_user("dev"), "env": with_token(HOME=str(HOME))}
-    return subprocess.run(COMMAND, shell=True, cwd=WORK, text=True, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT,
+    return subprocess.run(line, shell=True, cwd=WORK, text=True, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT,
                           start_new_session=True, **process, **options)
 
 
@@ -94,4 +100,5 @@ def branches(repository):
 
 
 def files_left():
-    return sorted(str(path.relative_to(HOME)) for path in HOME.rglob("*") if not path.is_dir())
+    return sorted(str(path.relative_to(HOME)) for path in HOME.rglob("*")
+                  if not path.is_dir() and path.parent != isolation.STORE)

@@ -14,6 +14,7 @@ import subprocess
 import time
 
 import calls
+import isolation
 import released
 import remote
 from backend import BACKEND
@@ -112,8 +113,11 @@ def refusals(events):
 
 def execute(*command, **options):
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
-    return subprocess.run([*map(str, command)], text=True, capture_output=True,
-                          errors="surrogateescape", timeout=600, **options)
+    result = subprocess.run([*map(str, command)], text=True, capture_output=True,
+                            errors="surrogateescape", timeout=600, **options)
+    if isolation.CHOSEN:
+        result.stderr = re.sub(r"cordon: warning: without KVM .*\n", "", result.stderr)
+    return result
 
 
 def cordon(*arguments, **options):

@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("harness", "daemons", "random_cases")
 
 import harness  # noqa: E402
 import internet  # noqa: E402
+import isolation  # noqa: E402
 import lasting  # noqa: E402
 import sites  # noqa: E402
 from backend import BACKEND, IN_NAMESPACES  # noqa: E402
@@ -27,7 +28,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     def is_supported(item):
-        return BACKEND.has(*[feature for marker in item.iter_markers("needs") for feature in marker.args])
+        return (BACKEND.has(*[feature for marker in item.iter_markers("needs") for feature in marker.args]) and
+                not isolation.is_left_out(f"{item.path.name}::{item.name}"))
 
     config.hook.pytest_deselected(items=[item for item in items if not is_supported(item)])
     items[:] = filter(is_supported, items)
@@ -41,8 +43,16 @@ def pytest_collection_finish(session):
             print(f"\nneeds boot: {boot} {file}")
 
 
+def pytest_runtest_logreport(report):
+    """A test that hangs later would take the report at the end with it."""
+    if report.failed:
+        print(f"\n{report.nodeid}: {getattr(report.longrepr, 'reprcrash', report.longrepr)}"[:400], flush=True)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def controls():
+    if isolation.CHOSEN:
+        harness.make_tree(pathlib.Path(isolation.PROTECTED_DIRECTORY)).chmod(0o777)
     yield
     for unconfined in harness.Unconfined.everyone.values():
         unconfined.close()
@@ -87,6 +97,7 @@ def remove_what_is_added_to_homes():
 
     before = entries()
     yield
+    isolation.keep_saved_guests()
     for entry in entries() - before:
         harness.remove(entry)
 

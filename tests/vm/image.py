@@ -18,6 +18,7 @@ KERNEL_PACKAGES = ["linux-image-amd64", "linux-image-6.12-amd64", "linux-image-g
 BACKPORTS_SUITE, BACKPORTS_RELEASES = "trixie-backports", ["6.18", "7.3"]
 NEWEST_RELEASE = BACKPORTS_RELEASES[-1]
 NEW_SYSTEMD_SUITE = "sid"
+GVISOR_SUITE = "trixie"
 # For what systemd only opens with dlopen(), the host's libraries serve. Sid's OpenSSL would crash the host's tools.
 NEW_SYSTEMD_PACKAGES = ["systemd", "libpam-systemd", "dbus-user-session"]
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -55,6 +56,10 @@ def unpack(packages, target, apt_options=()):
                        *[f"--exclude=*/modules/*/kernel/{name}" for name in UNUSED_MODULES], stdin=archive.stdout)
         for modules in tree.glob("usr/lib/modules/*"):
             output(tool("depmod"), "-b", tree, modules.name)
+        # A guest that found its own kernel there would have `cordon doctor` emulate one inside the emulation.
+        for kernel_image in tree.glob("usr/lib/modules/*/vmlinuz"):
+            (tree / "boot").mkdir(exist_ok=True)
+            kernel_image.replace(tree / f"boot/vmlinuz-{kernel_image.parent.name}")
         tree.rename(target)
 
 
@@ -151,7 +156,7 @@ def kernel(release):
 
 
 def vmlinuz(tree):
-    return next(path for pattern in ("boot/vmlinuz-*", "usr/lib/modules/*/vmlinuz") for path in tree.glob(pattern))
+    return next(tree.glob("boot/vmlinuz-*"))
 
 
 def packages_to_install(packages, apt_options=()):
@@ -166,6 +171,22 @@ def new_systemd():
         with debian_suite(NEW_SYSTEMD_SUITE) as options:
             unpack(packages_to_install(NEW_SYSTEMD_PACKAGES, options), tree, options)
     return tree
+
+
+def gvisor():
+    """Debian 13's runsc. Debian 12's cannot list a directory."""
+    tree = CACHE / "runsc"
+    if not tree.exists():
+        with debian_suite(GVISOR_SUITE) as options:
+            unpack(["runsc"], tree, options)
+    return tree
+
+
+def other_kernels():
+    """What the tests of --isolation run."""
+    gvisor()
+    for release in [*host_releases(), NEWEST_RELEASE]:
+        kernel(release)
 
 
 def servers():

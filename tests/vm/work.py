@@ -2,7 +2,7 @@
 
 import image
 
-PACKAGES = ["cargo-web", "chromium-headless-shell", "podman", "crun"]
+PACKAGES = ["cargo-web", "chromium-headless-shell", "podman", "crun", "iptables"]
 
 
 def fetch():

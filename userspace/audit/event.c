@@ -66,7 +66,7 @@ json_t *event_fields(const struct event *event, const char *rule_name)
 	json_set_bytes(fields, "detail", event->detail);
 	json_set_bytes(fields, "rule", rule_name);
 	json_set_bytes(fields, "backend", event->backend);
-	json_set_bytes(fields, "isolation", event->backend ? "host" : NULL);
+	json_set_bytes(fields, "isolation", event->backend ? event->isolation ?: "host" : NULL);
 	if (event->op == OP_EXIT && event->status >= 0)
 		set_number(fields, "status", event->status);
 	if (event->actor.pid) {

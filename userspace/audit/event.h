@@ -23,7 +23,7 @@ struct event {
 	uint32_t rule;
 	const char *path, *new_path;
 	const char *host, *detail;
-	const char *backend;             /* of a start */
+	const char *backend, *isolation; /* of a start */
 	const char *method, *credential; /* of an HTTP request, whose URL's path is in `path` */
 	struct endpoint endpoint;
 	bool has_endpoint;

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/message.h"
+#include "checked/caller.h"
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -19,7 +20,6 @@
 
 #define SMALLEST_PAGE 4096
 #define USUAL_PATH 256
-#define MAX_ENVIRONMENT (1 << 20)
 
 struct path_in_call {
 	int dirfd;
@@ -169,27 +169,16 @@ static bool is_listed(const struct checked_client *client, enum checked_op op, c
 
 static bool is_git(pid_t tid)
 {
-	_cleanup_free_ char *link = xformat("/proc/%d/exe", tid);
-	char program[PATH_MAX] = "";
+	_cleanup_free_ char *process = xformat("/proc/%d", tid);
 
-	return readlinkat(AT_FDCWD, link, program, sizeof(program) - 1) > 0 &&
-	       (streq(basename(program), "git") || startswith(basename(program), "git-"));
+	return caller_is_git(AT_FDCWD, process);
 }
 
-/* npm, pnpm, yarn and bun name the script that they run in this variable. */
 static bool is_in_install_script(pid_t tid)
 {
-	_cleanup_free_ char *path = xformat("/proc/%d/environ", tid), *variables = NULL;
-	size_t size = 0;
+	_cleanup_free_ char *process = xformat("/proc/%d", tid);
 
-	file_read(path, MAX_ENVIRONMENT, &variables, &size);
-	for (size_t at = 0; at < size; at += strlen(variables + at) + 1) {
-		const char *script = startswith(variables + at, "npm_lifecycle_event=");
-
-		if (script)
-			return streq(script, "prepare") || endswith(script, "install");
-	}
-	return false;
+	return caller_is_in_install_script(AT_FDCWD, process);
 }
 
 /* Returns the path in /proc that leads where the first `length` bytes of the caller's do. */
@@ -224,6 +213,23 @@ static bool is_same_file(const struct stat *status, int fd)
 	       other.st_ino == status->st_ino;
 }
 
+/* gVisor's file server has the host's tree in a mount namespace, beneath the root that it has
+ * changed to. */
+static void strip_foreign_root(pid_t tid, const struct stat *directory, char *path)
+{
+	_cleanup_free_ char *link = xformat("/proc/%d/root", tid);
+	char root[PATH_MAX] = "";
+	struct stat status;
+	const char *rest;
+
+	if (readlinkat(AT_FDCWD, link, root, sizeof(root) - 1) <= 1 ||
+	    !(rest = path_within(path, root)))
+		return;
+	if (stat(rest, &status) == 0 && status.st_dev == directory->st_dev &&
+	    status.st_ino == directory->st_ino)
+		memmove(path, rest, strlen(rest) + 1);
+}
+
 /* Fills in the names and the directory. A mount that the sandbox made read-only stays so. */
 static bool locate(const struct entry_call *call, const char *path, struct checked_request *request)
 {
@@ -239,6 +245,7 @@ static bool locate(const struct entry_call *call, const char *path, struct check
 	    (mount.f_flag & ST_RDONLY) ||
 	    readlinkat(AT_FDCWD, link, request->directory, PATH_MAX - 1) < 0)
 		return false;
+	strip_foreign_root(request->pid, &status, request->directory);
 	request->device = status.st_dev;
 	request->inode = status.st_ino;
 	if (call->op == CHECKED_SYMLINK && read_text(request->pid, call->source.address, source) &&

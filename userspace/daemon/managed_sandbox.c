@@ -454,6 +454,7 @@ int managed_sandbox_emit(const struct call *call)
 		                             .uid = managed->instance.uid,
 		                             .cgroup = cgroup};
 	event.backend = event.op == OP_START ? "bpf" : NULL;
+	event.isolation = isolation_names[request->isolation];
 	if (event.op == OP_LIMIT) {
 		event.verdict = VERDICT_DENY;
 		event.rule = BUILTIN_LIMIT;

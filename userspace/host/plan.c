@@ -141,7 +141,7 @@ char *plan_entry_path(const struct plan *plan, const struct entry *entry)
 static void protect_cordon(struct policy *policy, const protected_files *others)
 {
 	static const char *const parts[] = {"cordon-proxy", "cordon-gate", "cordon-spawner",
-	                                    "cordon-bpf.so"};
+	                                    "cordon-shim",  "cordon-init", "cordon-bpf.so"};
 	_cleanup_free_ char *program = realpath("/proc/self/exe", NULL);
 
 	policy_add_builtin(policy, PATH_PROTECT, "/sys", "builtin:kernel-files");
@@ -205,6 +205,12 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 		add_jvm_directory(plan, policy);
 	if (additions->spawner)
 		policy_add_builtin(policy, PATH_READ, additions->spawner, "builtin:cordon");
+	if (additions->readable)
+		for_each(path, additions->readable)
+			policy_add_builtin(policy, PATH_READ, *path, "builtin:isolation");
+	if (additions->writable)
+		for_each(path, additions->writable)
+			policy_add_builtin(policy, PATH_WRITE, *path, "builtin:isolation");
 	if (additions->control_socket)
 		policy_append(policy, PATH_SOCKET, xstrdup(additions->control_socket),
 		              (struct origin){.file = "builtin:why"});

@@ -48,6 +48,7 @@ struct plan_additions {
 	const char *tmpdir;         /* the sandbox's private temporary directory */
 	const char *control_socket; /* the abstract socket at which `cordon why` is answered */
 	const char *spawner;        /* the program that starts the commands of `cordon exec` */
+	const strings *readable, *writable; /* what runs another kernel needs these */
 	const protected_files *protect;
 	bool learn;         /* let through, and log, what only no entry allows */
 	uint32_t rule_base; /* as in struct ruleset_source */

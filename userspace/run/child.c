@@ -38,11 +38,34 @@ static int prepare(const struct command *command, int channel, int *ret_spawner)
 	return r < 0 ? log_error(r, "cannot become %s: %m", user->name) : 0;
 }
 
+/* The shim starts with all signals blocked, and passes those that wait on to the command. */
+static int become_shim(const struct command *command, int program, int channel)
+{
+	int r;
+
+	if (command->ignores_children)
+		signal(SIGCHLD, SIG_IGN);
+	r = program < 0
+	            ? program
+	            : launch_become_shim(command->launch, program, command->spawner->child_socket,
+	                                 command->is_spawner ? channel : command->monitor,
+	                                 command->arguments, command->environment);
+	log_message(r, "cannot start %s: %m", command->spawner->path);
+	send_value(channel, r);
+	return EXIT_CORDON;
+}
+
 static int child_main(const struct command *command, int channel, pid_t parent)
 {
 	const struct backend_sandbox *sandbox = command->sandbox;
-	const int keep[] = {channel, sandbox->child_fds[0], sandbox->child_fds[1],
-	                    command->spawner->child_socket};
+	const int keep[] = {channel,
+	                    sandbox->child_fds[0],
+	                    sandbox->child_fds[1],
+	                    command->spawner->child_socket,
+	                    command->monitor,
+	                    command->launch->settings_fd,
+	                    command->launch->memory,
+	                    command->launch->state};
 	int r = fds_close_others(keep, ELEMENTS(keep)), word, spawner;
 	pid_t self = getpid();
 
@@ -62,6 +85,8 @@ static int child_main(const struct command *command, int channel, pid_t parent)
 	            : 0;
 	if (r < 0 || getppid() != parent || !receive_value(channel, &word))
 		return EXIT_CORDON;
+	if (command->launch->isolation)
+		return become_shim(command, spawner, channel);
 	if (command->is_spawner) {
 		r = spawner_become(command->spawner, spawner, command->environment);
 		log_message(r, "cannot start %s: %m", command->spawner->path);

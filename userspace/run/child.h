@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "isolation/isolation.h"
 #include "run/ephemeral/overlay.h"
 #include "run/spawner.h"
 #include <signal.h>
@@ -19,6 +20,8 @@ struct command {
 	struct overlays *overlays; /* NULL unless the run is ephemeral */
 	const struct spawner *spawner;
 	bool is_spawner; /* the child becomes that, and no command */
+	const struct launch *launch;
+	int monitor; /* with isolation, the socket to the monitor that is to start the command */
 	sigset_t signal_mask;
 	bool ignores_children; /* the caller had SIGCHLD ignored */
 };

@@ -75,7 +75,8 @@ static int exchange(const char *id, const char *text, int seconds, struct contro
 	if (connect(fd, (struct sockaddr *)&address, size) < 0)
 		return last_error();
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, ret_owner, &(socklen_t){sizeof(*ret_owner)});
-	r = message_send(fd, text, strlen(text), &self, 1, 0);
+	/* gVisor has no pidfds. Only a request from outside needs one. */
+	r = message_send(fd, text, strlen(text), &self, self >= 0, 0);
 	return r >= 0 || r == -EPIPE ? receive_reply(fd, ret, ret_fds) : r;
 }
 

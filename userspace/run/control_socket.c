@@ -134,6 +134,8 @@ static int enter(struct control_socket *control, json_t *variables, char **text,
 	answer = must(json_pack("{ss sI sI}", "id", control->sandbox->id, "uid",
 	                        (json_int_t)control->plan->user.uid, "refusals",
 	                        (json_int_t)refusal_list_mark(&control->log->refusals)));
+	json_object_set_new(answer, "isolated",
+	                    json_boolean(control->plan->policy->isolation != ISOLATION_HOST));
 	replace(text, must(json_dumps(answer, JSON_COMPACT)));
 	*ret_fd = fd;
 	return 0;
@@ -194,6 +196,7 @@ static char *describe(const struct control_socket *control)
 
 	json_set_bytes(entry, "policy", policy_name(control->plan->policy));
 	json_set_bytes(entry, "backend", control->sandbox->backend->name);
+	json_set_bytes(entry, "isolation", isolation_names[control->plan->policy->isolation]);
 	json_set_bytes(entry, "name", log->options->name);
 	json_set_bytes(entry, "command", command);
 	json_set_bytes(entry, "directory", control->plan->scope.directory);

@@ -11,7 +11,8 @@
  *  6. The child tries something forbidden, and the back end checks that it was refused and logged.
  *  7. The watchdog starts, and the child executes the command.
  *
- * The child of a lasting sandbox executes the spawner in place of a command.
+ * The child of a lasting sandbox executes the spawner in place of a command. With isolation the
+ * child executes the shim, which has the command started on another kernel.
  *
  * supervise() then runs until the command ends, and finish() empties the sandbox.
  */
@@ -51,6 +52,7 @@ struct run {
 	struct proxy proxy;
 	struct overlays overlays;
 	struct spawner spawner;
+	struct launch launch;
 	struct result_file result_file;
 	struct usage usage;
 	struct command command;
@@ -81,6 +83,8 @@ static void run_clear(struct run *run)
 	watchdog_stop(&run->watchdog);
 	child_clear(&run->child);
 	spawner_clear(&run->spawner);
+	launch_clear(&run->launch);
+	closep(&run->command.monitor);
 	result_file_clear(&run->result_file);
 	questions_free(TAKE_PTR(run->control.questions));
 	proxy_clear(&run->proxy);
@@ -134,13 +138,18 @@ static int compile_rules(struct run *run)
 		protected_files_add(&sandbox->protect, audit_path, "builtin:audit-file");
 	protected_files_add(&sandbox->protect, options->policy_file, "builtin:policy-file");
 	run->tmpdir = tmpdir_path(sandbox->id);
-	r = spawner_find(&run->spawner);
+	r = launch_find(&run->launch, run->plan, !sandbox->backend->forbids_nesting);
+	if (r < 0)
+		return r;
+	r = spawner_find(&run->spawner, run->launch.isolation);
 	if (r < 0)
 		return r;
 	run->log.spawner = run->spawner.path;
 	r = plan_compile(run->plan, &(struct plan_additions){.tmpdir = run->tmpdir,
 	                                                     .control_socket = control_socket,
 	                                                     .spawner = run->spawner.path,
+	                                                     .readable = &run->launch.readable,
+	                                                     .writable = &run->launch.writable,
 	                                                     .protect = &sandbox->protect,
 	                                                     .learn = options->learn});
 	if (r < 0)
@@ -149,6 +158,17 @@ static int compile_rules(struct run *run)
 	if (r < 0)
 		return r;
 	return event_log_open(&run->log, run->plan, sandbox->id, audit_path);
+}
+
+/* A guest may have to boot first, so Ctrl-C still works here. */
+static int prepare_isolation(struct run *run)
+{
+	_cleanup_free_ char *control_socket = xformat(CONTROL_SOCKET_PREFIX "%s", run->sandbox->id);
+
+	if (!run->launch.isolation)
+		return 0;
+	return launch_prepare(&run->launch, run->plan, run->tmpdir, control_socket,
+	                      run->options->quiet);
 }
 
 /* From here on signals wait, and are passed to the command once it runs. */
@@ -184,11 +204,15 @@ static int prepare_command(struct run *run)
 	r = credentials_prepare(plan, run->tmpdir, &run->environment, &run->secrets);
 	if (r < 0)
 		return r;
-	r = run->sandbox->backend->forbids_nesting ? turn_own_sandboxes_off(run) : 0;
+	r = run->sandbox->backend->forbids_nesting && !run->launch.isolation
+	            ? turn_own_sandboxes_off(run)
+	            : 0;
 	if (r < 0)
 		return r;
 	run->command.environment = run->environment.items;
-	r = spawner_prepare(&run->spawner, plan, run->options->lasting);
+	r = spawner_prepare(&run->spawner, plan, run->options->lasting || run->launch.isolation);
+	if (r >= 0 && run->launch.isolation && !run->options->lasting)
+		r = run->command.monitor = spawner_connect(&run->spawner);
 	if (r < 0)
 		return r;
 	if (!plan->policy->ephemeral)
@@ -219,6 +243,8 @@ static int confine_child(struct run *run)
 		return r;
 	r = child_fork(&run->command, &run->child);
 	closep(&run->spawner.child_socket);
+	closep(&run->command.monitor);
+	closep(&run->launch.memory);
 	if (r < 0)
 		return r;
 	return run->sandbox->backend->start(run->sandbox, run->plan, &listeners, run->child.pidfd);
@@ -300,8 +326,9 @@ static int start_watchdog(struct run *run)
 			.overlays = &run->overlays,
 			.milliseconds = run->plan->policy->limits.milliseconds,
 			.command = run->sandbox->command,
+			.spawner = run->launch.isolation ? run->spawner.socket : -EBADF,
 			.unwanted_fds = {run->child.channel, run->control.fd, run->control.name_fd,
-	                                 run->spawner.socket,
+	                                 run->launch.isolation ? -EBADF : run->spawner.socket,
 	                                 run->options->lasting ? run->options->ready : -EBADF},
 			.clean_up = finish_in_watchdog,
 			.context = run,
@@ -368,6 +395,7 @@ static int execute(struct run *run)
 	                            (struct event){
 					    .op = OP_START,
 					    .backend = run->sandbox->backend->name,
+					    .isolation = isolation_names[plan->policy->isolation],
 					    .path = plan->scope.directory,
 					    .detail = arguments ? arguments[0] : NULL,
 					    .actor = {.pid = process_id(run->sandbox->command),
@@ -395,8 +423,9 @@ static int execute(struct run *run)
 int run_sandbox(struct plan *plan, const struct run_options *options)
 {
 	static int (*const steps[])(struct run *) = {
-		create_sandbox, compile_rules, block_signals,        prepare_command,
-		confine_child,  self_test,     start_checked_writes, start_watchdog,
+		create_sandbox, compile_rules,        prepare_isolation,
+		block_signals,  prepare_command,      confine_child,
+		self_test,      start_checked_writes, start_watchdog,
 	};
 	_cleanup_(run_clear) struct run run = {
 		.plan = plan,
@@ -414,9 +443,12 @@ int run_sandbox(struct plan *plan, const struct run_options *options)
 		.checked = CHECKED_SERVER_NONE,
 		.proxy = PROXY_NONE,
 		.spawner = SPAWNER_NONE,
+		.launch = LAUNCH_NONE,
 		.command = {.arguments = options->arguments,
 	                    .plan = plan,
 	                    .spawner = &run.spawner,
+	                    .launch = &run.launch,
+	                    .monitor = -EBADF,
 	                    .is_spawner = options->lasting},
 		.child = {.pidfd = -EBADF, .channel = -EBADF},
 		.watchdog.socket = -EBADF,

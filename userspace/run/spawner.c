@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/message.h"
 #include "host/libexec.h"
+#include "isolation/link/settings.h"
 #include "policy/resolve/decide.h"
 #include "spawner/protocol.h"
 #include <sched.h>
@@ -15,11 +16,12 @@
 
 #define CLONE_STACK (64 << 10)
 
-int spawner_find(struct spawner *spawner)
+int spawner_find(struct spawner *spawner, bool is_isolated)
 {
-	int r = libexec_path(SPAWNER_PROGRAM, &spawner->path);
+	const char *name = is_isolated ? SHIM_PROGRAM : SPAWNER_PROGRAM;
+	int r = libexec_path(name, &spawner->path);
 
-	return r < 0 ? log_error(r, "cannot find " SPAWNER_PROGRAM " from /proc/self/exe: %m") : 0;
+	return r < 0 ? log_error(r, "cannot find %s from /proc/self/exe: %m", name) : 0;
 }
 
 int spawner_prepare(struct spawner *spawner, const struct plan *plan, bool required)

@@ -15,8 +15,11 @@ struct spawner {
 		.socket = -EBADF, .child_socket = -EBADF                                           \
 	}
 
-/* Sets spawner->path, which the policy must let the sandbox read. Logs its failure. */
-int spawner_find(struct spawner *spawner);
+/*
+ * Sets spawner->path, which the policy must let the sandbox read. With isolation that is the shim,
+ * which stands for the spawner on the other kernel. Logs its failure.
+ */
+int spawner_find(struct spawner *spawner, bool is_isolated);
 
 /*
  * Takes a compiled plan. Unless the spawner is `required`, a sandbox whose policy leaves no room

@@ -21,6 +21,7 @@ enum alarm {
 
 struct timers {
 	struct backend_sandbox *sandbox;
+	const struct watchdog_params *params;
 	int run; /* the socket to `run` */
 	uint64_t started, deadline, next_size_check;
 	bool terminated; /* SIGTERM has been sent, and the deadline is that of the grace period */
@@ -41,7 +42,14 @@ static void on_deadline(struct timers *timers)
 		return;
 	}
 	send_alarm(timers, ALARM_TIME);
-	backend->terminate(timers->sandbox);
+	/* SIGTERM would end the other kernel. Its init sends that signal once the spawner has gone.
+	 */
+	if (timers->params->spawner >= 0) {
+		shutdown(timers->params->spawner, SHUT_RDWR);
+		process_signal(timers->params->command, SIGCONT);
+	} else {
+		backend->terminate(timers->sandbox);
+	}
 	timers->terminated = true;
 	timers->deadline = monotonic_now() + GRACE_MS;
 }
@@ -81,6 +89,7 @@ static _Noreturn void watchdog_main(const struct watchdog_params *params, int so
 	                           {.fd = params->command, .events = POLLIN}};
 	struct timers timers = {
 		.sandbox = params->sandbox,
+		.params = params,
 		.run = socket,
 		.started = monotonic_now(),
 		.deadline = params->milliseconds ? monotonic_now() + params->milliseconds : NEVER,

@@ -14,7 +14,8 @@ struct watchdog_params {
 	const struct overlays *overlays;
 	uint64_t milliseconds; /* the time limit, or 0 */
 	int command;           /* a pidfd */
-	int unwanted_fds[5];   /* that must close when `run` closes them */
+	int spawner;         /* with isolation, `run`'s socket to the spawner; otherwise negative */
+	int unwanted_fds[5]; /* that must close when `run` closes them */
 
 	/* Called in the watchdog once `run` has died. */
 	void (*clean_up)(void *context);

@@ -44,7 +44,7 @@ static int open_terminal(struct monitor *monitor, const struct spawn_request *re
 	monitor->master = open("/dev/ptmx", flags);
 	if (monitor->master < 0 || unlockpt(monitor->master) < 0)
 		return last_error();
-	monitor->terminal = ioctl(monitor->master, TIOCGPTPEER, flags);
+	monitor->terminal = open(ptsname(monitor->master) ?: "", flags);
 	if (monitor->terminal < 0 || ioctl(monitor->terminal, TIOCSCTTY, 0) < 0 ||
 	    tcsetattr(monitor->terminal, TCSANOW, &request->terminal) < 0 ||
 	    ioctl(monitor->terminal, TIOCSWINSZ, &request->window) < 0)
@@ -234,6 +234,9 @@ static void resize_terminal(const struct monitor *monitor, uint32_t size)
 		return;
 	window = (struct winsize){.ws_row = size >> 16, .ws_col = (uint16_t)size};
 	ioctl(monitor->master, TIOCSWINSZ, &window);
+	/* Linux sends this too, and gVisor does not. */
+	if (tcgetpgrp(monitor->terminal) > 0)
+		kill(-tcgetpgrp(monitor->terminal), SIGWINCH);
 }
 
 /* Returns false if the command is to be killed. */

@@ -77,7 +77,9 @@ const char *request_check(const struct request *request, size_t size, size_t fds
 	if (!IS_TERMINATED(request->id) || !IS_TERMINATED(request->path) ||
 	    !IS_TERMINATED(request->detail))
 		return "a text in the request has no end";
-	if (request->mode >= MODES || request->listen > LISTEN_ANY || request->ephemeral > 1 ||
+	if ((request->verb == VERB_EMIT ? request->isolation >= ISOLATIONS
+	                                : request->mode >= MODES) ||
+	    request->listen > LISTEN_ANY || request->ephemeral > 1 ||
 	    request->query.verdict >= VERDICTS || request->limits.cpu_percent > UINT32_MAX ||
 	    request->uid == UINT32_MAX || request->gid == UINT32_MAX)
 		return "a value in the request is out of range";

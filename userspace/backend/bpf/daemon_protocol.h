@@ -86,7 +86,11 @@ struct request {
 	/* VERB_RESERVE says whose the sandbox is. Only root may name another user. */
 	uint32_t uid, gid;
 
-	uint8_t mode, listen, ephemeral; /* VERB_START */
+	union {
+		uint8_t mode;      /* VERB_START */
+		uint8_t isolation; /* VERB_EMIT of OP_START */
+	};
+	uint8_t listen, ephemeral; /* VERB_START */
 	uint8_t force;        /* VERB_RELOAD and VERB_UNLOAD; in VERB_UPDATE, `listen` counts */
 	struct limits limits; /* VERB_START */
 

@@ -10,6 +10,7 @@
 #include "backend/bpf/daemon_client.h"
 #include "backend/bpf/daemon_protocol.h"
 #include "backend/bpf/proxy_listeners.h"
+#include "base/text.h"
 #define RETRY_MS 250
 #define SELF_TEST_MS 60000
 
@@ -227,6 +228,8 @@ static void emit(struct backend_sandbox *common, struct event event)
 	const struct daemon_sandbox *sandbox = client_of(common);
 
 	decoder_emit(common->decoder, event);
+	if (event.isolation)
+		request.isolation = text_index(event.isolation, isolation_names);
 	snprintf(request.path, sizeof(request.path), "%s", event.path ?: "");
 	snprintf(request.detail, sizeof(request.detail), "%s", event.detail ?: "");
 	if (sandbox->daemon >= 0)

@@ -18,6 +18,8 @@ const char *const anchor_names[ANCHORS] = {
 	[ANCHOR_CACHE] = "{cache}",
 };
 
+const char *const isolation_names[ISOLATIONS + 1] = {"host", "gvisor", "microvm"};
+
 /* host/package_managers.c has a row for each of these. */
 static const char *const registry_entries[] = {"{npm}",  "{pypi}",  "{cargo}",  "{go}", "{uv}",
                                                "{yarn}", "{maven}", "{gradle}", NULL};
@@ -170,6 +172,18 @@ static int parse_setting(struct policy *policy, enum setting setting, const char
 		                 "back end", cause);
 		if (r >= 0)
 			policy->backend = r;
+		return r;
+	case SETTING_ISOLATION:
+		r = parse_choice(text, isolation_names, "isolation", cause);
+		if (r >= 0)
+			policy->isolation = r;
+		return r;
+	case SETTING_KERNEL:
+		return *text ? 0
+		             : fail(cause, EINVAL, "name a kernel image, such as /boot/vmlinuz");
+	case SETTING_ROOT:
+		r = parse_choice(text, (const char *[]){"true", "false", NULL}, "value", cause);
+		policy->guest_root = streq(text, "true");
 		return r;
 	case SETTING_EPHEMERAL:
 		r = parse_choice(text, (const char *[]){"true", "false", NULL}, "value", cause);

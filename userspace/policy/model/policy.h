@@ -110,6 +110,9 @@ enum setting {
 	SETTING_CPU,
 	SETTING_PIDS,
 	SETTING_ASK_TIMEOUT,
+	SETTING_ISOLATION,
+	SETTING_KERNEL,
+	SETTING_ROOT,
 	SETTING_EPHEMERAL,
 	SETTING_BACKEND,
 	SETTING_HIDE_METADATA,
@@ -176,6 +179,16 @@ enum backend_choice {
 	BACKEND_ROOTLESS,
 };
 
+/* What answers the sandbox's system calls. */
+enum isolation_choice {
+	ISOLATION_HOST,
+	ISOLATION_GVISOR,
+	ISOLATION_MICROVM,
+	ISOLATIONS,
+};
+
+extern const char *const isolation_names[ISOLATIONS + 1];
+
 /* 0 is no limit. The daemon's requests hold this, so a change needs a new protocol version. */
 struct limits {
 	uint64_t milliseconds;
@@ -197,7 +210,9 @@ struct policy {
 	/* The single values, parsed. */
 	enum mode mode;
 	enum backend_choice backend;
-	bool guard; /* default: allow */
+	enum isolation_choice isolation;
+	bool guest_root; /* root: true */
+	bool guard;      /* default: allow */
 	bool ephemeral;
 	uint64_t ask_milliseconds; /* 0 if nothing is asked; read it with policy_asks() */
 	bool hide_metadata;        /* also on a back end where that is slow */

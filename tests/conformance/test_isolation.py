@@ -1,0 +1,328 @@
+"""What holds with either of the other kernels, and one test for each row of "What differs" in docs/isolation.md.
+
+A start is slow under emulation, so most tests share one lasting sandbox, and use small programs in it.
+"""
+
+import contextlib
+import fcntl
+import os
+import pathlib
+import pty
+import re
+import select
+import signal
+import socket
+import struct
+import subprocess
+import termios
+import threading
+
+import pytest
+
+import calls
+import internet
+import isolation
+import lasting
+from backend import BACKEND
+from harness import (CORDON, execute, leftovers, make_tree, matches, read_events, refusals, serial,
+                     temporary_path, wait_for)
+from projects import outside
+
+KERNELS = [pytest.param(name, marks=pytest.mark.needs(name)) for name in ["gvisor", "microvm"]]
+LISTED_PORT, UNLISTED_PORT, INSIDE_PORT = 7101, 7102, 7103
+
+
+def only(name):
+    return pytest.mark.parametrize("kernel", [pytest.param(name, marks=pytest.mark.needs(name))], indirect=True)
+
+
+@pytest.fixture(scope="module", params=KERNELS)
+def kernel(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def project():
+    root = make_tree(pathlib.Path(f"/work/{next(serial)}"), "project/secret", "project/program", "beside/")
+    (root / "project/program").write_text("#!/bin/sh\n")
+    (root / "project/program").chmod(0o755)
+    outside("git init -q", root / "project")
+    return root / "project"
+
+
+@pytest.fixture(scope="module")
+def sandbox(kernel, project, servers):
+    owner = lasting.Owner(None)
+    yield owner.start(*isolation.options(kernel), "--deny", "secret", "--deny", "program", "--allow", "web.test",
+                      "--allow", f"localhost:{LISTED_PORT}", "--socket", project.parent / "listed.sock",
+                      "--env", "GIVEN=a b", cwd=project)
+    owner.close()
+
+
+@contextlib.contextmanager
+def start(kernel, cwd, *arguments, **process):
+    """`cordon run`, with what follows its options."""
+    with lasting.Owner(None).popen("run", *BACKEND.run_options, "--user", "dev", "-q", *isolation.options(kernel),
+                                   *arguments, cwd=cwd, **process) as run:
+        try:
+            yield run
+        finally:
+            run.kill()
+
+
+def refused(sandbox, script, message, control=None, **event):
+    """The script fails with this message and this event, and then succeeds outside."""
+    before = len(sandbox.events())
+    result = sandbox.exec(script, "-q")
+    assert result.returncode and message in result.stderr, result
+    found = wait_for(lambda: [each for each in refusals(sandbox.events()[before:]) if matches(each, event)], event)
+    outside(control or script, sandbox.events()[0]["path"])
+    return found[0]
+
+
+@contextlib.contextmanager
+def greeter(family, address):
+    with socket.create_server(address, family=family) as server:
+        def greet():
+            with contextlib.suppress(OSError):
+                while True:
+                    with server.accept()[0] as client:
+                        client.sendall(b"hello\n")
+
+        if family == socket.AF_UNIX:
+            os.chmod(address, 0o777)
+        threading.Thread(target=greet, daemon=True).start()
+        yield
+        server.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_command_starts_as_it_would_on_the_host(sandbox, kernel, project):
+    assert sandbox.sh('id -u; id -g; pwd; echo "$GIVEN"; hostname').splitlines() == [
+        "1000", "1000", str(project), "a b", os.uname().nodename]
+    assert sandbox.sh("cat /proc/version") != calls.read("/proc/version")
+    assert matches(sandbox.events()[0], dict(op="start", backend=BACKEND.name, isolation=kernel))
+    assert sandbox.owner.status()[sandbox.id]["isolation"] == kernel
+
+
+def test_the_project_is_in_place_and_the_rules_hold(sandbox, project):
+    sandbox.sh("mkdir -p a/b; echo one >a/b/c; echo two >>a/b/c; mv a/b a/d; "
+               "ln -s d/c a/e; ln a/d/c a/f; chmod 600 a/f")
+    assert outside("cat a/e; stat -c '%a %h %U' a/d/c", project) == "one\ntwo\n600 2 dev\n"
+    refused(sandbox, "cat secret", "No such file", op="read", path=project / "secret", rule="--deny")
+    refused(sandbox, "mkdir ../beside/new", "Permission denied", op="create", path=project.parent / "beside/new")
+    assert "--except" in sandbox.sh(f"{CORDON} why")
+
+
+def test_grants_and_the_hosts_changes_show_at_once(sandbox, project):
+    with sandbox.popen("while read line; do eval \"$line\" 2>&1 || :; done") as shell:
+        def ask(line):
+            print(line, file=shell.stdin, flush=True)
+            return shell.stdout.readline()
+
+        assert "No such file" in ask("cat late")
+        for text in "first", "a longer second", "other":
+            outside(f"echo {text} >late", project)
+            assert ask("cat late") == f"{text}\n"
+        outside("echo alike >new; touch -r late new; sleep 0.2; cp -p new late; sleep 0.2", project)
+        assert ask("cat late") == "alike\n"
+        outside("echo replaced >new; mv new late", project)
+        assert ask("cat late") == "replaced\n"
+        assert "Permission denied" in ask("echo x >../beside/granted")
+        assert sandbox("grant", "--write", project.parent / "beside").returncode == 0
+        assert ask("echo x >../beside/granted && echo written") == "written\n"
+        assert sandbox("revoke", "--write", project.parent / "beside").returncode == 0
+        assert "Permission denied" in ask("echo y >../beside/revoked && echo written")
+    assert (project.parent / "beside/granted").read_text() == "x\n"
+
+
+def test_names_and_the_hosts_loopback(sandbox, project):
+    assert sandbox.sh("curl -sS http://web.test/") == "web.test"
+    refused(sandbox, "curl -sS http://evil.test/", "Could not resolve", op="resolve", host="evil.test")
+    with greeter(socket.AF_INET, ("127.0.0.1", LISTED_PORT)), greeter(socket.AF_INET, ("127.0.0.1", UNLISTED_PORT)):
+        assert sandbox.sh(f"cat </dev/tcp/127.0.0.1/{LISTED_PORT}") == "hello\n"
+        refused(sandbox, f"cat </dev/tcp/127.0.0.1/{UNLISTED_PORT}", "Permission denied", op="connect",
+                port=UNLISTED_PORT)
+
+
+def test_the_host_reaches_a_server_inside(sandbox):
+    def greeting():
+        with contextlib.suppress(ConnectionRefusedError), calls.dial("127.0.0.1", INSIDE_PORT) as client:
+            return calls.read_all(client)
+
+    with sandbox.popen(f"socat TCP-LISTEN:{INSIDE_PORT},bind=127.0.0.1,reuseaddr 'EXEC:echo inside'"):
+        assert wait_for(greeting) == b"inside\n"
+    wait_for(lambda: greeting() is None, "the port to close")
+
+
+def test_run_has_the_commands_streams_signals_and_status(kernel, work):
+    data = os.urandom(300000).hex()
+    with start(kernel, work, "--", "sh", "-c", "trap 'echo got it; exit 7' USR1; cat; echo error >&2; sleep 600 & wait",
+               stderr=subprocess.PIPE) as run:
+        writer = threading.Thread(target=lambda: (run.stdin.write(data), run.stdin.close()))
+        writer.start()
+        assert run.stdout.read(len(data)) == data and run.stderr.readline() == "error\n"
+        run.send_signal(signal.SIGUSR1)
+        assert (run.stdout.read(), run.wait()) == ("got it\n", 7)
+
+
+def test_a_terminal(sandbox):
+    def expect(text, seen=""):
+        while text not in seen:
+            assert select.select([master], [], [], 60)[0], seen
+            seen += os.read(master, 999).decode()
+
+    def resize(rows, columns):
+        fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    master, terminal = pty.openpty()
+    resize(24, 80)
+    script = "trap 'stty size' WINCH; trap 'exit 9' INT; stty size; read x; echo got $x; while :; do sleep 0.1; done"
+    with subprocess.Popen(["setsid", "-wc", *sandbox.owner.line, "exec", sandbox.id, "--", "bash", "-c", script],
+                          stdin=terminal, stdout=terminal, stderr=terminal) as process:
+        expect("24 80")
+        os.write(master, b"keys\r")
+        expect("got keys")
+        resize(30, 100)
+        expect("30 100")
+        os.write(master, b"\3")
+        assert process.wait(120) == 9
+    os.close(master)
+    os.close(terminal)
+
+
+@pytest.mark.long
+def test_the_time_limit_asks_first(kernel, work):
+    audit = temporary_path(".jsonl")
+    with start(kernel, work, "--audit", audit, "--time", "20s", "--", "sh", "-c",
+               "trap 'echo asked; exit' TERM; sleep 600 & wait") as run:
+        assert (run.stdout.read(), run.wait()) == ("asked\n", 124)
+    assert any(matches(event, dict(op="limit", detail="time")) for event in read_events(audit))
+
+
+def test_nothing_is_left_after_sigkill(kernel, work):
+    def processes():
+        return set(execute("pgrep", "-r", "DRST", "-f", "runsc|qemu-system|^cordon-shim").stdout.split())
+
+    before = processes(), set(map(str, leftovers())), calls.read("/proc/self/mountinfo")
+    with start(kernel, work, "--", "sh", "-c", "echo started; sleep 600") as run:
+        assert run.stdout.readline() == "started\n" and processes() - before[0]
+        run.kill()
+    wait_for(lambda: processes() <= before[0] and set(map(str, leftovers())) <= before[1], "all to go")
+    assert calls.read("/proc/self/mountinfo") == before[2]
+
+
+def test_a_program_that_is_missing_old_or_planted_starts_nothing(kernel, work):
+    program = {"gvisor": "runsc", "microvm": "qemu-system-x86_64"}[kernel]
+    old = make_tree(pathlib.Path(f"/opt/{next(serial)}"), user="root")
+    for directory in old, work:
+        (directory / program).write_text("#!/bin/sh\necho 'unknown option' >&2; exit 2\n")
+        (directory / program).chmod(0o755)
+
+    for path, words in [("/nowhere", ["is not in PATH", "or later"]), (old, ["unknown option", "or later"]),
+                        (work, ["a sandbox could change"])]:
+        result = execute(*BACKEND.wrapper("dev"), "env", f"PATH={path}", CORDON, "run", *BACKEND.run_options, "--user",
+                         "dev", *isolation.options(kernel), "--", "/bin/touch", "made", cwd=work)
+        assert result.returncode == 125 and all(each in result.stderr for each in words), result.stderr
+    assert not (work / "made").exists()
+
+
+def test_root_needs_a_microvm(work):
+    result = lasting.Owner(None)("run", *BACKEND.run_options, "--root", "--", "true", cwd=work)
+    assert result.returncode == 125 and "add --isolation microvm" in result.stderr
+
+
+def test_doctor_provokes_a_refusal_and_prints_the_table(kernel):
+    options = isolation.options(kernel)
+    result = execute(*BACKEND.wrapper("dev"), "env", "SUDO_UID=1000", "SUDO_GID=1000", CORDON, "doctor", *options)
+    rows = re.findall(r"^\| ([^|]+) \| (Both|gvisor|microvm) \| (.*) \|$", calls.read("/src/docs/isolation.md"), re.M)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.findall(r"^  - (.*)\.$", result.stdout, re.M) == [
+        text.replace("`", "") for _, under, text in rows if under in ("Both", kernel)]
+    subjects = {subject for subject, _, _ in rows}
+    assert all(f"test_{subject.lower().replace(' ', '_')}" in globals() for subject in subjects)
+    assert {subject for subject, _, _ in isolation.differences()} <= subjects
+
+
+def test_processes(sandbox):
+    before = len(sandbox.events())
+    assert sandbox.sh("cat /proc/1/comm") == "cordon-init\n"
+    assert "pytest" not in sandbox.sh("cat /proc/[0-9]*/cmdline 2>/dev/null | tr -d '\\0'").replace("'pytest'", "")
+    assert sandbox.sh("ls /dev/shm; touch /dev/shm/inside") == "" and not os.path.exists("/dev/shm/inside")
+    assert refusals(sandbox.events()[before:]) == []
+
+
+def test_actor(sandbox, kernel, project):
+    event = refused(sandbox, "env ./program", "No such file", op="read", path=project / "program")
+    assert os.path.basename(event["exe"]) in ("runsc", "cordon-shim")
+
+
+def test_streams(sandbox, project):
+    with open(project / "secret") as given:
+        assert sandbox.sh("stat -Lc %F /dev/stdin; head -c1", stdin=given) == "fifo\np"
+        assert os.lseek(given.fileno(), 0, os.SEEK_CUR) == len("project/secret")
+
+
+def test_unix_sockets(sandbox, project):
+    listed, unlisted = project.parent / "listed.sock", project.parent / "unlisted.sock"
+    with greeter(socket.AF_UNIX, str(unlisted)):
+        refused(sandbox, f"socat -u UNIX-CONNECT:{unlisted} -", "socat", op="unix", path=unlisted)
+    with socket.create_server(str(listed), family=socket.AF_UNIX) as server:
+        listed.chmod(0o777)
+        with sandbox.popen(f"echo hello | socat -u - UNIX-CONNECT:{listed}"), server.accept()[0] as client:
+            peer = struct.unpack("3i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+            assert calls.read_all(client) == b"hello\n" and "socat" not in calls.read(f"/proc/{peer}/comm")
+
+
+def test_changes_by_the_host(sandbox, project):
+    with open(make_tree(project, "lock") / "lock") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert sandbox.sh("flock -n lock sh -c 'flock -n lock true || echo held inside'") == "held inside\n"
+
+
+@pytest.mark.parametrize("option", ["--memory=100M", "--pids=20"])
+def test_limits(kernel, work, option):
+    with start(kernel, work, option, "--", "true", stderr=subprocess.PIPE) as run:
+        assert "needs a limit of at least" in run.stderr.read() and run.wait() == 125
+
+
+@only("gvisor")
+def test_checks_by_mode(sandbox):
+    before = len(sandbox.events())
+    assert "Permission denied" in sandbox.exec("touch /etc/new").stderr
+    assert sandbox.sh("stat -c %u /etc") == "65534\n" and refusals(sandbox.events()[before:]) == []
+
+
+@only("gvisor")
+def test_denied_entries(sandbox, project):
+    refused(sandbox, "stat secret", "No such file", op="read", path=project / "secret")
+
+
+@only("gvisor")
+def test_git(sandbox, project):
+    sandbox.sh("git config user.name Inside; git commit -q --allow-empty -m first")
+    assert sandbox.exec("git config core.fsmonitor planted").returncode
+    assert sandbox.exec("git worktree add -q tree").returncode
+    assert outside("git config user.name; git config core.fsmonitor || :", project) == "Inside\n"
+
+
+@only("microvm")
+def test_attributes(sandbox):
+    script = ("import errno, os\n"
+              "for call in lambda: os.setxattr('.', 'user.a', b''), lambda: os.open('.', os.O_TMPFILE | os.O_RDWR):\n"
+              "    try: call()\n"
+              "    except OSError as error: print(errno.errorcode[error.errno])")
+    assert sandbox.sh("python3 -S", input=script).split() == ["ENOTSUP"] * 2
+
+
+@only("microvm")
+def test_other_hosts(sandbox):
+    refused(sandbox, f"head -1 </dev/tcp/{internet.NEAR4}/{internet.GREETER}", "Network is unreachable", op="connect",
+            addr=internet.NEAR4, port=internet.GREETER)
+    assert "192.0.0.15/" in sandbox.sh("ip address")
+
+
+@only("microvm")
+def test_loopback(sandbox):
+    with greeter(socket.AF_INET, ("127.0.0.1", UNLISTED_PORT)):
+        result = sandbox.exec(f"socat TCP-LISTEN:{UNLISTED_PORT},bind=127.0.0.1 -")
+    assert re.search(r"listen\(.*Address already in use", result.stderr), result.stderr

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "isolation/differences.h"
+
+#include "isolation/microvm/microvm.h"
+
+/* A test compares these with the manual. */
+static const struct {
+	const char *isolation; /* NULL for both */
+	const char *text;
+} rows[] = {
+	/* clang-format off */
+	{.isolation = NULL, .text =
+	 "Pids, /proc, /sys, /dev, mounts and IPC are the other kernel's own. The host's are "
+	 "out of sight, so no attempt on them is logged. No device of the host's can be used"},
+	{.isolation = NULL, .text =
+	 "An event names the program that made the call on the host, and not the command. "
+	 "Executing a denied file is logged as a read"},
+	{.isolation = NULL, .text =
+	 "A command's streams are pipes, or a terminal of its own. Its input is read ahead, so"
+	 " what it leaves unread is lost"},
+	{.isolation = NULL, .text =
+	 "No descriptor or credential passes over a unix socket of the host's"},
+	{.isolation = NULL, .text =
+	 "Watches and locks see only the sandbox's own processes"},
+	{.isolation = NULL, .text =
+	 "The other kernel counts towards the limits, so memory must be at least 512M and pids"
+	 " at least 128. A limit that it enforces itself is not logged"},
+	{.isolation = "gvisor", .text =
+	 "What a file's mode refuses is refused inside, and not logged. Other users' files "
+	 "appear to belong to nobody"},
+	{.isolation = "gvisor", .text =
+	 "runsc opens each file that it looks at. So stat of a denied entry fails too, and is "
+	 "logged as a read. A file that it has opened may stay usable after a revoke"},
+	{.isolation = "gvisor", .text =
+	 "git can save harmless settings, but no other checked write is made, so worktrees and"
+	 " submodules cannot be added. A refused key fails in an install script too"},
+	{.isolation = "microvm", .text =
+	 "Files have no extended attributes, ACLs or flags, and O_TMPFILE fails. What the host"
+	 " changes shows at the next open, and in stat within 0.1 s. A path of 4,096 bytes or "
+	 "more is too long"},
+	{.isolation = "microvm", .text =
+	 "A refused connection to another host gives ENETUNREACH, and a refused datagram is "
+	 "dropped. The guest's own address is 192.0.0.15"},
+	{.isolation = "microvm", .text =
+	 "UDP reaches the host's loopback only at 192.0.0.2, and only TCP servers are reached "
+	 "from the host. A port that the policy refuses or the host has in use fails at "
+	 "listen. One below 1024 serves the guest alone"},
+	/* clang-format on */
+};
+
+void isolation_print_differences(const char *name, FILE *out)
+{
+	if (streq(name, "host"))
+		return;
+	fprintf(out, "--isolation %s differs from the host's kernel in these ways:\n", name);
+	for (size_t i = 0; i < ELEMENTS(rows); i++)
+		if (streq(rows[i].isolation ?: name, name))
+			fprintf(out, "  - %s.\n", rows[i].text);
+	if (streq(name, "microvm") && !microvm_has_kvm())
+		fputs("Here, " WITHOUT_KVM ".\n", out);
+}

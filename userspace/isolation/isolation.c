@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "isolation/isolation.h"
+
+#include "base/file.h"
+#include "host/libexec.h"
+#include "host/trusted_path.h"
+#include "isolation/gvisor/gvisor.h"
+#include "isolation/link/settings.h"
+#include "isolation/microvm/microvm.h"
+
+/* The runtime has threads of its own, and a kernel needs memory. */
+#define MIN_PIDS 128
+#define MIN_MEMORY (512 << 20)
+
+static char *find_program(const char *name)
+{
+	_cleanup_free_ char *search = xstrdup(getenv("PATH") ?: "/usr/bin");
+	char *rest = search;
+
+	for (const char *directory; (directory = strsep(&rest, ":"));) {
+		_cleanup_free_ char *path = path_absolute(directory, name);
+
+		if (directory[0] == '/' && access(path, X_OK) == 0)
+			return TAKE_PTR(path);
+	}
+	return NULL;
+}
+
+static int check_policy(const struct policy *policy)
+{
+	const struct limits *limits = &policy->limits;
+
+	if (policy->isolation != ISOLATION_MICROVM && policy->guest_root)
+		return log_error(
+			EINVAL,
+			"--root needs a kernel of the sandbox's own; add --isolation microvm");
+	if (policy->isolation == ISOLATION_HOST)
+		return 0;
+	if (limits->pids && limits->pids < MIN_PIDS)
+		return log_error(EINVAL, "--isolation %s needs a limit of at least %d processes",
+		                 isolation_names[policy->isolation], MIN_PIDS);
+	if (limits->memory && limits->memory < MIN_MEMORY)
+		return log_error(EINVAL, "--isolation %s needs a limit of at least %dM of memory",
+		                 isolation_names[policy->isolation], MIN_MEMORY >> 20);
+	return 0;
+}
+
+int launch_find(struct launch *launch, const struct plan *plan, bool can_mount)
+{
+	const struct policy *policy = plan->policy;
+	const char *name = isolation_names[policy->isolation];
+	int r = check_policy(policy);
+
+	if (r < 0 || policy->isolation == ISOLATION_HOST)
+		return r;
+	launch->isolation =
+		policy->isolation == ISOLATION_GVISOR ? &gvisor_isolation : &microvm_isolation;
+	if (launch->isolation->needs_mounts && !can_mount)
+		return log_error(
+			EOPNOTSUPP,
+			"--isolation %s needs the bpf back end, since %s makes mounts and a "
+			"rootless sandbox cannot; see `cordon doctor`, or use --isolation microvm",
+			name, launch->isolation->program);
+	launch->runtime = find_program(launch->isolation->program);
+	if (!launch->runtime)
+		return log_error(ENOENT, "%s is not in PATH; %s", launch->isolation->program,
+		                 launch->isolation->advice);
+	r = libexec_path(INIT_PROGRAM, &launch->init);
+	if (r < 0 || access(launch->init, X_OK) < 0)
+		return log_error(r ?: errno, "cannot use %s, which is part of cordon: %m",
+		                 launch->init ?: INIT_PROGRAM);
+	vec_push(&launch->readable, xstrdup(launch->runtime));
+	vec_push(&launch->readable, xstrdup(launch->init));
+	if (launch->isolation->add_paths)
+		launch->isolation->add_paths(launch, &plan->user);
+	return 0;
+}
+
+int launch_check_trusted(const struct plan *plan, const char *path)
+{
+	if (any_sandbox_can_change(&plan->ruleset, path))
+		return log_error(EPERM,
+		                 "a sandbox could change %s, so it cannot isolate one; move it out "
+		                 "of the project and of all that is writable",
+		                 path);
+	return 0;
+}
+
+int launch_prepare(struct launch *launch, const struct plan *plan, const char *tmpdir,
+                   const char *control_socket, bool quiet)
+{
+	int r = launch_check_trusted(plan, launch->runtime);
+
+	if (r >= 0)
+		r = launch->isolation->prepare(launch, plan, tmpdir, quiet);
+	if (r < 0)
+		return r;
+	settings_add(&launch->settings, SET_ADVICE, "%s", launch->isolation->advice);
+	settings_add(&launch->settings, SET_CONTROL_SOCKET, "%s", control_socket);
+	settings_add(&launch->settings, SET_PIDS, "%llu",
+	             (unsigned long long)plan->policy->limits.pids);
+	launch->settings_fd = memfd_with("", 0);
+	r = launch->settings_fd < 0 ? launch->settings_fd
+	                            : settings_write(&launch->settings, launch->settings_fd);
+	if (r < 0 || lseek(launch->settings_fd, 0, SEEK_SET) < 0)
+		return log_error(r ?: errno, "cannot write the settings of " SHIM_PROGRAM ": %m");
+	return 0;
+}
+
+int launch_become_shim(const struct launch *launch, int program, int spawner, int caller,
+                       char *const *arguments, char **environment)
+{
+	int fds[SHIM_FDS_END] = {[SHIM_SPAWNER_FD] = spawner,
+	                         [SHIM_CALLER_FD] = caller,
+	                         [SHIM_SETTINGS_FD] = launch->settings_fd,
+	                         [SHIM_MEMORY_FD] = launch->memory,
+	                         [SHIM_STATE_FD] = launch->state};
+	VEC(char *) words = {};
+	int r;
+
+	/* The numbers that the shim expects may be in use, so all move out of the way first. */
+	program = fcntl(program, F_DUPFD_CLOEXEC, SHIM_FDS_END);
+	for (int number = SHIM_SPAWNER_FD; number < SHIM_FDS_END; number++)
+		if (fds[number] >= 0 &&
+		    (fds[number] = fcntl(fds[number], F_DUPFD_CLOEXEC, SHIM_FDS_END)) < 0)
+			return last_error();
+	for (int number = SHIM_SPAWNER_FD; number < SHIM_FDS_END; number++)
+		if (fds[number] >= 0 && dup2(fds[number], number) < 0)
+			return last_error();
+	vec_push(&words, SHIM_PROGRAM);
+	for (; arguments && *arguments; arguments++)
+		vec_push(&words, *arguments);
+	vec_push(&words, NULL);
+	fexecve(program, words.items, environment);
+	r = last_error();
+	free(words.items);
+	return r;
+}
+
+void launch_clear(struct launch *launch)
+{
+	free(TAKE_PTR(launch->runtime));
+	free(TAKE_PTR(launch->init));
+	strings_clear(&launch->readable);
+	strings_clear(&launch->writable);
+	strings_clear(&launch->settings);
+	closep(&launch->settings_fd);
+	closep(&launch->memory);
+	closep(&launch->state);
+}
