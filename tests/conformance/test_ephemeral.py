@@ -124,6 +124,7 @@ def test_changes_are_kept_if_nobody_reads_the_messages(work):
     assert "+kept" in calls.read(f"/var/tmp/cordon-{result.stdout}.patch")
 
 
+@pytest.mark.long
 def test_an_export_that_is_cut_short_leaves_no_part_of_a_patch(work):
     def export(*fault):
         return subprocess.run(["strace", "-fo", "/dev/null", "-P", work / "patch", *fault,
