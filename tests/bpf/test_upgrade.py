@@ -11,7 +11,7 @@ import pytest
 import calls
 import released
 from daemons import CgroupMember, Daemon, count_refusals, new_cgroup, retry_denied, status
-from harness import CORDON, Sandbox, as_user, cordon, make_tree, read_events, refusals, sh, wait_for
+from harness import CORDON, Sandbox, as_user, cordon, make_tree, refusals, sh, wait_for
 from internet import ECHO, NEAR4
 
 pytestmark = pytest.mark.usefixtures("servers")
@@ -51,21 +51,37 @@ def upgrade(daemon):
     assert daemon.start(), daemon.errors.read_text()
 
 
-def logged_refusals(process):
-    """How many refusals of retry_denied() are in the process's log, or are counted there as lost."""
-    events = read_events(process.audit)
-    return sum(count_refusals(refusals(events) + [event for event in events if event["op"] == "lost"], process.id))
+class LoggedRefusals:
+    """Counts the refusals of retry_denied() that are in a process's log, or are counted there as lost.
+
+    Each line is parsed once, since a slow guest would otherwise fall ever further behind the log.
+    """
+
+    def __init__(self, process):
+        self.process, self.offset, self.total = process, 0, 0
+
+    def count(self):
+        with open(self.process.audit, "rb") as log:
+            log.seek(self.offset)
+            text = log.read()
+        text = text[:text.rfind(b"\n") + 1]
+        self.offset += len(text)
+        events = [json.loads(line) for line in text.splitlines()]
+        lost = [event for event in events if event["op"] == "lost"]
+        self.total += sum(count_refusals(refusals(events) + lost, self.process.id))
+        return self.total
 
 
 @contextlib.contextmanager
 def retrying_denied(processes, work):
     """Each tries from before the block until after it. Nothing gets through, and each refusal is logged."""
     secret, stop = work / "secret", work / "stop"
+    logged = {process: LoggedRefusals(process) for process in processes}
 
     def wait_for_refusals():
         for process in processes:
-            before = logged_refusals(process)
-            wait_for(lambda: logged_refusals(process) >= before + 20, f"refusals in {process.id}")
+            before = logged[process].count()
+            wait_for(lambda: logged[process].count() >= before + 20, f"refusals in {process.id}")
 
     for process in processes:
         process.control(lambda: (calls.read(secret), calls.echo(NEAR4, ECHO)))
@@ -79,8 +95,8 @@ def retrying_denied(processes, work):
         results = [process.receive()[1] for process in processes]
     for process, (attempts, through) in zip(processes, results):
         assert through == 0, process.id
-        wait_for(lambda: logged_refusals(process) >= 2 * attempts, f"each event of {process.id}")
-        assert logged_refusals(process) == 2 * attempts
+        wait_for(lambda: logged[process].count() >= 2 * attempts, f"each event of {process.id}")
+        assert logged[process].count() == 2 * attempts
 
 
 def test_sandboxes_and_a_guard_of_the_release_survive_the_upgrade(released_daemon, work):
