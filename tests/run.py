@@ -67,7 +67,9 @@ SANITIZER_SAMPLE = [
 ROOTLESS_SAMPLE = ["test_hosts.py", "test_differences.py", "test_processes.py"]
 # The oldest kernel alone runs this, unless it is asked for.
 UPGRADE = "test_upgrade.py"
-ISOLATED = {"test_isolation.py", "test_microvm.py", "test_demo_job.py"}
+# The second kernel alone runs this, unless it is asked for.
+GVISOR = "test_isolation.py"
+ISOLATED = {GVISOR, "test_microvm.py", "test_demo_job.py"}
 NATIVE = guest.NATIVE
 TESTS = image.PROJECT / "tests"
 PYTEST = [sys.executable, "-B", "-m", "pytest"]
@@ -156,8 +158,10 @@ def jobs_for(releases, pace, arguments):
 
 def default_jobs(pace):
     releases = image.releases()
+    without_gvisor = f"--ignore=conformance/{GVISOR}"
     sample = [path.name for path in test_files() if path.name in SAMPLE]
-    jobs = [*jobs_for(releases[1:][-1:], pace, [f"--ignore=bpf/{UPGRADE}"]), *jobs_for(releases[:1], pace, []),
+    jobs = [*jobs_for(releases[1:][-1:], pace, [f"--ignore=bpf/{UPGRADE}", without_gvisor]),
+            *jobs_for(releases[:1], pace, [without_gvisor]), *jobs_for(releases[:2][-1:], pace, [GVISOR]),
             *[job for job in jobs_for(releases[1:-1], pace, sample) if job.boot == "usual"]]
     return [job for job in sorted(jobs, key=lambda job: list(BOOTS).index(job.boot))
             if job.boot != ("systemd" if job.release in image.BACKPORTS_RELEASES else "systemd-new")]

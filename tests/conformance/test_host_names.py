@@ -13,7 +13,7 @@ import pytest
 import calls
 import internet
 import sites
-from harness import Sandbox, as_user, cordon, make_tree, policy_file, refusals, run, sh, wait_for
+from harness import Sandbox, as_user, cordon, host_file, make_tree, policy_file, refusals, run, sh, wait_for
 from internet import ECHO, FAR4, GREETER, NEAR4, NEAR6
 
 pytestmark = pytest.mark.usefixtures("servers")
@@ -29,17 +29,6 @@ CURL = f"curl -sS --max-time 60 --cacert {sites.CERTIFICATE}"
 def sandbox():
     with Sandbox(RULES, cwd=make_tree(pathlib.Path("/work/names"))) as sandbox:
         yield sandbox
-
-
-@contextlib.contextmanager
-def host_file(path, text):
-    path = pathlib.Path(path)
-    before = path.read_text()
-    path.write_text(text)
-    try:
-        yield
-    finally:
-        path.write_text(before)
 
 
 def look_up(name, family=0):

@@ -1,5 +1,6 @@
 """Sandboxed and unconfined processes that run the functions that a test sends them."""
 
+import contextlib
 import errno
 import glob
 import itertools
@@ -69,6 +70,17 @@ def empty(root):
     root.mkdir(parents=True, exist_ok=True)
     for entry in root.iterdir():
         remove(entry)
+
+
+@contextlib.contextmanager
+def host_file(path, text):
+    path = pathlib.Path(path)
+    before = path.read_text()
+    path.write_text(text)
+    try:
+        yield
+    finally:
+        path.write_text(before)
 
 
 def has_module(name):

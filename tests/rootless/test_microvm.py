@@ -6,7 +6,7 @@ import pytest
 
 import isolation
 import sites
-from harness import execute, make_tree, matches, run, run_command, sh
+from harness import execute, host_file, make_tree, matches, run, run_command, sh
 from projects import WORK, outside, repository
 
 pytestmark = pytest.mark.needs("microvm")
@@ -58,6 +58,12 @@ def test_other_kernels(work, release):
 def test_a_wrong_kernel_is_named(work, name, message):
     result = run("true", "--isolation", "microvm", "--kernel", name, cwd=work)
     assert result.returncode == 125 and name in result.stderr and message in result.stderr
+
+
+def test_the_hosts_name_server_is_on_its_loopback(work, servers):
+    with host_file("/etc/resolv.conf", "nameserver 127.0.0.53\noptions ndots:2\n"):
+        result = in_guest("cat /etc/resolv.conf; ! getent hosts evil.test", work)
+    assert result.stdout == "options ndots:2\nnameserver 192.0.0.53\n" and result.refusals[-1]["host"] == "evil.test"
 
 
 def test_a_read_list_holds(work):

@@ -2,6 +2,7 @@
 
 #include "isolation/init/mounts.h"
 
+#include "base/address.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "isolation/init/network.h"
@@ -106,11 +107,20 @@ static int mount_overlay(const strings *settings, kept_mounts *kept)
 	return 0;
 }
 
-/* The host's name servers may be on its loopback. The policy sends every query to the proxy anyway.
+static bool names_loopback_server(const char *line)
+{
+	char text[INET6_ADDRSTRLEN];
+	struct address address;
+
+	return sscanf(line, "nameserver %45s", text) == 1 && address_parse(text, &address) &&
+	       address_is_loopback(&address);
+}
+
+/* A name server on the host's loopback is not on the guest's. Any other address leads to the proxy.
  */
 static int replace_name_servers(void)
 {
-	_cleanup_free_ char *given = NULL, *text = xstrdup("nameserver " NAME_SERVER "\n");
+	_cleanup_free_ char *given = NULL, *text = xstrdup("");
 	_cleanup_close_ int tree = -EBADF;
 	char *rest;
 	int r;
@@ -118,8 +128,10 @@ static int replace_name_servers(void)
 	file_read("/etc/resolv.conf", MAX_RESOLV_CONF, &given, NULL);
 	rest = given;
 	for (const char *line; (line = strsep(&rest, "\n"));)
-		if (*line && !startswith(line, "nameserver"))
+		if (*line && !names_loopback_server(line))
 			replace(&text, xformat("%s%s\n", text, line));
+	if (!startswith(text, "nameserver") && !strstr(text, "\nnameserver"))
+		replace(&text, xformat("%snameserver " NAME_SERVER "\n", text));
 	r = file_replace("/dev/resolv.conf", text, strlen(text));
 	if (r < 0 || chmod("/dev/resolv.conf", 0644) < 0)
 		return log_error(r ?: errno, "cannot write resolv.conf: %m");
