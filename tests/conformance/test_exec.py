@@ -184,6 +184,15 @@ def test_a_sandbox_ends_at_its_time_limit_and_with_its_owner(dev, work):
 
 
 @pytest.mark.long
+def test_stop_tells_what_was_left_for_git(owner, work):
+    sh("git init -q", cwd=work, **as_user("dev"))
+    sandbox = owner.start(cwd=work)
+    sandbox.sh("git init -q made; touch ~/refused || true")
+    result = sandbox("stop")
+    assert result.returncode == 0 and f"made the repository {work}/made," in result.stderr
+    assert "refused" not in result.stderr and owner.start(cwd=work)("stop").stderr == ""
+
+
 def test_names(dev, home, work):
     sandbox = dev.start("--name", "one", cwd=work)
     for name, message in ("one", "is in use"), ("abc123", "looks like an id"), ("a/b", "cannot be a name"):

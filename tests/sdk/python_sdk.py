@@ -72,6 +72,11 @@ def test_diff_snapshots_apply_and_a_conflict():
         assert file.read_text() == "second\n"
 
 
+def test_closing_warns_of_a_new_repository():
+    with pytest.warns(UserWarning, match="made the repository"), create() as sandbox:
+        sandbox.exec("git init -q made")
+
+
 def test_failures_of_cordon_are_errors():
     for options in dict(policies=["absent"]), dict(program="/absent"):
         with pytest.raises(cordon.CordonError, match="absent"):

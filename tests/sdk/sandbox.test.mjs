@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import test from "node:test";
@@ -74,6 +75,15 @@ test("diff, snapshots, apply and a conflict", async (t) => {
   assert.deepEqual([error.conflicts, host("cat file")], [["file"], "first\n"]);
   await second.apply({ paths: ["file"], force: true });
   assert.equal(host("cat file"), "second\n");
+});
+
+test("closing warns of a new repository", async (t) => {
+  const sandbox = await create(t);
+  const warned = once(process, "warning");
+  await sandbox.exec("git init -q made");
+  await sandbox.close();
+  assert.match((await warned)[0].message, /made the repository/);
+  host("rm -rf made");
 });
 
 test("failures of cordon are errors", async (t) => {

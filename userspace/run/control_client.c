@@ -10,6 +10,7 @@
 #include "run/name.h"
 
 #define REPLY_SECONDS 60
+#define MAX_MESSAGES (1 << 20)
 
 /* `run` may have an export to write, or a `cordon apply` to finish. */
 #define CLEAN_UP_MS 60000
@@ -156,19 +157,30 @@ int control_find(const char *id, json_t **ret)
 	return call_trusted(id, request, 0, ret);
 }
 
+void control_print_messages(int messages)
+{
+	_cleanup_free_ char *text = NULL;
+
+	if (lseek(messages, 0, SEEK_SET) == 0 && fd_read(messages, MAX_MESSAGES, &text, NULL) >= 0)
+		fputs(text, stderr);
+}
+
 int control_stop(const char *id)
 {
 	json_auto_t *request = must(json_pack("{sb}", "stop", true)), *unused = NULL;
 	_cleanup_close_ int supervisor = control_find(id, &unused);
+	_cleanup_(ancillary_data_clear) struct ancillary_data fds = {};
 	struct control_reply reply;
 	int r;
 
 	if (supervisor < 0)
 		return supervisor;
-	r = control_call(id, request, &reply);
+	r = call(id, request, &reply, &(struct ucred){}, &fds);
 	if (r < 0)
 		return r;
 	poll(&(struct pollfd){.fd = supervisor, .events = POLLIN}, 1, CLEAN_UP_MS);
+	if (fds.count > 1)
+		control_print_messages(fds.fds[1]);
 	return 0;
 }
 

@@ -43,7 +43,12 @@ int control_fetch(const char *id, json_t *request, json_t **ret);
 /* Sets *ret to the sandbox's entry in `cordon status --json`. Returns a pidfd of its `run`. */
 int control_find(const char *id, json_t **ret);
 
-/* Ends a sandbox, and waits until its `run` has gone, so that its name is free. Logs its failures.
+/* Prints a memfd that a detached `run` has had as its standard error. */
+void control_print_messages(int messages);
+
+/*
+ * Ends a sandbox, and waits until its `run` has gone, so that its name is free. Prints the last
+ * messages of a detached one. Logs its failures.
  */
 int control_stop(const char *id);
 

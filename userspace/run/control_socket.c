@@ -99,11 +99,22 @@ static char *explain(struct control_socket *control, const char *form)
 	return must(json_dumps(object, JSON_COMPACT));
 }
 
-static int stop(struct backend_sandbox *sandbox, const struct ancillary_data *ancillary)
+/* A detached `run` has no standard error, so its last messages go to a memfd for the caller. */
+static int stop(struct control_socket *control, const struct ancillary_data *ancillary, int *ret_fd)
 {
+	struct backend_sandbox *sandbox = control->sandbox;
+	_cleanup_close_ int messages = -EBADF;
+	int r;
+
 	if (!sandbox->backend->is_outside(sandbox, ancillary))
 		return log_error(EPERM, "a sandbox is stopped only from outside");
-	return sandbox->backend->kill(sandbox);
+	r = sandbox->backend->kill(sandbox);
+	if (r < 0 || !control->log->options->lasting)
+		return r;
+	messages = memfd_with("", 0);
+	if (messages >= 0 && dup2(messages, STDERR_FILENO) >= 0)
+		*ret_fd = TAKE_FD(messages);
+	return 0;
 }
 
 static bool is_credential_variable(const struct policy *policy, const char *name)
@@ -260,7 +271,7 @@ static int answer(struct control_socket *control, int client, struct ancillary_d
 	if (json_object_get(request, "watch"))
 		return watch(control, ancillary, text, ret_fd);
 	if (json_object_get(request, "stop"))
-		return stop(control->sandbox, ancillary);
+		return stop(control, ancillary, ret_fd);
 	if (json_object_get(request, "status"))
 		replace(text, describe(control));
 	else if (json_object_get(request, "why"))

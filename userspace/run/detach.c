@@ -8,9 +8,8 @@
 #include "run/detach.h"
 
 #include "base/file.h"
+#include "run/control_client.h"
 #include <sys/socket.h>
-
-#define MAX_MESSAGES (1 << 20)
 
 static int supervisor_main(struct plan *plan, struct run_options options, int ready, int messages)
 {
@@ -24,14 +23,6 @@ static int supervisor_main(struct plan *plan, struct run_options options, int re
 	options.lasting = true;
 	options.ready = ready;
 	return run_sandbox(plan, &options);
-}
-
-static void print_messages(int messages)
-{
-	_cleanup_free_ char *text = NULL;
-
-	if (lseek(messages, 0, SEEK_SET) == 0 && fd_read(messages, MAX_MESSAGES, &text, NULL) >= 0)
-		fputs(text, stderr);
 }
 
 int start_sandbox(struct plan *plan, const struct run_options *options, char ret_id[ID_SIZE])
@@ -51,6 +42,6 @@ int start_sandbox(struct plan *plan, const struct run_options *options, char ret
 	if (pid < 0)
 		return log_error(errno, "cannot fork: %m");
 	size = TEMP_FAILURE_RETRY(recv(ready, ret_id, ID_SIZE, 0));
-	print_messages(messages);
+	control_print_messages(messages);
 	return size == ID_SIZE ? 0 : -ECHILD;
 }

@@ -85,13 +85,14 @@ uint32_t event_log_keep_rule_names(struct event_log *log)
 
 void event_log_print(const struct event_log *log, int status)
 {
-	if (!log->options->quiet) {
+	/* In a lasting sandbox, each `exec` has listed its refusals. */
+	if (!log->options->quiet && !log->options->lasting) {
 		if (status || log->summary.refusals.count)
 			summary_print_environment(&log->summary, stderr);
 		summary_print(&log->summary, stderr);
-		if (log->checked)
-			checked_server_print(log->checked, stderr);
 	}
+	if (!log->options->quiet && log->checked)
+		checked_server_print(log->checked, stderr);
 	if (log->writer.unwritten)
 		log_message(log->audit_file.error,
 		            "%" PRIu64 " events could not be written to %s: %m",

@@ -224,14 +224,18 @@ export class Sandbox {
     await output(this.program, ["grant", this.id, ...args]);
   }
 
-  /** Ends the sandbox, and drops what was not applied. One that has ended already is no error. */
+  /**
+   * Ends the sandbox, and drops what was not applied. One that has ended already is no error.
+   * What the user should know before they use the project outside comes as a process warning.
+   */
   close(): Promise<void> {
-    this.closing ??= output(this.program, ["stop", this.id]).then(
-      () => {},
-      async (error: unknown) => {
-        if (await Sandbox.attach(this.id, this.program).catch(() => undefined)) throw error;
-      },
-    );
+    this.closing ??= runCordon(this.program, ["stop", this.id]).then(async (finished) => {
+      if (finished.status === 0) {
+        if (finished.stderr.length) process.emitWarning(messageOf(finished));
+      } else if (await Sandbox.attach(this.id, this.program).catch(() => undefined)) {
+        throw new CordonError(messageOf(finished));
+      }
+    });
     return this.closing;
   }
 

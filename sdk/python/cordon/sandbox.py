@@ -6,6 +6,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -145,12 +146,16 @@ class Sandbox:
         output_of(self._program, "grant", self.id, *args)
 
     def close(self) -> None:
-        """Ends the sandbox, and drops what was not applied. One that has ended already is no error."""
-        try:
-            output_of(self._program, "stop", self.id)
-        except CordonError:
+        """Ends the sandbox, and drops what was not applied. One that has ended already is no error.
+
+        What the user should know before they use the project outside comes as a warning.
+        """
+        stderr = Collector()
+        if run_cordon([self._program, "stop", self.id], Collector(), stderr) != 0:
             if find_sandbox(self.id, self._program):
-                raise
+                raise CordonError(stderr.message())
+        elif stderr.kept:
+            warnings.warn(stderr.message(), stacklevel=2)
 
     def __enter__(self) -> Sandbox:
         return self
