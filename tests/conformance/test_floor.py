@@ -54,6 +54,22 @@ def test_a_required_back_end(floor, work):
 
 
 @pytest.mark.long
+def test_a_required_isolation(floor, work):
+    """A run that names none fares as one that names the floor's, whether or not this host can offer that."""
+    def outcome(*options):
+        result = run("true", *options, cwd=work)
+        return result.returncode, [event["isolation"] for event in result.events if event["op"] == "start"]
+
+    assert outcome() == (0, ["host"])
+    floor(isolation="gvisor")
+    assert outcome() == outcome("--isolation", "gvisor") in [(0, ["gvisor"]), (125, [])]
+    floor(isolation="microvm")
+    for lower in "host", "gvisor":
+        refused = run("true", "--isolation", lower, cwd=work)
+        assert refused.returncode == 125 and f"this host requires microvm in place of {lower}" in refused.stderr
+
+
+@pytest.mark.long
 @pytest.mark.usefixtures("unprivileged_runs")
 @pytest.mark.parametrize("keys, mode, cause", [
     (dict(files={"write": ["/"]}), 0o755, "remove files.write"), (dict(backend="any"), 0o755, "site.yaml:1:"),

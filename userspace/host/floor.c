@@ -14,7 +14,8 @@ static int is_floor_file(const struct dirent *entry)
 /* Any other key could be undone by an option, or would widen what the user has asked for. */
 static int check_keys(const struct policy *floor, const char *path, char **error)
 {
-	static const char *const keys[] = {"+ backend: ", "+ network.deny: ", "+ name: "};
+	static const char *const keys[] = {
+		"+ backend: ", "+ isolation: ", "+ network.deny: ", "+ name: "};
 	_cleanup_(strings_clear) strings values = {};
 
 	policy_difference(&(struct policy){}, floor, &values);
@@ -25,7 +26,8 @@ static int check_keys(const struct policy *floor, const char *path, char **error
 			known |= !!startswith(*value, keys[i]);
 		if (!known)
 			return fail(error, EINVAL,
-			            "%s: a floor takes only backend and network.deny; remove %.*s",
+			            "%s: a floor takes only backend, isolation and network.deny; "
+			            "remove %.*s",
 			            path, (int)strcspn(*value + 2, ":"), *value + 2);
 	}
 	return 0;
@@ -69,6 +71,12 @@ static int apply_file(struct policy *policy, const char *path, char **error)
 	if (floor.backend != BACKEND_AUTO && floor.backend != policy->backend) {
 		r = raise_setting(policy, &floor, SETTING_BACKEND, policy->backend == BACKEND_AUTO,
 		                  error);
+		if (r < 0)
+			return r;
+	}
+	if (policy->isolation < floor.isolation) {
+		r = raise_setting(policy, &floor, SETTING_ISOLATION,
+		                  !policy->settings[SETTING_ISOLATION].text, error);
 		if (r < 0)
 			return r;
 	}
