@@ -10,6 +10,8 @@ files:
     - /var/tmp/systemd-private-*/tmp
     # For `cordon run` inside the slice.
     - /tmp/.cordon-*
+  # For temporary files. The slice can change only those that it has made.
+  scratch: [/tmp, /var/tmp]
   deny:
     - ~/.ssh
     - ~/.gnupg

@@ -103,6 +103,19 @@ def test_the_slice_is_one_sandbox(daemon):
         second.allows(lambda: open(terminal, "w").close())
 
 
+def test_a_slice_has_temporary_files(daemon, work):
+    make_tree(work, "hosts")
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup], files={"scratch": ["/tmp", work]})
+    with CgroupMember(daemon, "p", f"{cgroup}/a", cwd=work) as first, \
+            CgroupMember(daemon, "p", f"{cgroup}/b", cwd=work) as second:
+        first.allows(lambda: calls.shell("d=$(mktemp -d); echo a >$d/file; rm -r $d; echo a >own"))
+        first.refuses(lambda: calls.write("hosts"), EACCES, op="write")
+        assert cordon("reload").returncode == 0
+        second.allows(lambda: (calls.write("own"), os.rename("own", "moved"), os.unlink("moved")))
+        second.refuses(lambda: os.unlink("hosts"), EACCES, op="remove")
+
+
 def test_a_child_that_stayed_outside(daemon):
     """The program that forked it may end it, as systemd-run does. The next program may not."""
     cgroup = new_cgroup()
@@ -333,6 +346,38 @@ def test_a_guard_holds_through_a_users_overlay(daemon, work):
         assert member.control(mount_with_locked_work_directory)
 
 
+@pytest.mark.usefixtures("network")
+def test_a_guard_exempts_users_and_groups(daemon, work):
+    """dev is listed in the group staff, and other has the primary group other."""
+    make_tree(work, "secret", "others")
+    cgroup = new_cgroup()
+    rules = dict(default="allow", files={"deny": [work / "secret"]}, network={"deny": [NEAR4]})
+    attempts = [(lambda: calls.read("secret"), ENOENT), (lambda: calls.echo(NEAR4, ECHO), EACCES),
+                (lambda: calls.echo_datagram(NEAR4, ECHO), EACCES)]
+    daemon.write("another", [cgroup], default="allow", files={"deny": [work / "others"]})
+    with CgroupMember(daemon, "g", cgroup, "dev", work) as dev, \
+            CgroupMember(daemon, "g", cgroup, "other", work) as other:
+        for keys, exempt, bound in [({"exempt_users": ["dev"]}, dev, other), ({"exempt_users": [1001]}, other, dev),
+                                    ({"exempt_groups": ["other"]}, other, dev),
+                                    ({"exempt_groups": ["staff"]}, dev, other)]:
+            daemon.attach("g", [cgroup], attach={"cgroups": [cgroup], **keys}, **rules)
+            for attempt, code in attempts:
+                assert exempt.errno(attempt) == 0
+                bound.refuses(attempt, code)
+            assert exempt.errno(lambda: calls.read("others")) == ENOENT
+        assert "binds 1 running process\n    of other\n" in cordon("reload", "--check").stdout
+
+        groups = calls.read("/etc/group")
+        calls.write("/etc/group", groups.replace(":50:dev", ":50:"), os.O_TRUNC)
+        try:
+            wait_for(lambda: dev.errno(lambda: calls.read("secret")) == ENOENT, "the change of the group")
+        finally:
+            calls.write("/etc/group", groups, os.O_TRUNC)
+        daemon.write("g", [cgroup], attach={"cgroups": [cgroup], "exempt_users": ["deb"]}, **rules)
+        assert "there is no user 'deb'" in cordon("reload").stderr
+        dev.refuses(*attempts[0])
+
+
 def test_a_guard_can_be_tried_first(daemon, work):
     make_tree(work, "secret")
     cgroup = new_cgroup()
@@ -347,6 +392,8 @@ def test_a_guard_can_be_tried_first(daemon, work):
 @pytest.mark.parametrize("policy, message", [
     (dict(files={"write": ["."]}), "has no working directory"),
     (dict(files={"hide": ["/x"]}), "only `cordon run`"),
+    (dict(default="allow", files={"scratch": ["/tmp"]}), "means nothing"),
+    (dict(attach={"cgroups": ["/x"], "exempt_users": ["dev"]}), "only a guard"),
     (dict(limits={"pids": 5}), "only `cordon run`"),
     (dict(default="allow", network={"deny": ["a.test"]}), "has no proxy"),
     (dict(default="allow", files={"write": ["/x"]}), "means nothing"), (dict(attach={}), "binds nothing"),

@@ -118,7 +118,7 @@ def test_targets_that_bind_nothing(daemon):
                  default="allow")
     result = cordon("reload")
     assert result.returncode == 0 and [line.partition("warning: ")[2] for line in result.stderr.splitlines()] == [
-        "a leading ! is read as part of the name, so this binds nothing and exempts nobody",
+        "a leading ! is read as part of the name, so this binds nothing; a guard takes attach.exempt_users",
         "users.slice is not in systemd's user.slice, and may bind nothing; check the spelling",
         "absent.service binds nothing yet, as there is no such cgroup or unit file",
         "/absent binds nothing yet, as there is no such cgroup"]

@@ -64,8 +64,8 @@ def test_services_are_set_up_and_then_confined(home, user, properties):
                       exe=os.path.realpath("/usr/bin/python3"))
         agent.refuses(lambda: calls.unix().connect("/run/dbus/system_bus_socket"), EACCES, op="unix")
         agent.allows(lambda: (calls.read("/home/dev/plain"), os.listdir("/dev"), calls.read("/proc/self/stat")))
-        if properties:
-            agent.allows(lambda: (calls.write("/tmp/own"), calls.write("/var/tmp/own")))
+        agent.allows(lambda: (calls.write("/tmp/own"), calls.write("/var/tmp/own")))
+        agent.allows(lambda: (os.unlink("/tmp/own"), os.unlink("/var/tmp/own")))
         if user == "root":
             agent.refuses(lambda: os.chroot("/usr"), EPERM, op="privilege")
         elif properties:

@@ -63,8 +63,10 @@ BAD = [
     ATTACH + "ssh: {sign: git}", GUARD + credential(**{"from": {"systemd": "key"}}), credential(oauth={"url": "a"}),
     credential(git=None), credential(git={"push": "a"}), credential(git={"repos": []}),
     *(ATTACH + rest for rest in
-      ("files: {scratch: /tmp}", "env: {set: {A: b}}", "limits: {pids: 1}", "ephemeral: false", credential())),
-    *(GUARD + rest for rest in ("files: {write: /a}", "network: {allow: a.example}", "network: {listen: any}")),
+      ("env: {set: {A: b}}", "limits: {pids: 1}", "ephemeral: false", credential())),
+    *(GUARD + rest for rest in
+      ("files: {write: /a}", "files: {scratch: /tmp}", "network: {allow: a.example}", "network: {listen: any}")),
+    "attach: {cgroups: a.slice, exempt_users: dev}",
 ]
 
 

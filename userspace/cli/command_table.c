@@ -366,7 +366,7 @@ const struct command_spec command_table[] = {
 	 .summary = "inside a sandbox: say what it has refused",
 	 .description = "Inside a sandbox of `cordon run`, lists its ten latest refusals and what would "
 		"allow each. A denied file seems not to exist, so use this to tell a refusal from a "
-		"missing file.",
+		"missing file. Outside such a sandbox, lists what the attached policies have refused you.",
 	 .example = "cat ~/.ssh/id_ed25519 || cordon why"},
 
 	{.name = "daemon", .run = command_daemon, .option_bit = FOR_DAEMON,

@@ -184,8 +184,10 @@ static void describe_plan(struct pending_policy *pending)
 		replace(&targets,
 		        xformat("%s%s%s", targets ?: "", targets ? " " : "", entry->text));
 	rule_names_make(&pending->plan->ruleset, targets ?: "", &pending->rule_names);
-	pending->config = (struct sandbox_config){
-		.mode = policy->mode, .listen = policy_listen(policy), .guard = policy->guard};
+	pending->config = (struct sandbox_config){.mode = policy->mode,
+	                                          .listen = policy_listen(policy),
+	                                          .guard = policy->guard,
+	                                          .has_exemptions = pending->exempt.count > 0};
 }
 
 int attached_compile(const struct daemon *daemon, pending_policies *list)
@@ -205,6 +207,7 @@ int attached_compile(const struct daemon *daemon, pending_policies *list)
 		r = plan_compile(pending->plan, &additions);
 		if (r < 0)
 			return r;
+		exemptions_resolve(pending->plan->policy, &pending->exempt);
 		describe_plan(pending);
 	}
 	return 0;
@@ -341,6 +344,8 @@ static void commit_policy(const struct daemon *daemon, struct pending_policy *pe
 	if (attachment->plan != pending->plan)
 		plan_free(attachment->plan);
 	attachment->plan = pending->plan;
+	free(attachment->exempt.items);
+	attachment->exempt = TAKE_AS(pending->exempt, (uids){});
 	attachment->pipeline.decoder.names = &pending->plan->ruleset.names;
 	pipeline_add_rule_names(&attachment->pipeline, &pending->rule_names, KEPT_RULE_NAMES);
 	if (pending->successor.pid > 0) {
@@ -380,6 +385,7 @@ static void remove_attachment(struct daemon *daemon, struct attachment *attachme
 		                 slot_number(daemon, slot_of(daemon, attachment, bank)));
 	cgroup_remove(cgroup);
 	plan_free(TAKE_PTR(attachment->plan));
+	free(TAKE_AS(attachment->exempt, (uids){}).items);
 	*attachment->name = 0;
 }
 
@@ -510,7 +516,10 @@ int attached_tend_proxies(struct daemon *daemon)
 	}
 	if (lacking)
 		list_in_force(daemon, &list);
-	for_each(pending, &list)
+	for_each(pending, &list) {
+		for_each(uid, &pending->attachment->exempt)
+			vec_push(&pending->exempt, *uid);
 		describe_plan(pending);
+	}
 	return list.count ? attached_publish(daemon, &list, false) : 0;
 }

@@ -9,6 +9,7 @@
 struct attachment {
 	char name[CGROUP_NAME_SIZE]; /* its file's; empty if the index is free */
 	struct plan *plan; /* NULL if it was found in the kernel, and its file cannot be read */
+	uids exempt;
 	struct proxy proxy;
 	unsigned proxy_revisions; /* how often the policy was published since the proxy started */
 	unsigned proxy_restarts;  /* how often a proxy had died */

@@ -26,7 +26,7 @@ struct daemon {
 	recent_refusals recent_refusals;
 	VEC(struct reload *) reloads; /* the first is under way, and the others wait */
 	struct timespec
-		users_changed; /* the ctime of /etc/passwd when the homes were last listed */
+		users_changed; /* identifies the users and groups that were last compiled in */
 	unsigned retry_tick;   /* after a failed refresh, the tick of the next attempt */
 	unsigned ticks;
 	bool enforces; /* the BPF security module is known to be active */

@@ -128,6 +128,7 @@ void pending_policies_clear(pending_policies *list)
 		proxy_clear(&pending->proxy);
 		proxy_clear(&pending->successor);
 		rule_names_clear(&pending->rule_names);
+		free(pending->exempt.items);
 	}
 	free(list->items);
 }

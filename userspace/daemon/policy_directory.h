@@ -3,6 +3,7 @@
 #pragma once
 
 #include "abi.h"
+#include "daemon/exemptions.h"
 #include "host/plan.h"
 #include "host/proxy_process.h"
 #include "policy/resolve/rule_names.h"
@@ -19,6 +20,7 @@ struct pending_policy {
 	struct proxy proxy;     /* if it has none that runs */
 	struct proxy successor; /* if the running one is to be replaced */
 	struct sandbox_config config;
+	uids exempt;
 	struct rule_names rule_names;
 };
 

@@ -34,12 +34,15 @@ struct reload {
 	int result;
 };
 
+/* Returns a value that changes with either file. */
 static struct timespec users_changed(void)
 {
-	struct stat users = {};
+	struct stat users = {}, groups = {};
 
 	stat("/etc/passwd", &users);
-	return users.st_ctim;
+	stat("/etc/group", &groups);
+	return (struct timespec){.tv_sec = users.st_ctim.tv_sec + groups.st_ctim.tv_sec,
+	                         .tv_nsec = users.st_ctim.tv_nsec + groups.st_ctim.tv_nsec};
 }
 
 /* Replaces the lines in UNAPPLIED_POLICIES. NULL says that all is in force as it is written. */

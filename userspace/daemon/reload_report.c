@@ -91,8 +91,8 @@ static void add_once(strings *list, const char *text)
 		vec_push(list, xstrdup(text));
 }
 
-static void add_process(struct bound *bound, const struct policy *policy, const char *cgroup,
-                        const char *pid)
+static void add_process(struct bound *bound, const struct pending_policy *pending,
+                        const char *cgroup, const char *pid)
 {
 	_cleanup_free_ char *path = xformat("/proc/%s/status", pid), *status = NULL, *uid = NULL;
 	unsigned long effective;
@@ -102,7 +102,7 @@ static void add_process(struct bound *bound, const struct policy *policy, const 
 		return;
 	strtoul(field_of(status, "Uid:") ?: "", &rest, 10);
 	effective = strtoul(rest, NULL, 10);
-	if (policy->guard && !effective)
+	if (pending->config.guard && (!effective || uids_have(&pending->exempt, effective)))
 		return;
 	uid = xformat("%lu", effective);
 	bound->processes++;
@@ -131,8 +131,7 @@ static int add_cgroup(const struct daemon *daemon, const pending_policies *list,
 				continue;
 			file_read_at(AT_FDCWD, path, &pids);
 			for (rest = pids; (pid = strsep(&rest, "\n")) && rest;)
-				add_process(&bound[pending - list->items], pending->plan->policy,
-				            cgroup, pid);
+				add_process(&bound[pending - list->items], pending, cgroup, pid);
 		}
 	}
 	return 0;

@@ -211,6 +211,12 @@ int targets_publish(const struct daemon *daemon, const pending_policies *list)
 			if (r < 0)
 				return r;
 		}
+		for_each(uid, &pending->exempt) {
+			r = kernel_add_exemption(&daemon->kernel,
+			                         index_of(daemon, pending->attachment), *uid);
+			if (r < 0)
+				return r;
+		}
 		if (pending->config.guard)
 			continue;
 		r = bind_proxy(daemon, list, pending);

@@ -18,7 +18,7 @@ void targets_warn(const struct policy *policy);
 int targets_check_lockout(const struct daemon *daemon, const pending_policies *list,
                           const char *caller);
 
-/* Enters the targets, and the proxies' cgroups, in the inactive bank. Logs its failures. */
+/* Enters the targets, exempt users and proxies' cgroups in the inactive bank. Logs its failures. */
 int targets_publish(const struct daemon *daemon, const pending_policies *list);
 
 /* Leaves a marker in ATTACHED_UNITS for each unit that these policies bind, and removes all others.

@@ -73,6 +73,24 @@ int attach_check_target(const char *text, char **cause)
 	return 0;
 }
 
+int attach_check_account(const char *text, char **cause)
+{
+	if (strpbrk(text, ",:*?\n") || strchr("%!@", text[0]))
+		return fail(cause, EINVAL,
+		            "'%s' is no user or group; write one name or number per entry", text);
+	return 0;
+}
+
+/* A process that a deny policy exempted could still be reached from inside. */
+static int check_no_exemptions(const struct policy *policy, char **error)
+{
+	for (int list = LIST_EXEMPT_USERS; list <= LIST_EXEMPT_GROUPS; list++)
+		for_each(entry, &policy->lists[list])
+			return fail_at(error, &entry->origin,
+			               "only a guard, with 'default: allow', can exempt anybody");
+	return 0;
+}
+
 bool attach_target_binds(const char *target, const char *cgroup)
 {
 	_cleanup_free_ char *copy = xstrdup(cgroup + 1);
@@ -105,9 +123,10 @@ static int check_guard(const struct policy *policy, char **error)
 		int list;
 		const char *key;
 	} grants[] = {
-		{PATH_READ, "files.read"},        {PATH_WRITE, "files.write"},
-		{PATH_SOCKET, "network.sockets"}, {LIST_ALLOW, "network.allow"},
-		{LIST_BYPASS, "network.bypass"},  {LIST_PRIVATE, "network.private"},
+		{PATH_READ, "files.read"},         {PATH_WRITE, "files.write"},
+		{PATH_SCRATCH, "files.scratch"},   {PATH_SOCKET, "network.sockets"},
+		{LIST_ALLOW, "network.allow"},     {LIST_BYPASS, "network.bypass"},
+		{LIST_PRIVATE, "network.private"},
 	};
 	struct destination destination;
 
@@ -133,10 +152,10 @@ static int check_guard(const struct policy *policy, char **error)
 
 int policy_check_for_daemon(const struct policy *policy, char **error)
 {
-	static const int lists[] = {PATH_SCRATCH, PATH_HIDE, PATH_UNHIDE,     LIST_DROP,
-	                            LIST_KEEP,    LIST_SET,  LIST_ASK_COMMAND};
+	static const int lists[] = {PATH_HIDE, PATH_UNHIDE, LIST_DROP,
+	                            LIST_KEEP, LIST_SET,    LIST_ASK_COMMAND};
 	static const char cause[] = "only `cordon run` can enforce this; the daemon takes files "
-				    "(not scratch, checked or hide), network and mode";
+				    "(not checked or hide), network and mode";
 	int r;
 
 	for (size_t i = 0; i < ELEMENTS(lists); i++)
@@ -172,7 +191,7 @@ int policy_check_for_daemon(const struct policy *policy, char **error)
 	r = check_paths(policy, error);
 	if (r < 0)
 		return r;
-	return policy->guard ? check_guard(policy, error) : 0;
+	return policy->guard ? check_guard(policy, error) : check_no_exemptions(policy, error);
 }
 
 int policy_check_for_run(const struct policy *policy, char **error)
@@ -183,5 +202,5 @@ int policy_check_for_run(const struct policy *policy, char **error)
 	if (policy->guard)
 		return fail_at(error, &policy->settings[SETTING_DEFAULT].origin,
 		               "'default: allow' is for the daemon's policies; remove it");
-	return 0;
+	return check_no_exemptions(policy, error);
 }

@@ -7,6 +7,9 @@
 /* Checks an entry of attach.cgroups: a systemd unit, or a cgroup's path. */
 int attach_check_target(const char *text, char **cause);
 
+/* Checks an entry of attach.exempt_users or attach.exempt_groups. */
+int attach_check_account(const char *text, char **cause);
+
 /*
  * Returns the path from the cgroup root for a checked target. A unit other than a slice can be in
  * any slice, so for it the result is the bare name.

@@ -74,6 +74,8 @@ static int check_entry(int list, const char *text, char **cause)
 		return ssh_host_parse(text, &(struct ssh_host){}, cause);
 	if (list == LIST_ATTACH)
 		return attach_check_target(text, cause);
+	if (list == LIST_EXEMPT_USERS || list == LIST_EXEMPT_GROUPS)
+		return attach_check_account(text, cause);
 	if (list != LIST_SET && strchr(text, '='))
 		return fail(cause, EINVAL, "'%s' is not a variable's name; values go in env.set",
 		            text);

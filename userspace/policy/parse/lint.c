@@ -185,8 +185,8 @@ static struct lint find_in_cgroup(const char *text, enum quoting quoting)
 	struct lint lint = {};
 
 	if (text[0] == '!')
-		return lint_error("a leading ! is read as part of the name, so this binds nothing "
-		                  "and exempts nobody");
+		return lint_error("a leading ! is read as part of the name, so this binds nothing; "
+		                  "a guard takes attach.exempt_users");
 	/* These are systemd's names for the root slice and the root mount. */
 	if (!streq(text, "-.slice") && !streq(text, "-.mount"))
 		lint = find_in_path(text, quoting);
@@ -266,7 +266,7 @@ struct lint lint_find(int list, const char *text, enum quoting quoting)
 {
 	struct lint lint = {}, lookalike;
 
-	if (list == LIST_ASK_COMMAND)
+	if (list == LIST_ASK_COMMAND || list == LIST_EXEMPT_USERS || list == LIST_EXEMPT_GROUPS)
 		list = LIST_NONE;
 	if (list == LIST_SET)
 		return find_in_variable(text, quoting);

@@ -51,6 +51,8 @@ static const struct key ask_keys[] = {
 
 static const struct key attach_keys[] = {
 	{"cgroups", KEY_LIST, LIST_ATTACH},
+	{"exempt_users", KEY_LIST, LIST_EXEMPT_USERS},
+	{"exempt_groups", KEY_LIST, LIST_EXEMPT_GROUPS},
 	{},
 };
 
