@@ -101,6 +101,24 @@ def test_tracing(work):
     sh(f"{twice}; rm ran", cwd=work, **as_user("dev"))
 
 
+def test_a_tracer_cannot_shed_its_notes_by_an_exec_in_its_second_thread(work):
+    (work / "trace.py").write_text("""import ctypes, os, threading
+def trace():
+    assert ctypes.CDLL(None).ptrace(0x4206, child, None, None) == 0  # PTRACE_SEIZE
+    try:
+        os.execv("/bin/echo", ["echo", "executed"])
+    except OSError as error:
+        print(error.errno)
+reader, writer = os.pipe()
+if not (child := os.fork()):
+    os.close(writer)
+    os._exit(len(os.read(reader, 1)))
+threading.Thread(target=trace).start()""")
+    result = run("python3 -S trace.py", cwd=work)
+    assert result.stdout == f"{EPERM}\n" and result.refusals[0]["detail"] == "execve under this tracer"
+    assert sh("python3 -S trace.py", cwd=work, **as_user("dev")) == "executed\n"
+
+
 def test_long_paths(work):
     def descend():
         fd = os.open(".", os.O_PATH)

@@ -25,7 +25,7 @@
 #define FOLLOWS_CHILDREN (PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
 #define MAX_TRACER_NOTES 4096
 
-/* While x86-64 loads a 32-bit or an x32 program, it shows the numbers of their execve(). */
+/* While x86-64 loads a program, it shows the number of execve() in that program's ABI. */
 #define IA32_EXECVE 11
 #define X32_SYSCALL_BIT 0x40000000
 
@@ -106,6 +106,18 @@ static bool stops_after_exec(pid_t tracer_id, pid_t tracee)
 	return !has_seized || !lacks_option;
 }
 
+static bool has_seized_any(pid_t tid)
+{
+	struct process_info tracer;
+	HOLD_MUTEX(&notes_lock);
+
+	for_each(note, &notes)
+		if (note->tracer.pid == tid && note->has_seized &&
+		    (process_info_read(tid, &tracer) < 0 || is_note_of(note, &tracer)))
+			return true;
+	return false;
+}
+
 struct traced_exec {
 	struct call *call;
 	const struct checked_exec *exec;
@@ -121,7 +133,7 @@ static bool has_moved_on(const struct call *call)
 
 	return process_lock_is_awaited_by(call->tid) ||
 	       (thread_is_in_syscall(call->tid, &number) && number != call->number &&
-	        number != IA32_EXECVE && number < X32_SYSCALL_BIT);
+	        number != SYS_execve && number != IA32_EXECVE && number < X32_SYSCALL_BIT);
 }
 
 /* Returns false if the caller is to be killed. */
@@ -232,6 +244,9 @@ long exec_watch(struct call *call, const struct checked_exec *exec)
 
 	if (pid <= 0)
 		return -ESRCH;
+	/* A later thread would take the first one's id and keep its tracees, but not its notes. */
+	if (call->tid != pid && has_seized_any(call->tid))
+		return refuse_traced_exec(call);
 	workers_prepare_to_wait(call);
 	process_lock(call, pid, &lock);
 	if (!call_is_waiting(call))

@@ -63,12 +63,14 @@ static bool serves(const struct held_socket *socket, const struct held_address *
 
 	if (!read_name(socket, &name))
 		return false;
+	/* An accepted socket has its listener's name, but does not keep that from others. */
+	if (socket->type != SOCK_DGRAM && socket_option(socket, SO_ACCEPTCONN) <= 0)
+		return false;
 	if (address->any.sa_family == AF_UNIX)
 		return name.size == address->size &&
 		       memcmp(name.bytes, address->bytes, name.size) == 0;
 	if (!endpoint_from_socket(&name.any, &local) ||
-	    !endpoint_from_socket(&address->any, &wanted) || local.port != wanted.port ||
-	    (socket->type == SOCK_STREAM && socket_option(socket, SO_ACCEPTCONN) <= 0))
+	    !endpoint_from_socket(&address->any, &wanted) || local.port != wanted.port)
 		return false;
 	if (!address_is_unspecified(&local.address))
 		return address_equal(&local.address, &wanted.address);

@@ -48,8 +48,9 @@ static _printf_(2, 3) void add_words(strings *words, const char *format, ...)
 	char *rest;
 
 	va_start(arguments, format);
-	rest = text = xvformat(format, arguments);
+	text = xvformat(format, arguments);
 	va_end(arguments);
+	rest = text;
 	for (const char *word; (word = strsep(&rest, " "));)
 		vec_push(words, xstrdup(word));
 }
