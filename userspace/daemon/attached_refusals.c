@@ -3,7 +3,6 @@
 #include "daemon/attached_refusals.h"
 
 #include "audit/log_line.h"
-#include "base/file.h"
 #include "daemon/managed_sandbox.h"
 
 #define MAX_KEPT 512
@@ -78,8 +77,6 @@ int attached_refusals_serve(const struct call *call)
 {
 	struct daemon *daemon = call->client->daemon;
 	json_auto_t *refusals = must(json_array());
-	_cleanup_free_ char *text = NULL;
-	_cleanup_close_ int fd = -EBADF;
 
 	if (!is_bound(&daemon->kernel, call->cgroup)) {
 		client_reply(call->client, 0, "", 0, -EBADF);
@@ -97,10 +94,5 @@ int attached_refusals_serve(const struct call *call)
 		json_set_bytes(copy, "attached", each->attached);
 		json_array_append_new(refusals, copy);
 	}
-	text = must(json_dumps(refusals, JSON_COMPACT));
-	fd = memfd_with(text, strlen(text));
-	if (fd < 0)
-		return log_error(fd, "cannot hand over the refusals: %m");
-	client_reply(call->client, 0, "", 0, fd);
-	return 0;
+	return client_reply_json(call->client, refusals);
 }

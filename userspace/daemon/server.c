@@ -49,6 +49,17 @@ void client_reply(struct client *client, int error, const char *text, uint64_t v
 	send_reply(client->fd, error, text, value, fd);
 }
 
+int client_reply_json(struct client *client, json_t *answer)
+{
+	_cleanup_free_ char *text = must(json_dumps(answer, JSON_COMPACT));
+	_cleanup_close_ int fd = memfd_with(text, strlen(text));
+
+	if (fd < 0)
+		return log_error(fd, "cannot hand over the answer: %m");
+	client_reply(client, 0, "", 0, fd);
+	return 0;
+}
+
 static void client_free(struct client *client)
 {
 	struct managed_sandbox *managed = client->managed;
@@ -72,18 +83,11 @@ static void client_free(struct client *client)
 static int serve_status(const struct call *call)
 {
 	json_auto_t *status = status_describe(&call->client->daemon->kernel, call->requester);
-	_cleanup_free_ char *text = NULL;
-	_cleanup_close_ int fd = -EIO;
 
-	if (status) {
-		health_describe(call->client->daemon, requester_is_root(call->requester), status);
-		text = must(json_dumps(status, JSON_COMPACT));
-		fd = memfd_with(text, strlen(text));
-	}
-	if (fd < 0)
-		return log_error(fd, "cannot hand over the status: %m");
-	client_reply(call->client, 0, "", 0, fd);
-	return 0;
+	if (!status)
+		return -EIO;
+	health_describe(call->client->daemon, requester_is_root(call->requester), status);
+	return client_reply_json(call->client, status);
 }
 
 /* Runs in a child. If reading fails, the client gets a second reply before the pipe is closed. */

@@ -30,3 +30,6 @@ int server_listen(struct daemon *daemon);
 
 /* Sends a reply without blocking. `value` is that of struct message, and `fd` may be negative. */
 void client_reply(struct client *client, int error, const char *text, uint64_t value, int fd);
+
+/* Replies with a descriptor that holds the JSON. Logs its failures, and then sends no reply. */
+int client_reply_json(struct client *client, json_t *answer);
