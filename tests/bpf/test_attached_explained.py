@@ -4,11 +4,12 @@ import json
 import os
 import shlex
 import subprocess
-from errno import ENOENT
+from errno import EBADF, ENOENT
 
 import pytest
 
 import calls
+import daemon_protocol as protocol
 from daemons import CGROUPS, CgroupMember, new_cgroup
 from harness import CORDON, as_user, cordon, make_tree, run
 
@@ -26,6 +27,13 @@ def guarded(daemon, work):
     daemon.write("trial", [cgroup], default="allow", mode="audit", files={"deny": [work / "trial"]})
     daemon.attach("g", [cgroup], default="allow", files={"deny": [work / "secret"]}, network={"deny": ["192.0.2.9"]})
     return cgroup
+
+
+def test_a_question_that_could_block_is_refused(daemon, guarded, work):
+    explain = protocol.request(protocol.EXPLAIN)
+    with CgroupMember(daemon, "g", guarded, cwd=work) as member:
+        code, text = member.call(lambda: protocol.ask(protocol.connect(), explain, os.pipe()[0]))
+    assert code == EBADF and "not in a memfd" in text
 
 
 def test_explain(daemon, guarded, work):

@@ -22,6 +22,7 @@ def test_one_whole_run(forge, kernel):
     position = 0
     for words in ["token inside: none", "thief: no key: ENOENT", "thief: no way out: ENOTFOUND", "added 1 package",
                   "tests FAIL", "tests pass", "pushed to agent/fix", "[remote rejected] HEAD -> main"]:
+        assert words in output[position:], output
         position = output.index(words, position)
     assert demo_job.branches(repository) == ["agent/fix: Fix the sum", "main: First"]
     actor = {} if kernel else dict(comm="node")

@@ -64,6 +64,9 @@ def test_a_required_isolation(floor, work):
     floor(isolation="gvisor")
     assert outcome() == outcome("--isolation", "gvisor") in [(0, ["gvisor"]), (125, [])]
     floor(isolation="microvm")
+    (FLOOR / "earlier.yaml").write_text("version: 1\nisolation: gvisor\n")
+    assert "in place of" not in run("true", cwd=work).stderr
+    (FLOOR / "earlier.yaml").unlink()
     for lower in "host", "gvisor":
         refused = run("true", "--isolation", lower, cwd=work)
         assert refused.returncode == 125 and f"this host requires microvm in place of {lower}" in refused.stderr

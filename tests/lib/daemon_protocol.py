@@ -9,7 +9,7 @@ import subprocess
 import calls
 
 SOCKET = "/run/cordon/control"
-VERSION, RESERVE, START, RESUME, NOTE, STATUS = 0x636f0102, 0, 1, 2, 4, 6
+VERSION, RESERVE, START, RESUME, NOTE, STATUS, EXPLAIN = 0x636f0102, 0, 1, 2, 4, 6, 12
 
 
 def request(verb, uid=1000, rows=3, layout=(0, 0, 0, 3, 0), version=VERSION, sandbox=b"", op=0):

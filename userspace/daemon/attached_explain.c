@@ -10,6 +10,8 @@
 #include "policy/parse/schema.h"
 #include "policy/resolve/decide.h"
 #include <limits.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
 
 #define MAX_TARGET (16UL * PATH_MAX)
 
@@ -91,6 +93,12 @@ static int take_callers_rights(const struct call *call)
 	user.groups.count = size / sizeof(gid_t);
 	if (r >= 0)
 		r = user_access_begin(&user);
+	/* That leaves capabilities such as the one to look into any process's /proc directory. */
+	if (r >= 0 && user.uid &&
+	    syscall(SYS_capset,
+	            &(struct __user_cap_header_struct){.version = _LINUX_CAPABILITY_VERSION_3},
+	            (struct __user_cap_data_struct[_LINUX_CAPABILITY_U32S_3]){}) < 0)
+		r = last_error();
 	user_clear(&user);
 	return r;
 }
@@ -131,6 +139,8 @@ int attached_explain(const struct call *call)
 
 	if (r >= 0 && !binding.count) {
 		client_reply(client, 0, "", 0, -EBADF);
+	} else if (r >= 0 && fcntl(call->ancillary->fds[FD_TARGET], F_GET_SEALS) < 0) {
+		r = log_error(EBADF, "the question is not in a memfd");
 	} else if (r >= 0) {
 		client->child = fork();
 		if (!client->child) {

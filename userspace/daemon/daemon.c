@@ -56,6 +56,7 @@ static int on_tick(sd_event_source *event, uint64_t now, void *context)
 	for (size_t i = daemon->managed_sandboxes.count; i--;)
 		managed_sandbox_check(daemon->managed_sandboxes.items[i]);
 	reload_tick(daemon);
+	server_reap_children();
 	flush_all(daemon);
 	sd_event_source_set_time_relative(event, TICK_USEC);
 	return sd_event_source_set_enabled(event, SD_EVENT_ONESHOT);

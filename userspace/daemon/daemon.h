@@ -27,6 +27,7 @@ struct daemon {
 	VEC(struct reload *) reloads; /* the first is under way, and the others wait */
 	struct timespec
 		users_changed; /* identifies the users and groups that were last compiled in */
+	unsigned ticks_behind; /* for how many a reload has been under way or due */
 	unsigned retry_tick;   /* after a failed refresh, the tick of the next attempt */
 	unsigned ticks;
 	bool enforces; /* the BPF security module is known to be active */

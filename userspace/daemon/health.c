@@ -5,6 +5,8 @@
 #include "audit/log_line.h"
 #include "audit/problem.h"
 
+#define MAX_TICKS_BEHIND 60
+
 static void add_sink_problems(const struct sinks *sinks, json_t *status)
 {
 	int file = sinks->states[SINK_FILE].error, journal = sinks->states[SINK_JOURNAL].error;
@@ -48,6 +50,11 @@ void health_describe(const struct daemon *daemon, bool for_root, json_t *status)
 		problem_add(
 			status, PROBLEM_HOOKS,
 			"the BPF security module is not known to be active; run `cordon doctor`");
+	if (daemon->ticks_behind > MAX_TICKS_BEHIND)
+		problem_add(status, PROBLEM_POLICY,
+		            "a reload, or a change to the users and groups, has not been applied "
+		            "for %u s; `journalctl -u cordon` may say why",
+		            daemon->ticks_behind);
 	add_sink_problems(&daemon->sinks, status);
 	json_array_foreach(json_object_get(status, "attached"), i, entry) {
 		const struct attachment *attachment =

@@ -327,11 +327,13 @@ void reload_forget_client(struct daemon *daemon, const struct client *client)
 void reload_tick(struct daemon *daemon)
 {
 	struct timespec changed = users_changed();
+	bool users_differ = memcmp(&changed, &daemon->users_changed, sizeof(changed)) != 0;
 
+	daemon->ticks_behind = users_differ || daemon->reloads.count ? daemon->ticks_behind + 1 : 0;
 	if (daemon->reloads.count || daemon->ticks < daemon->retry_tick)
 		return;
 	if (attached_tend_proxies(daemon) < 0)
 		daemon->retry_tick = daemon->ticks + RETRY_TICKS;
-	if (memcmp(&changed, &daemon->users_changed, sizeof(changed)) != 0)
+	if (users_differ)
 		reload_request(daemon, &(struct reload_params){.kind = RELOAD_USERS});
 }

@@ -60,6 +60,19 @@ int client_reply_json(struct client *client, json_t *answer)
 	return 0;
 }
 
+/* A child that waits for a user's FUSE server cannot die yet, so none is waited for. */
+static VEC(pid_t) killed_children;
+
+void server_reap_children(void)
+{
+	size_t kept = 0;
+
+	for_each(pid, &killed_children)
+		if (waitpid(*pid, NULL, WNOHANG) == 0)
+			killed_children.items[kept++] = *pid;
+	killed_children.count = kept;
+}
+
 static void client_free(struct client *client)
 {
 	struct managed_sandbox *managed = client->managed;
@@ -67,7 +80,8 @@ static void client_free(struct client *client)
 	sd_event_source_disable_unref(client->io);
 	sd_event_source_disable_unref(client->timeout);
 	if (client->child > 0 && kill(client->child, SIGKILL) == 0)
-		waitpid(client->child, NULL, 0);
+		vec_push(&killed_children, client->child);
+	server_reap_children();
 	shutdown(client->fd, SHUT_RDWR);
 	close_untrusted(&client->fd, 1);
 	if (client->awaits_reload)

@@ -33,3 +33,6 @@ void client_reply(struct client *client, int error, const char *text, uint64_t v
 
 /* Replies with a descriptor that holds the JSON. Logs its failures, and then sends no reply. */
 int client_reply_json(struct client *client, json_t *answer);
+
+/* Reaps the children of clients that have gone. Call this once a second. */
+void server_reap_children(void);

@@ -58,7 +58,7 @@ static int raise_setting(struct policy *policy, const struct policy *floor, enum
 	               required->text, given->text, where);
 }
 
-static int apply_file(struct policy *policy, const char *path, char **error)
+static int apply_file(struct policy *policy, const char *path, bool names_isolation, char **error)
 {
 	_cleanup_(policy_clear) struct policy floor = {};
 	int r = policy_load(&floor, path, error);
@@ -75,8 +75,7 @@ static int apply_file(struct policy *policy, const char *path, char **error)
 			return r;
 	}
 	if (policy->isolation < floor.isolation) {
-		r = raise_setting(policy, &floor, SETTING_ISOLATION,
-		                  !policy->settings[SETTING_ISOLATION].text, error);
+		r = raise_setting(policy, &floor, SETTING_ISOLATION, !names_isolation, error);
 		if (r < 0)
 			return r;
 	}
@@ -97,6 +96,7 @@ int floor_apply(struct policy *policy)
 {
 	_cleanup_free_ struct dirent **found = NULL;
 	_cleanup_free_ char *error = NULL;
+	bool names_isolation = policy->settings[SETTING_ISOLATION].text;
 	int count = scandir(FLOOR_DIRECTORY, &found, is_floor_file, alphasort), r = 0;
 
 	if (count < 0)
@@ -107,7 +107,7 @@ int floor_apply(struct policy *policy)
 		_cleanup_free_ char *path = xformat(FLOOR_DIRECTORY "/%s", found[i]->d_name);
 
 		if (r >= 0)
-			r = apply_file(policy, path, &error);
+			r = apply_file(policy, path, names_isolation, &error);
 		free(found[i]);
 	}
 	if (r < 0)
