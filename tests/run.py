@@ -3,9 +3,10 @@
     run.py [--kernels "6.1 7.3"] [--boots "usual systemd-new"] [--slow] [--sanitizers]
            [FILE[::TEST] | DIRECTORY]... [PYTEST OPTIONS]
 
-With nothing chosen, this is what CI runs: all tests on the oldest and the newest kernel, and a sample on
-those between. Each kernel then boots one systemd, the old one or the new one. The rootless back end runs all
-its tests on the host's kernel, and a sample on the oldest. Tests that are marked long run in no guest then.
+With nothing chosen, this is what CI runs: all tests on the oldest kernel, those that depend on the kernel on the
+newest, and a sample on those between. Each kernel then boots one systemd, the old one or the new one. The rootless
+back end runs all its tests on the host's kernel, and a sample on the oldest. Tests that are marked long run in no
+guest then.
 
 With --boots or arguments for pytest, only the guest tests that they select are run. With --slow, the tests
 that are marked slow are run in place of the others. A file is named by its path or by its bare name.
@@ -65,8 +66,12 @@ SANITIZER_SAMPLE = [
 ]
 # What depends most on the version of Landlock, or cannot be tried on the host's own kernel.
 ROOTLESS_SAMPLE = ["test_hosts.py", "test_differences.py", "test_processes.py"]
-# The oldest kernel alone runs this, unless it is asked for.
 UPGRADE = "test_upgrade.py"
+# These try what lies above the back end and the kernel. Of the guests only the oldest runs them, unless asked.
+ON_ONE_KERNEL = {UPGRADE, *[f"test_{name}.py" for name in """
+    agent_secrets agents apply ask attached_explained cloud_clients company_network credentials daemon_faults deciding
+    floor git git_planting http import learn mcp readme_script reload remedies renewal secrets shipped_policies
+    ssh_agent tools""".split()]}
 # The second kernel alone runs this, unless it is asked for.
 GVISOR = "test_isolation.py"
 ISOLATED = {GVISOR, "test_microvm.py", "test_demo_job.py"}
@@ -159,8 +164,9 @@ def jobs_for(releases, pace, arguments):
 def default_jobs(pace):
     releases = image.releases()
     without_gvisor = f"--ignore=conformance/{GVISOR}"
+    without_repeats = [f"--ignore={path.relative_to(TESTS)}" for path in test_files() if path.name in ON_ONE_KERNEL]
     sample = [path.name for path in test_files() if path.name in SAMPLE]
-    jobs = [*jobs_for(releases[1:][-1:], pace, [f"--ignore=bpf/{UPGRADE}", without_gvisor]),
+    jobs = [*jobs_for(releases[1:][-1:], pace, [*without_repeats, without_gvisor]),
             *jobs_for(releases[:1], pace, [without_gvisor]), *jobs_for(releases[:2][-1:], pace, [GVISOR]),
             *[job for job in jobs_for(releases[1:-1], pace, sample) if job.boot == "usual"]]
     return [job for job in sorted(jobs, key=lambda job: list(BOOTS).index(job.boot))
