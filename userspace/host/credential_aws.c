@@ -60,9 +60,11 @@ static int parse_profile(const char *text, const char *profile, char **ret, char
 	const char *values[ELEMENTS(names)] = {};
 	bool inside = false, found = false;
 	char *rest = copy, *state;
+	size_t size = strlen(copy);
 	int r;
 
-	for (char *line; (line = strsep(&rest, "\n"));) {
+	while (rest) {
+		char *line = strsep(&rest, "\n");
 		const char *name;
 
 		line += strspn(line, " \t");
@@ -78,7 +80,7 @@ static int parse_profile(const char *text, const char *profile, char **ret, char
 		r = join(values[0], values[1], values[2], ret, cause);
 	else
 		r = fail(cause, ENOENT, "its source is not JSON, and has no profile %s", section);
-	explicit_bzero(copy, strlen(text));
+	explicit_bzero(copy, size);
 	return r;
 }
 

@@ -140,7 +140,7 @@ static void skip_brackets(struct parser *parser, int opening)
 			reject(parser, "the GraphQL is nested too deeply");
 		else if (opens)
 			awaited[depth++] = closings[opens - openings];
-		else if (!parser->token ||
+		else if (!parser->token || !depth ||
 		         (strchr(closings, parser->token) && parser->token != awaited[--depth]))
 			reject_syntax(parser);
 		advance(parser);

@@ -104,13 +104,14 @@ bool host_key_verify(struct wire key, struct wire signature, struct wire data)
 
 	for (const struct algorithm *each = algorithms; each < algorithms + ELEMENTS(algorithms);
 	     each++) {
-		_cleanup_(EVP_PKEY_freep) EVP_PKEY *public = NULL;
+		_cleanup_(EVP_PKEY_freep) EVP_PKEY *public_key = NULL;
 
 		if (wire_is(key_type, each->key_type) &&
 		    wire_is(signature_type, each->signature_type))
-		public = read_key(each, key);
-		if (public && wire_is_finished(&signature))
-			valid = (each->curve ? verify_ecdsa : verify)(each, public, value, data);
+			public_key = read_key(each, key);
+		if (public_key && wire_is_finished(&signature))
+			valid = (each->curve ? verify_ecdsa : verify)(each, public_key, value,
+			                                              data);
 	}
 	ERR_clear_error();
 	return valid;
