@@ -135,6 +135,8 @@ def main(kernel):
         for job in "git status", "C build":
             name, fill, _, _ = work.JOBS[job]
             fill(make_tree(PROJECT / name))
+            # Otherwise each would rewrite the index with its own idea of owners and inode numbers.
+            sh("[ ! -d .git ] || git config core.checkStat minimal", cwd=PROJECT / name, **as_user("dev"))
             show(f"{job} in ms", bench.in_turns({who: functools.partial(time_job, each, who == "cordon", job)
                                                  for who, each in contenders.items()}, ROUNDS))
 

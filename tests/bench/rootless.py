@@ -44,9 +44,12 @@ def make_tests(root):
 
 
 def make_repository(root):
-    """sandbox-runtime mounts /dev/null at names such as .bashrc, which git would list as new files."""
+    """sandbox-runtime mounts /dev/null at names such as .bashrc, which git would list as new files.
+
+    gVisor shows other owners and inode numbers, for which git would read each file and rewrite the index.
+    """
     work.make_tree(root)
-    sh("echo '/.*' >>.git/info/exclude", cwd=root)
+    sh("echo '/.*' >>.git/info/exclude; git config core.checkStat minimal", cwd=root, **as_user("dev"))
 
 
 JOBS = {name: (directory, make_repository if fill is work.make_tree else fill, script, undo)
