@@ -10,7 +10,6 @@
 #include <sys/xattr.h>
 
 /* No gate lets its sandbox put a directory or a link at such a name. See rename_in_two_steps(). */
-#define RESERVED_PREFIX ".cordon-move-"
 
 pthread_rwlock_t names_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
@@ -57,6 +56,21 @@ static int read_new_entry(struct call *call, struct path_argument argument, bool
 }
 
 /* Makes a symbolic link if there is a target. */
+bool file_is_new(const struct file *file, const struct timespec *since)
+{
+	struct statx times;
+
+	if (statx(file->fd, "", AT_EMPTY_PATH, STATX_BTIME | STATX_CTIME, &times) < 0)
+		return false;
+	if (!(times.stx_mask & STATX_BTIME))
+		return true;
+	if (times.stx_btime.tv_sec > since->tv_sec ||
+	    (times.stx_btime.tv_sec == since->tv_sec && times.stx_btime.tv_nsec >= since->tv_nsec))
+		return true;
+	return times.stx_btime.tv_sec == times.stx_ctime.tv_sec &&
+	       times.stx_btime.tv_nsec == times.stx_ctime.tv_nsec;
+}
+
 static int make_entry(struct call *call, struct path_argument path, mode_t mode, const char *target)
 {
 	_cleanup_(directory_entry_clear) struct directory_entry entry = DIRECTORY_ENTRY_NONE;
@@ -66,6 +80,7 @@ static int make_entry(struct call *call, struct path_argument path, mode_t mode,
 		.directory = S_ISDIR(mode),
 	};
 	int r = read_new_entry(call, path, request.directory, &entry);
+	struct timespec started;
 
 	if (r < 0)
 		return r;
@@ -73,6 +88,7 @@ static int make_entry(struct call *call, struct path_argument path, mode_t mode,
 	r = file_check(call, &request, OP_CREATE);
 	if (r < 0)
 		return r;
+	clock_gettime(CLOCK_REALTIME_COARSE, &started);
 	if (target)
 		r = symlinkat(target, entry.parent.fd, entry.name);
 	else if (request.directory)
@@ -82,7 +98,8 @@ static int make_entry(struct call *call, struct path_argument path, mode_t mode,
 		r = mknodat(entry.parent.fd, entry.name, apply_umask(call, &entry.parent, mode), 0);
 	if (r < 0)
 		return last_error();
-	if (request.in_scratch && directory_entry_refresh(&entry) >= 0 && entry.file.fd >= 0)
+	if (request.in_scratch && directory_entry_refresh(&entry) >= 0 && entry.file.fd >= 0 &&
+	    file_is_new(&entry.file, &started))
 		created_file_add(&entry.file.status);
 	return 0;
 }
@@ -277,7 +294,12 @@ static int rename_in_two_steps(const struct directory_entry *from, const struct 
 	    (status.st_mode & S_IFMT) == file_type(&from->file))
 		r = (int)or_errno(
 			renameat2(from->parent.fd, reserved, to->parent.fd, to->name, flags));
-	if (r < 0)
+	/* The way back must replace nothing that has taken the name meanwhile. NFS cannot promise
+	 * that. */
+	if (r < 0 &&
+	    renameat2(from->parent.fd, reserved, from->parent.fd, from->name, RENAME_NOREPLACE) <
+	            0 &&
+	    errno == EINVAL)
 		renameat(from->parent.fd, reserved, from->parent.fd, from->name);
 	return r;
 }

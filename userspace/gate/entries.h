@@ -19,6 +19,13 @@ struct path_argument {
 /* The mode that the kernel would give the caller's new file in this directory. */
 mode_t apply_umask(struct call *call, const struct file *directory, mode_t mode);
 
+/*
+ * Whether the file at a name is the one that the gate has just made there. Another process may have
+ * renamed its own to that name. Such a file is older, and the rename has set its ctime. The
+ * latter shows even if a file server's clock is wrong.
+ */
+bool file_is_new(const struct file *file, const struct timespec *since);
+
 /* Makes a directory if `mode` has S_IFDIR, or else what mknod() does. */
 long gate_mknod(struct call *call, struct path_argument path, mode_t mode);
 long gate_symlink(struct call *call, uint64_t target, struct path_argument path);

@@ -233,6 +233,15 @@ static bool is_too_deep(const char *path)
 	return depth >= MAX_DEPTH;
 }
 
+/* Another sandbox's gate may have moved a directory there, from under its rules, and will move it
+ * back. */
+static bool is_beneath_reserved_name(const char *path)
+{
+	const char *name = strcasestr(path, "/" RESERVED_PREFIX);
+
+	return name && strchr(name + 1, '/');
+}
+
 /* Matches each of the file's paths. If one is restricted, that is the one for the event. */
 static bool match_paths(struct file_request *request, const strings *aliases)
 {
@@ -240,7 +249,7 @@ static bool match_paths(struct file_request *request, const strings *aliases)
 	struct path_result *result = &request->result;
 	HOLD_FOR_READING(&gate.tables_lock);
 
-	if (is_too_deep(request->path) ||
+	if (is_too_deep(request->path) || is_beneath_reserved_name(request->path) ||
 	    !path_result_add_folded(result, &gate.tables, request->path, directory,
 	                            request->access))
 		return false;

@@ -5,6 +5,9 @@
 #include "gate/resolve.h"
 #include "match.h"
 
+/* A file has such a name between the two steps of a rename: see entries.c. */
+#define RESERVED_PREFIX ".cordon-move-"
+
 struct file_request {
 	/* One of these two. An entry that does not exist stands for the file that will be made
 	 * there. */

@@ -14,7 +14,8 @@ struct ipc_object {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* The sandbox's semaphores and queues. A segment says by itself which process made it. */
+/* What the sandbox has made. A segment names its maker too, but that pid may once have been
+ * another's. */
 static VEC(struct ipc_object) objects;
 
 static struct ipc_object *find_object(enum ipc_kind kind, int id)
@@ -43,7 +44,7 @@ static int check_object(struct call *call, enum ipc_kind kind, int id)
 
 	if (kind == IPC_MEMORY && shmctl(id, IPC_STAT, &segment) < 0)
 		return last_error();
-	if (kind == IPC_MEMORY ? segment.shm_cpid == gate.pid : find_object(kind, id) != NULL)
+	if (find_object(kind, id) && (kind != IPC_MEMORY || segment.shm_cpid == gate.pid))
 		return 0;
 	if (kind != IPC_MEMORY && is_absent(kind, id))
 		return -EINVAL;
@@ -62,6 +63,18 @@ static int get_object(enum ipc_kind kind, key_t key, size_t size, int flags)
 	                                            : msgget(key, flags));
 }
 
+/* A segment that was removed can be attached for as long as it has any user. */
+static void forget_freed_segments(void)
+{
+	size_t kept = 0;
+
+	for_each(object, &objects)
+		if (object->kind != IPC_MEMORY ||
+		    shmctl(object->id, IPC_STAT, &(struct shmid_ds){}) == 0 || errno == EACCES)
+			objects.items[kept++] = *object;
+	objects.count = kept;
+}
+
 long gate_ipc_get(struct call *call, enum ipc_kind kind, size_t size, int flags)
 {
 	key_t key = (key_t)call->args[0];
@@ -70,7 +83,9 @@ long gate_ipc_get(struct call *call, enum ipc_kind kind, size_t size, int flags)
 
 	if (key == IPC_PRIVATE || (flags & IPC_CREAT)) {
 		id = get_object(kind, key, size, flags | IPC_EXCL);
-		if (id >= 0 && kind != IPC_MEMORY)
+		if (kind == IPC_MEMORY)
+			forget_freed_segments();
+		if (id >= 0)
 			vec_push(&objects, {.kind = kind, .id = id});
 		if (id != -EEXIST || (flags & IPC_EXCL))
 			return id;
@@ -102,7 +117,7 @@ long gate_ipc_control(struct call *call, enum ipc_kind kind, int command)
 	r = check_object(call, kind, (int)call->args[0]);
 	if (r < 0)
 		return r;
-	if (object && command == IPC_RMID)
+	if (object && command == IPC_RMID && kind != IPC_MEMORY)
 		*object = objects.items[--objects.count];
 	return CALL_CONTINUE;
 }

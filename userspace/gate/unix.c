@@ -245,31 +245,11 @@ static int bind_entry(struct call *call, const struct held_socket *socket,
 	return r < 0 ? r : job.result;
 }
 
-/*
- * Another sandbox may have renamed a socket of the host's to the name since the bind. That one
- * would be older, and the rename would have set its ctime. The second test is for a file server's
- * clock.
- */
-static bool is_new_file(const struct file *file, const struct timespec *since)
-{
-	struct statx times;
-
-	if (statx(file->fd, "", AT_EMPTY_PATH, STATX_BTIME | STATX_CTIME, &times) < 0)
-		return false;
-	if (!(times.stx_mask & STATX_BTIME))
-		return true;
-	if (times.stx_btime.tv_sec > since->tv_sec ||
-	    (times.stx_btime.tv_sec == since->tv_sec && times.stx_btime.tv_nsec >= since->tv_nsec))
-		return true;
-	return times.stx_btime.tv_sec == times.stx_ctime.tv_sec &&
-	       times.stx_btime.tv_nsec == times.stx_ctime.tv_nsec;
-}
-
 static void record_socket_file(struct directory_entry *entry, const struct timespec *started,
                                bool in_scratch)
 {
 	if (directory_entry_refresh(entry) < 0 || file_type(&entry->file) != S_IFSOCK ||
-	    !is_new_file(&entry->file, started))
+	    !file_is_new(&entry->file, started))
 		return;
 	socket_file_add(&entry->file.status);
 	if (in_scratch)
