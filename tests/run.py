@@ -211,13 +211,14 @@ def main():
         released.build()
 
     work = [functools.partial(run_guest, job) for job in jobs]
+    if not selective and not options.kernels:
+        # The first is the longest job after the two that run all guest tests.
+        work[2:2] = [lambda: run_rootless(NATIVE), lambda: run_rootless(image.releases()[0], *ROOTLESS_SAMPLE)]
     if not selective:
         work.insert(0, lambda: run_here("unit", [image.PROJECT / "build/tests/unit"]))
         if any(job.release == image.NEWEST_RELEASE for job in jobs):
             work.insert(0, lambda: run_here("interfaces", [*PYTEST, "-q", "-p", "no:cacheprovider",
                                                            image.PROJECT / "tests/interfaces"]))
-    if not selective and not options.kernels:
-        work += [lambda: run_rootless(NATIVE), lambda: run_rootless(image.releases()[0], *ROOTLESS_SAMPLE)]
     totals = collections.Counter()
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for result in pool.map(lambda each: each(), work):
