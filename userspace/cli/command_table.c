@@ -174,8 +174,8 @@ const struct command_spec command_table[] = {
 	 .arguments = {VALUE(COMMAND, "COMMAND")}, .min_arguments = 1, .last_argument_repeats = true,
 	 .usage_error = "nothing to run; try `cordon run -- COMMAND`",
 	 .summary = "run a command in a new sandbox",
-	 .description = "Runs a command in a new sandbox, and then says what was refused. It needs root, "
-		"or the daemon. When the command ends, every process in the sandbox is killed. "
+	 .description = "Runs a command in a new sandbox, and then says what was refused. "
+		"When the command ends, every process in the sandbox is killed. "
 		"`--policy` and the options that add a rule can be repeated.\n"
 		"Exits with the command's status, with 124 at the time limit, or with 125 if cordon "
 		"failed and started nothing.",
