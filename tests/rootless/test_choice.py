@@ -39,6 +39,7 @@ def test_doctor_needs_no_privilege(work):
     result = cordon("doctor", cwd=work, **as_user("dev"))
     assert (result.returncode, result.stderr) == (0, "")
     assert "uses the rootless back end" in result.stdout and "The bpf back end does not work here" in result.stdout
+    assert "--isolation gvisor does not work here:\n  --isolation gvisor needs the bpf back end" in result.stdout
 
 
 @pytest.mark.needs("root_caller")

@@ -12,11 +12,10 @@
 static int create_direct_if_possible(const struct plan *plan, struct backend_sandbox **ret)
 {
 	_cleanup_free_ char *messages = NULL;
-	int r;
+	char **outer = log_capture(&messages);
+	int r = bpf_direct_backend.create(plan, ret);
 
-	log_capture(&messages);
-	r = bpf_direct_backend.create(plan, ret);
-	log_capture(NULL);
+	log_capture(outer);
 	if (r == -EPERM || r == -EOPNOTSUPP)
 		return -ENOMEDIUM;
 	if (messages)

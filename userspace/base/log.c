@@ -16,9 +16,9 @@ static _printf_(2, 0) char *format_printable(int error, const char *format, va_l
 static char **captured;
 static _Thread_local char **captured_in_thread;
 
-void log_capture(char **lines)
+char **log_capture(char **lines)
 {
-	captured = lines;
+	return TAKE_AS(captured, lines);
 }
 
 void log_capture_thread(char **lines)

@@ -7,8 +7,11 @@
 /* Prints "cordon: MESSAGE" to standard error. %m in the format describes `error`. */
 void log_message(int error, const char *format, ...) _printf_(2, 3);
 
-/* Appends messages to *lines, one on each line, in place of printing them. NULL ends that. */
-void log_capture(char **lines);
+/*
+ * Appends messages to *lines, one on each line, in place of printing them. NULL ends that. Returns
+ * where they went before.
+ */
+char **log_capture(char **lines);
 
 /* Does the same for this thread alone, whatever log_capture() says. */
 void log_capture_thread(char **lines);

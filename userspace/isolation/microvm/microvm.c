@@ -104,6 +104,8 @@ static int load_or_boot(void *context)
 
 	if (r >= 0)
 		return 0;
+	/* What this process collects would end with it. */
+	log_capture(NULL);
 	if (ftruncate(guest->saved.state, 0) < 0 || lseek(guest->saved.state, 0, SEEK_SET) < 0)
 		return log_error(errno, "cannot make the guest's memory: %m");
 	initramfs = guest_kernel_make_initramfs(&guest->kernel, guest->init);
