@@ -3,10 +3,8 @@
 #include "base/message.h"
 
 #include "base/process.h"
+#include "base/thread.h"
 #include <fcntl.h>
-#include <pthread.h>
-
-#define CLOSE_THREAD_STACK (256 << 10)
 
 union control {
 	struct cmsghdr header;
@@ -83,18 +81,12 @@ static void *close_thread_main(void *fd)
 
 static bool close_in_thread(int fd)
 {
-	pthread_attr_t attributes;
-	pthread_t thread;
-	int *copy = memcpy(xcalloc(1, sizeof(fd)), &fd, sizeof(fd)), error;
+	int *copy = memcpy(xcalloc(1, sizeof(fd)), &fd, sizeof(fd));
+	int r = thread_start_detached(close_thread_main, copy);
 
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, CLOSE_THREAD_STACK);
-	error = pthread_create(&thread, &attributes, close_thread_main, copy);
-	pthread_attr_destroy(&attributes);
-	if (error)
+	if (r < 0)
 		free(copy);
-	return !error;
+	return r >= 0;
 }
 
 /* If no thread can be created, a descriptor stays in `waiting` until the next call. */

@@ -4,13 +4,12 @@
 
 #include "base/file.h"
 #include "base/process.h"
+#include "base/thread.h"
 #include "checked/client.h"
 #include "checked/filter.h"
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-
-#define STACK_SIZE (256 << 10)
 
 /* From Linux 6.6: wake the thread on the caller's CPU, and the caller on the thread's. */
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
@@ -86,21 +85,6 @@ static void *work(void *context)
 	return NULL;
 }
 
-/* Returns 0 or an errno. */
-static int start_thread(void *(*function)(void *), void *context)
-{
-	pthread_attr_t attributes;
-	pthread_t thread;
-	int r;
-
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	r = pthread_create(&thread, &attributes, function, context);
-	pthread_attr_destroy(&attributes);
-	return r;
-}
-
 static bool parent_is_stopped(void)
 {
 	_cleanup_free_ char *path = xformat("/proc/%d/stat", getppid()), *status = NULL;
@@ -131,7 +115,7 @@ static void *continue_while_stopped(void *unused)
 static void stand_by(void)
 {
 	if (command_listener >= 0)
-		start_thread(continue_while_stopped, NULL);
+		thread_start_detached(continue_while_stopped, NULL);
 }
 
 int checked_calls_prepare(struct backend_sandbox *sandbox)
@@ -151,7 +135,7 @@ int checked_calls_prepare(struct backend_sandbox *sandbox)
 	server->from_child = ends[0];
 	sandbox->child_fds[0] = ends[1];
 	sandbox->stand_by = stand_by;
-	r = start_thread(work, server);
+	r = thread_start_detached(work, server);
 	if (!r)
 		return 0;
 	close(server->client.socket);
