@@ -205,6 +205,18 @@ def test_sockets(work):
         sandbox.control(ask_for_zero_copy)
 
 
+def test_shared_ports(work):
+    """test_ports.py has who reaches such a port."""
+    def read_option():
+        with calls.serve("127.0.0.1", reuse=socket.SO_REUSEPORT) as first:
+            alone = first.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT)
+            with calls.serve(*first.getsockname(), reuse=socket.SO_REUSEPORT):
+                return alone, first.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT)
+
+    with Sandbox(cwd=work) as sandbox:
+        assert (sandbox.allows(read_option), sandbox.control(read_option)) == ((0, 1), (1, 1))
+
+
 def test_udp(work, network):
     """test_ports.py has the ports that stay closed to the host."""
     def cork():

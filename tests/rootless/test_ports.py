@@ -219,10 +219,10 @@ def test_a_udp_client_does_not_reach_the_next_owner_of_the_port(work, way):
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0", "::"])
 @pytest.mark.parametrize("option", [None, socket.SO_REUSEADDR, socket.SO_REUSEPORT])
-def test_a_udp_server_restarts_under_a_connected_client(work, host, option):
-    def restart():
+def test_a_udp_server_restarts_once_no_client_is_connected(work, host, option):
+    def restart(connected):
         def exchange(server):
-            client.send(b"ping")
+            client.sendto(b"ping", ("127.0.0.1", port))
             data, sender = server.recvfrom(9)
             server.sendto(data.upper(), sender)
             return client.recv(9), [server.getsockopt(socket.SOL_SOCKET, each) for each in options]
@@ -233,15 +233,15 @@ def test_a_udp_server_restarts_under_a_connected_client(work, host, option):
         options = socket.SO_REUSEADDR, socket.SO_REUSEPORT
         with calls.serve(host, 0, UDP, reuse=option) as first:
             port = first.getsockname()[1]
-            client = calls.dial("127.0.0.1", port, UDP)
+            client = calls.dial("127.0.0.1", port, UDP) if connected else socket.socket(type=UDP)
             seen = [exchange(first), [another(reuse) for reuse in [None, *options]]]
-        client.send(b"lost")
-        seen.append(remote.outcome(lambda: client.recv(9)))
         with calls.serve(host, port, UDP, reuse=option) as second:
             return [*seen, exchange(second)]
 
     with Sandbox(cwd=work) as sandbox:
-        assert sandbox.allows(restart) == sandbox.control(restart)
+        assert sandbox.allows(lambda: restart(False)) == sandbox.control(lambda: restart(False))
+        assert sandbox.errno(lambda: restart(True)) == EADDRINUSE
+        sandbox.control(lambda: restart(True))
 
 
 @pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
@@ -275,25 +275,80 @@ def test_a_failed_connection_to_the_proxy_is_not_tried_again(work, servers):
         assert sandbox.allows(connect_and_hear_nothing) == (ETIMEDOUT, TCP_CLOSE)
 
 
-def test_a_port_that_the_host_has_joined_is_refused(work):
-    """The host's server stays on the port when the sandbox's own takes its option back."""
+def test_the_host_cannot_join_a_lone_listener(work):
     def serve():
         calls.kept["server"] = calls.serve("127.0.0.1", reuse=socket.SO_REUSEPORT)
         return calls.kept["server"].getsockname()
 
-    def connect():
-        calls.kept["server"].setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 0)
-        calls.dial(*address)
+    def restart():
+        with calls.dial(*address) as client:
+            calls.kept["server"].accept()[0].close()
+            client.recv(1)
+        calls.kept["server"].close()
+        calls.serve(*address, reuse=socket.SO_REUSEPORT).close()
 
     def join():
-        calls.kept["server"] = calls.serve(*address, reuse=socket.SO_REUSEPORT)
+        return remote.outcome(lambda: calls.serve(*address, reuse=socket.SO_REUSEPORT).close())[1]
 
     host = Unconfined.named("dev")
     with Sandbox(cwd=work) as sandbox:
         address = sandbox.call(serve, True)
-        host.call(join, True)
-        sandbox.refuses(connect, EACCES, op="connect")
+        assert host.call(join, True) == EADDRINUSE
+        sandbox.allows(restart)
+    address = host.call(serve, True)
+    assert host.call(join, True) is None
     host.call(lambda: calls.kept.clear(), True)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0", "::"])
+@pytest.mark.parametrize("binds_first", [False, True])
+def test_listeners_that_share_a_port_are_reached_only_if_it_is_listed(work, host, binds_first):
+    """The host could join them at any moment, whatever they then do to the option."""
+    def serve():
+        calls.kept["servers"] = servers = [calls.make_socket(host, socket.SOCK_STREAM) for _ in range(3)]
+        for server in servers:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            server.bind((host, 7392))
+            if not binds_first:
+                server.listen()
+        for server in servers:
+            server.listen()
+        for server in servers:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 0)
+
+    def connect():
+        calls.dial("127.0.0.1", 7392).close()
+
+    with Sandbox(cwd=work) as sandbox:
+        sandbox.call(serve, True)
+        sandbox.refuses(connect, EACCES, op="connect", port=7392)
+    with Sandbox(None, "--allow", "localhost:7392", cwd=work) as sandbox:
+        sandbox.call(serve, True)
+        sandbox.allows(connect)
+
+
+def test_a_listener_without_the_option_shares_with_none(work):
+    def join():
+        with calls.serve("127.0.0.1") as first:
+            calls.serve(*first.getsockname(), reuse=socket.SO_REUSEPORT)
+
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.errno(join) == EADDRINUSE
+
+
+def test_a_udp_server_answers_a_client_outside_but_cannot_connect_to_it(work):
+    """The client could close, and the socket would go on sending to whoever gets its port."""
+    def serve():
+        calls.kept["server"] = calls.serve("127.0.0.1", 0, UDP)
+        return calls.kept["server"].getsockname()
+
+    with Sandbox(cwd=work) as sandbox, calls.dial(*sandbox.call(serve, True), UDP) as client:
+        address = client.getsockname()
+        sandbox.call(lambda: calls.kept["server"].sendto(b"x", address), True)
+        assert client.recv(1) == b"x"
+        for way in [lambda server: server.connect(address), lambda server: server.sendto(b"x", socket.MSG_MORE, address)]:
+            sandbox.refuses(lambda: way(calls.kept.get("server") or socket.socket(type=UDP)), EACCES,
+                            op="connect", port=address[1])
 
 
 @pytest.mark.long

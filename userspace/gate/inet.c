@@ -60,6 +60,17 @@ struct destination_verdict {
 	enum port_owner owner; /* PORT_HOST for any address but loopback */
 };
 
+static enum port_owner listener_owner(const struct call *call, const struct held_address *address,
+                                      const struct endpoint *endpoint)
+{
+	enum port_owner owner;
+
+	if (own_listener_is_alone(call, address))
+		return PORT_OWN;
+	owner = port_owner(IPPROTO_TCP, endpoint, NULL);
+	return owner == PORT_OWN && own_listener_can_be_joined(call, address) ? PORT_HOST : owner;
+}
+
 static void decide(const struct call *call, const struct held_socket *socket,
                    struct held_address *address, bool lasting, struct destination_verdict *verdict)
 {
@@ -76,13 +87,13 @@ static void decide(const struct call *call, const struct held_socket *socket,
 	verdict->owner = PORT_HOST;
 	if (verdict->grant || !address_is_loopback(&endpoint->address))
 		return;
-	if (socket->protocol == IPPROTO_UDP && gate.setup.listen != LISTEN_NONE &&
+	/* A client outside can be answered. Its port cannot be reserved, so not for later. */
+	if (socket->protocol == IPPROTO_UDP && !lasting && gate.setup.listen != LISTEN_NONE &&
 	    !verdict->query.rule[RANGE_DENY])
 		socket_local_endpoint(socket, &from);
-	if (socket->protocol == IPPROTO_TCP && own_listener_is_alone(call, address))
-		verdict->owner = PORT_OWN;
-	else
-		verdict->owner = port_owner(socket->protocol, endpoint, &from);
+	verdict->owner = socket->protocol == IPPROTO_TCP
+	                         ? listener_owner(call, address, endpoint)
+	                         : port_owner(socket->protocol, endpoint, &from);
 	if (verdict->owner == PORT_OWN && socket->protocol == IPPROTO_UDP)
 		verdict->owner = port_reserve(call, socket, address, lasting);
 	if (verdict->owner == PORT_OWN || verdict->owner == PORT_CALLER)
@@ -285,6 +296,16 @@ static bool names_device(const struct held_address *address)
 	       (IN6_IS_ADDR_LINKLOCAL(&ipv6->sin6_addr) || IN6_IS_ADDR_MULTICAST(&ipv6->sin6_addr));
 }
 
+static int bind_stream(const struct call *call, const struct held_socket *socket,
+                       const struct held_address *address)
+{
+	int r = (int)or_errno(bind(socket->fd, &address->any, address->size));
+
+	if (r == -EADDRINUSE && own_listener_share(call, socket, address))
+		r = (int)or_errno(bind(socket->fd, &address->any, address->size));
+	return r;
+}
+
 long inet_bind(struct call *call, const struct held_socket *socket,
                const struct held_address *address)
 {
@@ -303,11 +324,11 @@ long inet_bind(struct call *call, const struct held_socket *socket,
 	if (r < 0)
 		return r;
 	if (socket->protocol != IPPROTO_UDP)
-		return or_errno(bind(socket->fd, &address->any, address->size));
+		return bind_stream(call, socket, address);
 	/* A client may find the port as soon as it is bound. */
 	if (endpoint.port)
 		own_port_add(socket, &endpoint);
-	r = bind_past_reservations(call, socket, address);
+	r = bind_past_reservations(socket, address);
 	own_port_add(socket, NULL);
 	own_server_note(call, socket);
 	return r;
@@ -315,6 +336,7 @@ long inet_bind(struct call *call, const struct held_socket *socket,
 
 long inet_listen(struct call *call, const struct held_socket *socket, int backlog)
 {
+	struct held_address name = HELD_ADDRESS_NONE;
 	struct endpoint endpoint;
 	int r = socket->protocol == IPPROTO_TCP ? socket_local_endpoint(socket, &endpoint)
 	                                        : -EOPNOTSUPP;
@@ -330,6 +352,9 @@ long inet_listen(struct call *call, const struct held_socket *socket, int backlo
 		return r;
 	own_port_add(socket, &endpoint);
 	r = (int)or_errno(listen(socket->fd, backlog));
+	name.size = endpoint_to_socket(&endpoint, &name.inet);
+	if (r == -EADDRINUSE && own_listener_share(call, socket, &name))
+		r = (int)or_errno(listen(socket->fd, backlog));
 	/* The kernel has chosen the port only now. */
 	if (r >= 0 && !endpoint.port)
 		own_port_add(socket, NULL);

@@ -37,6 +37,8 @@ static int attempt(const struct call *call, const struct held_socket *socket,
 
 	if (r < 0)
 		return r;
+	if (listener_can_be_joined(&server))
+		return -EACCES;
 	r = (int)or_errno(connect(socket->fd, &address->any, address->size));
 	if (r == -EINPROGRESS)
 		poll(&(struct pollfd){.fd = socket->fd, .events = POLLOUT}, 1, ANSWER_MS);

@@ -166,12 +166,37 @@ bool own_listener_is_alone(const struct call *call, const struct held_address *a
 		.call = call, .type = SOCK_STREAM, .address = address, .found = HELD_SOCKET_NONE};
 	struct endpoint local;
 	HOLD_FOR_READING(&own_servers_lock);
-	bool alone = look_where_last_seen(&search) && !tcp_ports_may_be_shared() &&
+	bool alone = look_where_last_seen(&search) && !listener_can_be_joined(&search.found) &&
 	             socket_local_endpoint(&search.found, &local) >= 0 &&
 	             is_own_port(search.found.status.stx_ino, IPPROTO_TCP, &local);
 
 	held_socket_clear(&search.found);
 	return alone;
+}
+
+bool own_listener_can_be_joined(const struct call *call, const struct held_address *address)
+{
+	_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
+
+	return own_server_hold(call, SOCK_STREAM, address, &server) >= 0 &&
+	       listener_can_be_joined(&server);
+}
+
+bool own_listener_share(const struct call *call, const struct held_socket *socket,
+                        const struct held_address *address)
+{
+	_cleanup_(held_socket_clear) struct held_socket server = HELD_SOCKET_NONE;
+	const int on = 1;
+
+	if (!socket_shares_port(socket) || own_server_hold(call, SOCK_STREAM, address, &server) < 0)
+		return false;
+	pthread_rwlock_unlock(&own_servers_lock);
+
+	/* A connection that is under way relies on the listener having its port to itself. */
+	HOLD_FOR_WRITING(&own_servers_lock);
+	return socket_shares_port(&server) &&
+	       setsockopt(server.fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on)) == 0 &&
+	       setsockopt(socket->fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on)) == 0;
 }
 
 void own_servers_settle(void)

@@ -33,5 +33,21 @@ void own_server_release(struct held_socket *server);
  */
 bool own_listener_is_alone(const struct call *call, const struct held_address *address);
 
+/* Whether a server of the host's could bind beside a TCP listener. See port_sharing.h. */
+static inline bool listener_can_be_joined(const struct held_socket *listener)
+{
+	return socket_option(listener, SO_REUSEPORT) != 0;
+}
+
+/* The same for the sandbox's listener at this address. */
+bool own_listener_can_be_joined(const struct call *call, const struct held_address *address);
+
+/*
+ * Sets SO_REUSEPORT on a TCP socket and on the sandbox's listener at this address, if both want it.
+ * Returns whether it did.
+ */
+bool own_listener_share(const struct call *call, const struct held_socket *socket,
+                        const struct held_address *address);
+
 /* Waits until the gate has closed its present duplicates, which would be in the way of a bind(). */
 void own_servers_settle(void);

@@ -6,9 +6,11 @@
 #include "base/process.h"
 #include "gate/own_servers.h"
 #include "gate/port_sharing.h"
+#include <poll.h>
 #include <sys/epoll.h>
 
 #define IDLE_MS 200
+#define USERS_MS 100
 
 /* Each reservation makes the kernel's table longer, which the gate reads for each datagram. */
 #define MAX_IDLE 8
@@ -117,55 +119,34 @@ enum port_owner port_reserve(const struct call *call, const struct held_socket *
 	return lasting && !add_client(reservation, client) ? PORT_HOST : PORT_OWN;
 }
 
-/* Past a reservation, the kernel looks for no other conflict. */
-static bool has_conflict(const struct call *call, const struct held_socket *socket,
-                         const struct endpoint *endpoint, const struct reservation *reservation)
-{
-	_cleanup_(own_server_release) struct held_socket server = HELD_SOCKET_NONE;
-	struct held_address reserved = address_of(&reservation->endpoint);
-
-	return addresses_may_overlap(&endpoint->address, &reservation->endpoint.address) &&
-	       own_server_hold(call, SOCK_DGRAM, &reserved, &server) >= 0 &&
-	       !datagram_sockets_may_share(socket, &server);
-}
-
-static void let_port_be_shared(uint16_t port, int value)
-{
-	for_each(each, &reservations)
-		if (each->endpoint.port == port)
-			setsockopt(each->socket, SOL_SOCKET, SO_REUSEPORT, &value, sizeof(value));
-}
-
-int bind_past_reservations(const struct call *call, const struct held_socket *socket,
-                           const struct held_address *address)
-{
-	bool is_reserved = false, conflicts = false;
-	struct endpoint endpoint;
-	HOLD_MUTEX(&lock);
-	int r;
-
-	endpoint_from_socket(&address->any, &endpoint);
-	for_each(each, &reservations) {
-		if (each->endpoint.port != endpoint.port)
-			continue;
-		is_reserved = true;
-		conflicts = conflicts || has_conflict(call, socket, &endpoint, each);
-	}
-	if (!is_reserved || conflicts)
-		return datagram_socket_bind(socket, address, false);
-	/* Unlike SO_REUSEADDR, this does not let most servers of the host's in meanwhile. */
-	let_port_be_shared(endpoint.port, 1);
-	r = datagram_socket_bind(socket, address, true);
-	let_port_be_shared(endpoint.port, 0);
-	return r;
-}
-
 static bool has_clients(const struct reservation *reservation)
 {
 	_cleanup_free_ char *name = xformat("self/fdinfo/%d", reservation->clients), *text = NULL;
 
 	return reservation->clients >= 0 &&
 	       (file_read_at(gate.proc, name, &text) < 0 || strstr(text, "tfd:"));
+}
+
+/* A call that is under way ends within microseconds, unless the sandbox makes it block. */
+static bool wait_until_unused(const struct reservation *reservation)
+{
+	for (int waited = 0; *reservation->users && waited < USERS_MS; waited++)
+		poll(NULL, 0, 1);
+	return !*reservation->users;
+}
+
+int bind_past_reservations(const struct held_socket *socket, const struct held_address *address)
+{
+	uint16_t port = ntohs(address->inet.ipv4.sin_port);
+	HOLD_MUTEX(&lock);
+
+	for (size_t i = reservations.count; i-- > 0;) {
+		struct reservation *each = &reservations.items[i];
+
+		if (each->endpoint.port == port && !has_clients(each) && wait_until_unused(each))
+			end(each);
+	}
+	return datagram_socket_bind(socket, address);
 }
 
 void port_reservations_expire(void)

@@ -15,9 +15,11 @@
 enum port_owner port_reserve(const struct call *call, const struct held_socket *client,
                              struct held_address *address, bool lasting);
 
-/* Binds a UDP socket as if no port were reserved. Returns 0 or a negative errno. */
-int bind_past_reservations(const struct call *call, const struct held_socket *socket,
-                           const struct held_address *address);
+/*
+ * Binds a UDP socket, after ending those reservations of its port that have no client. Any option
+ * that let it past the others would let the host past too. Returns 0 or a negative errno.
+ */
+int bind_past_reservations(const struct held_socket *socket, const struct held_address *address);
 
 /* Ends the reservations that have no client, and have not been used lately. */
 void port_reservations_expire(void);

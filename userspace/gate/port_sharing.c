@@ -14,8 +14,6 @@ static struct wanted_options {
 	int values[ELEMENTS(options)];
 } wanted[REMEMBERED_SOCKETS];
 
-static atomic_bool tcp_may_be_shared;
-
 static int *wanted_values(const struct held_socket *socket)
 {
 	struct wanted_options *entry = &wanted[socket->status.stx_ino % REMEMBERED_SOCKETS];
@@ -67,10 +65,15 @@ long gate_set_sharing_option(struct call *call)
 	if (r < 0)
 		return r;
 
-	if (option == SO_REUSEPORT && socket.protocol == IPPROTO_TCP)
-		tcp_may_be_shared = true;
-
 	HOLD_MUTEX(&lock);
+	if (is_inet(&socket) && socket.protocol == IPPROTO_TCP && option == SO_REUSEPORT) {
+		wanted_values(&socket)[1] = value;
+		/* A server also needs the option to bind past its old connections. This does that.
+		 */
+		if (value)
+			set_option(&socket, SO_REUSEADDR, true);
+		return 0;
+	}
 	if (is_inet(&socket) && socket.protocol == IPPROTO_UDP) {
 		wanted_values(&socket)[option == SO_REUSEPORT] = value;
 		if (!has_port(&socket))
@@ -79,29 +82,13 @@ long gate_set_sharing_option(struct call *call)
 	return or_errno(setsockopt(socket.fd, SOL_SOCKET, option, &value, sizeof(value)));
 }
 
-bool tcp_ports_may_be_shared(void)
-{
-	return tcp_may_be_shared;
-}
-
 bool socket_shares_port(const struct held_socket *socket)
 {
 	HOLD_MUTEX(&lock);
 
 	/* Two TCP listeners cannot share a port by SO_REUSEADDR. */
-	if (socket->protocol != IPPROTO_UDP)
-		return socket_option(socket, SO_REUSEPORT);
-	return wanted_values(socket)[0] || wanted_values(socket)[1];
-}
-
-bool datagram_sockets_may_share(const struct held_socket *socket, const struct held_socket *bound)
-{
-	HOLD_MUTEX(&lock);
-
-	for (size_t i = 0; i < ELEMENTS(options); i++)
-		if (wanted_values(socket)[i] && socket_option(bound, options[i]) > 0)
-			return true;
-	return false;
+	return (socket->protocol == IPPROTO_UDP && wanted_values(socket)[0]) ||
+	       wanted_values(socket)[1] || socket_option(socket, SO_REUSEPORT) > 0;
 }
 
 static int disconnect(const struct held_socket *socket)
@@ -116,8 +103,7 @@ static int disconnect(const struct held_socket *socket)
 	return r;
 }
 
-int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address,
-                         bool is_reserved)
+int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address)
 {
 	HOLD_MUTEX(&lock);
 	int r = (int)or_errno(bind(socket->fd, &address->any, address->size));
@@ -128,10 +114,7 @@ int datagram_socket_bind(const struct held_socket *socket, const struct held_add
 	if (r != -EADDRINUSE || !address->inet.ipv4.sin_port)
 		return r;
 	apply_options(socket);
-	if (is_reserved)
-		set_option(socket, SO_REUSEPORT, true);
 	r = (int)or_errno(bind(socket->fd, &address->any, address->size));
-	set_option(socket, SO_REUSEPORT, wanted_values(socket)[1]);
 	/* This also frees a port that another thread has just had the kernel choose. */
 	if (r < 0)
 		disconnect(socket);

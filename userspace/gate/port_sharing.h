@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * SO_REUSEADDR and SO_REUSEPORT on UDP sockets. With either, the port that the kernel chooses for a
- * socket may be one that a server of the host's has, and a plain write() is enough to make it
- * choose. So these options take effect only while a socket has a port.
+ * SO_REUSEADDR and SO_REUSEPORT. The gate notes which a socket wants, and sets them later.
+ *
+ * With either, the port that the kernel chooses for a UDP socket may be one that a server of the
+ * host's has, and a plain write() is enough to make it choose. So there they take effect only while
+ * the socket has a port.
+ *
+ * A server of the host's can join a TCP listener that has SO_REUSEPORT at any moment, and would get
+ * some of the sandbox's connections. So that option is set only when a second listener needs it.
  */
 #pragma once
 
@@ -11,20 +16,13 @@
 /* Makes the setsockopt() of either option, on any socket. Returns as a handler does. */
 long gate_set_sharing_option(struct call *call);
 
-/* Whether the sandbox has ever set SO_REUSEPORT on a TCP socket. */
-bool tcp_ports_may_be_shared(void);
-
-/* Whether either option is set, or will be. */
+/* Whether the socket wants an option by which it could share a port with a server. */
 bool socket_shares_port(const struct held_socket *socket);
 
-/* Whether the options that a UDP socket is to have let it share a port with one that is bound. */
-bool datagram_sockets_may_share(const struct held_socket *socket, const struct held_socket *bound);
+/* The rest are for UDP sockets, and return 0 or a negative errno. */
 
-/* The rest are for UDP sockets too, and return 0 or a negative errno. */
-
-/* With `is_reserved`, the socket has SO_REUSEPORT for the length of the bind(). */
-int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address,
-                         bool is_reserved);
+/* Binds a socket to a port that is free, or that only the sandbox has. */
+int datagram_socket_bind(const struct held_socket *socket, const struct held_address *address);
 
 /* Binds a socket of the gate's where `server` is bound. Afterwards it has neither option. */
 int datagram_socket_bind_beside(const struct held_socket *own, const struct held_address *address,

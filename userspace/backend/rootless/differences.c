@@ -55,11 +55,15 @@ static const char *const on_every_host[] = {
 	"daemon's socket cannot be listed. A non-blocking connect to a server inside whose queue "
 	"is full waits for up to 2 seconds, and then gives ETIMEDOUT",
 
-	"UDP is checked at connect, and a connected socket keeps its peer's port. A server "
-	"inside can answer only listed peers, and those on loopback that have connected. "
-	"SO_REUSEADDR and SO_REUSEPORT read as 0 until bind, and UDP_CORK gives ENOPROTOOPT. A "
-	"port of the sandbox's stays closed to the host's bind while a client inside is "
-	"connected to it, and for up to 0.4 seconds after its last use",
+	"TCP's SO_REUSEPORT reads as 0 until a second listener needs it. From then on the host "
+	"could join the port, so the sandbox reaches it only if it is listed, as by --allow "
+	"localhost:8080",
+
+	"UDP is checked at connect, and a connected socket keeps its peer's port. SO_REUSEADDR "
+	"and SO_REUSEPORT read as 0 until bind, and UDP_CORK gives ENOPROTOOPT. A server inside "
+	"can answer listed peers and those on loopback that have connected, but connect only to "
+	"the former. No socket can bind a port of the sandbox's while a client inside is "
+	"connected to it, nor the host for 0.4 seconds after its last use",
 
 	"With listen: loopback, other hosts find the port closed, and no event is logged. A UDP "
 	"socket with a port of the kernel's choice hears any host, and one with a fixed port gets"
