@@ -82,22 +82,33 @@ NOTHING_SELECTED = 5
 
 Job = collections.namedtuple("Job", "release boot arguments files")
 
+# The lines that name a failure. They are printed again at the end, which is all that some CI systems show.
+failures = []
 
-def count(line, totals):
+
+def record(label, line, totals):
+    print(f"[{label}] {line}", flush=True)
+    if re.search(r"\b(FAILED|ERROR) \S+|^\S+::\S+: ", line):
+        failures.append(f"[{label}] {line}")
     if re.fullmatch(r"(\d+ [a-z]+,? )+(in [\d.]+s.*)?", line.strip("= ") + " "):
         for number, word in re.findall(r"(\d+) ([a-z]+)", line):
             if word not in ("deselected", "warning", "warnings"):
                 totals["passed" if word == "passed" else "failed"] += int(number)
 
 
+def conclude(label, totals, status):
+    if status:
+        totals["failed"] = max(totals["failed"], 1)
+        failures.append(f"[{label}] ended with status {status}")
+    return totals
+
+
 def run_here(label, command):
     totals = collections.Counter()
     result = subprocess.run(command, text=True, stdout=subprocess.PIPE)
     for line in result.stdout.splitlines():
-        print(f"[{label}] {line}", flush=True)
-        count(line, totals)
-    totals["failed"] = max(totals["failed"], int(result.returncode != 0))
-    return totals
+        record(label, line, totals)
+    return conclude(label, totals, result.returncode)
 
 
 def run_rootless(release, *files):
@@ -111,8 +122,7 @@ def run_guest(job):
 
     def on_line(line):
         if line:
-            print(f"[{label}] {line}", flush=True)
-        count(line, totals)
+            record(label, line, totals)
 
     settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TEST_")]
     script = shlex.join(["env", *settings, "/src/tests/lib/pytest", *job.arguments])
@@ -120,8 +130,7 @@ def run_guest(job):
         status = guest.run_in_namespaces(script, on_line)
     else:
         status = guest.run(job.release, script, on_line, seconds=7200, **BOOTS[job.boot])
-    totals["failed"] = max(totals["failed"], int(status not in (0, NOTHING_SELECTED)))
-    return totals
+    return conclude(label, totals, 0 if status == NOTHING_SELECTED else status)
 
 
 def test_files():
@@ -223,6 +232,8 @@ def main():
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for result in pool.map(lambda each: each(), work):
             totals.update(result)
+    for line in dict.fromkeys(failures):
+        print(line)
     print(f"{totals['passed']} passed, {totals['failed']} failed")
     return 1 if totals["failed"] or not totals["passed"] else 0
 
