@@ -94,11 +94,31 @@ static int confine_self(void)
 	return (int)or_errno(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &gate_filter));
 }
 
+/* The command names the descriptor, and keeps it open until it gets an answer. */
+static int fetch_listener(void)
+{
+	_cleanup_close_ int pidfd = process_open(gate.command), listener = -EBADF;
+	int number;
+
+	/* A command that could not confine itself has said why. */
+	if (read(GATE_SECCOMP_FD, &number, sizeof(number)) != sizeof(number))
+		return -ECHILD;
+	listener = (int)syscall(SYS_pidfd_getfd, pidfd, number, 0);
+	if (listener < 0)
+		return log_error(errno,
+		                 "cannot use the command's descriptors: %m; the rootless back end "
+		                 "needs pidfd_getfd(), which takes kernel.yama.ptrace_scope of 0 "
+		                 "or 1, and under Docker --cap-add SYS_PTRACE");
+	if (write(GATE_SECCOMP_FD, &number, sizeof(number)) < 0 ||
+	    dup2(listener, GATE_SECCOMP_FD) < 0)
+		return log_error(errno, "cannot take over the seccomp listener: %m");
+	return 0;
+}
+
 static int set_up(void)
 {
 	_cleanup_(ancillary_data_clear) struct ancillary_data fds = {};
-	static int (*const steps[])(void) = {host_mounts_open, own_sockets_open, confine_self,
-	                                     workers_start};
+	static int (*const steps[])(void) = {host_mounts_open, own_sockets_open, confine_self};
 	struct utsname system;
 	int r;
 
@@ -125,7 +145,13 @@ static int set_up(void)
 	r = gate.state == MAP_FAILED ? last_error() : redirect_open(&fds);
 	for (size_t i = 0; r >= 0 && i < ELEMENTS(steps); i++)
 		r = steps[i]();
-	return r < 0 ? log_error(r, "cannot start the gate: %m") : 0;
+	if (r < 0)
+		return log_error(r, "cannot start the gate: %m");
+	r = fetch_listener();
+	if (r < 0)
+		return r;
+	r = workers_start();
+	return r < 0 ? log_error(r, "cannot start the gate's threads: %m") : 0;
 }
 
 static void signal_all(int signal)

@@ -15,7 +15,7 @@
 
 /* The gate starts with these descriptors, and with the command's pid as its only argument. */
 #define GATE_CONTROL_FD 3 /* a socket to `run` */
-#define GATE_SECCOMP_FD 4 /* the listener of the sandbox's filter */
+#define GATE_SECCOMP_FD 4 /* a socket to the command, and then the listener of its filter */
 
 /* `run` and its watchdog both end the sandbox, so they use signals, which need no reply. */
 #define GATE_SIGNAL_TERMINATE (SIGRTMAX - 1) /* send SIGTERM and SIGCONT to every process */

@@ -10,7 +10,6 @@
 #include "backend/rootless/executable.h"
 #include "base/file.h"
 #include "base/landlock.h"
-#include "base/process.h"
 #include "gate/filters.h"
 #include "gate/protocol.h"
 #include <fcntl.h>
@@ -100,40 +99,21 @@ static int confine_command(const struct ruleset *ruleset, int gate)
 	return 0;
 }
 
-static int fetch_listener(pid_t command, int channel)
-{
-	_cleanup_close_ int pidfd = process_open(command);
-	int number, listener;
-
-	if (read(channel, &number, sizeof(number)) != sizeof(number))
-		return -ECHILD;
-	listener = (int)syscall(SYS_pidfd_getfd, pidfd, number, 0);
-	if (listener < 0)
-		return log_error(errno,
-		                 "cannot use the command's descriptors: %m; the rootless back end "
-		                 "needs pidfd_getfd(), which takes kernel.yama.ptrace_scope of 0 "
-		                 "or 1, and under Docker --cap-add SYS_PTRACE");
-	return write(channel, &number, sizeof(number)) < 0 ? last_error() : listener;
-}
-
-/* The exec leaves behind all that this process knows as a copy of `run`, such as its environment.
+/*
+ * The exec leaves behind all that this process knows as a copy of `run`, such as its environment.
+ * The gate sets itself up while the command does.
  */
 static _Noreturn void become_gate(pid_t command, int channel, int control, int program)
 {
 	_cleanup_free_ char *argument = xformat("%d", command);
-	int listener = fetch_listener(command, channel);
 
-	if (listener >= 0) {
-		/* The numbers that the gate expects may be in use, so all three move out of the
-		 * way. */
-		listener = fcntl(listener, F_DUPFD_CLOEXEC, GATE_SECCOMP_FD + 1);
-		control = fcntl(control, F_DUPFD_CLOEXEC, GATE_SECCOMP_FD + 1);
-		program = fcntl(program, F_DUPFD_CLOEXEC, GATE_SECCOMP_FD + 1);
-		if (dup2(control, GATE_CONTROL_FD) >= 0 && dup2(listener, GATE_SECCOMP_FD) >= 0)
-			fexecve(program, (char *[]){GATE_PROGRAM, argument, NULL},
-			        (char *[]){NULL});
-		log_message(errno, "cannot start " GATE_PROGRAM ": %m");
-	}
+	/* The numbers that the gate expects may be in use, so all three move out of the way. */
+	channel = fcntl(channel, F_DUPFD_CLOEXEC, GATE_SECCOMP_FD + 1);
+	control = fcntl(control, F_DUPFD_CLOEXEC, GATE_SECCOMP_FD + 1);
+	program = fcntl(program, F_DUPFD_CLOEXEC, GATE_SECCOMP_FD + 1);
+	if (dup2(control, GATE_CONTROL_FD) >= 0 && dup2(channel, GATE_SECCOMP_FD) >= 0)
+		fexecve(program, (char *[]){GATE_PROGRAM, argument, NULL}, (char *[]){NULL});
+	log_message(errno, "cannot start " GATE_PROGRAM ": %m");
 	kill(command, SIGKILL);
 	_exit(EXIT_CORDON);
 }
