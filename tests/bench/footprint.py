@@ -96,7 +96,7 @@ def memory(foreign_maps):
 def many_rules():
     def load(policy):
         report = temporary_path(".txt")
-        spent = milliseconds(["busybox", "time", "-f", "%M", "-o", report,
+        spent = milliseconds(["/usr/bin/time", "-f", "%M", "-o", report,
                               CORDON, "run", "-q", "-p", policy, "--", "sh", "-c", proven(":")])
         return spent, int(report.read_text()) / 1024
 

@@ -2,6 +2,8 @@
 
 #include "base/util.h"
 
+#include <sys/param.h>
+
 void *must(void *allocation)
 {
 	if (!allocation) {
@@ -46,7 +48,7 @@ char *xformat(const char *format, ...)
 
 void *vec_grow(void *items, size_t *capacity, size_t count, size_t size)
 {
-	size_t wanted = count + count / 2 + 4;
+	size_t wanted = MAX(count, *capacity + *capacity / 2) + 4;
 
 	if (items && count <= *capacity)
 		return items;

@@ -17,6 +17,9 @@
 /* How many states are allowed on top of two for each vertex. */
 #define SPARE_STATES (1 << 19)
 
+/* About as many as the wildcards of the shipped policies add. */
+#define USUAL_EXTRA_STATES 512
+
 /* These bound the time and memory of one build. */
 #define MAX_WORK (1 << 28)
 #define MAX_MEMBERS (1 << 25)
@@ -62,15 +65,22 @@ struct builder {
 	size_t cells; /* a lower bound on the cells that the states need */
 };
 
-static void builder_clear(struct builder *builder)
+/* Frees what only the search for states needs, so that the rows can have that memory. */
+static void builder_end_search(struct builder *builder)
 {
 	pruner_clear(&builder->pruner);
+	builder->pruner = (struct pruner){};
+	free(TAKE_PTR(builder->buckets));
+}
+
+static void builder_clear(struct builder *builder)
+{
+	builder_end_search(builder);
 	free(builder->states.items);
 	free(builder->edges.items);
 	free(builder->members.items);
 	free(builder->set.items);
 	free(builder->rows.items);
-	free(builder->buckets);
 }
 
 /* SplitMix64's finalizer. */
@@ -126,7 +136,7 @@ static void rehash(struct builder *builder, size_t states)
 	free(builder->buckets);
 	builder->bucket_count = 1024;
 	while (builder->bucket_count <= 2 * states)
-		builder->bucket_count *= 4;
+		builder->bucket_count *= 2;
 	builder->buckets = xcalloc(builder->bucket_count, sizeof(uint32_t));
 	for_each(state, &builder->states)
 		*find_bucket(builder, builder->members.items + state->first_member, state->members,
@@ -439,15 +449,15 @@ static int build(const struct trie *trie, unsigned any_depth, struct tables *ret
 	_cleanup_(builder_clear) struct builder builder = {.vertices = trie->vertices.items,
 	                                                   .endings = trie->endings.items};
 	uint32_t roots[ROOT_ANY_DEPTH + 1];
-	size_t cells;
+	size_t cells, expected = trie->vertices.count + USUAL_EXTRA_STATES;
 
 	pruner_init(&builder.pruner, trie);
 	vec_reserve(&builder.set, 1);
 	/* Nearly every vertex needs a state, with two edges. */
-	rehash(&builder, trie->vertices.count);
-	vec_reserve(&builder.states, trie->vertices.count);
-	vec_reserve(&builder.members, trie->vertices.count);
-	vec_reserve(&builder.edges, 2 * trie->vertices.count);
+	rehash(&builder, expected);
+	vec_reserve(&builder.states, expected);
+	vec_reserve(&builder.members, expected);
+	vec_reserve(&builder.edges, 2 * expected);
 	/* EMPTY_NODE comes first, and so gets row 0. */
 	state_for(&builder, builder.set.items, 0, true);
 	state_for(&builder, builder.set.items, 0, false);
@@ -463,6 +473,7 @@ static int build(const struct trie *trie, unsigned any_depth, struct tables *ret
 		if (exceeds_limits(&builder, &builder.states.items[i], trie->vertices.count))
 			return -E2BIG;
 	}
+	builder_end_search(&builder);
 
 	for_each(state, &builder.states) {
 		if (builder.rows.count == LAYOUT_ROW)
