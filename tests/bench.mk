@@ -13,15 +13,19 @@ define run_benchmark
 
 endef
 
-.PHONY: bench bench-rootless bench-lasting bench-log bench-isolation bench-ready bench-peers
+.PHONY: bench bench-rootless bench-proxy bench-lasting bench-log bench-isolation bench-ready bench-peers
 
 bench: bench-ready
 	$(if $(filter-out $(BENCH_SCRIPTS),$(BENCH)),$(warning There is no benchmark $(filter-out $(BENCH_SCRIPTS),$(BENCH))))
 	$(foreach name,$(BENCH_SCRIPTS),$(call run_benchmark,$(name)))
 
 bench-rootless: bench-peers
-	@$(SUBMAKE) all
+	@$(SUBMAKE) all $(BUILD)/tests/empty_gate
 	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers '$(SCRIPT)/bench/rootless.py $(ROWS)'
+
+bench-proxy: bench-peers
+	@$(SUBMAKE) all
+	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers 'TEST_BACKEND=rootless TEST_NATIVE=1 $(SCRIPT)/bench/proxy.py'
 
 bench-lasting: ready
 	tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers '$(SCRIPT)/bench/lasting_sandboxes.py $(ROWS)'

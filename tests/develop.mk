@@ -36,6 +36,7 @@ Test in QEMU guests (docs/development.md has the variables)
   soak                   soak-scale, soak-churn and soak-faults
   bench                  the benchmarks; BENCH selects some
   bench-rootless         that of the rootless back end, on this host; ROWS selects some
+  bench-proxy            that of the proxy, on this host
   bench-lasting          that of exec, snapshots and idle sandboxes, on this host
   bench-isolation        that of a microVM on this host, and of gVisor in a guest; ISOLATION selects one
   demo                   a short demonstration on this host's kernel; with KERNEL, of BPF in a guest

@@ -37,6 +37,14 @@ def is_emulated():
     return is_guest() and "Nehalem" in pathlib.Path("/proc/cpuinfo").read_text()
 
 
+def let_sandboxes_mount_proc():
+    """A user namespace can mount a new /proc only while the kernel sees one that has nothing mounted on it.
+
+    Parts of the one at /proc are read-only. This one lies where only root can reach it.
+    """
+    sh("mkdir -m 700 /run/whole; mkdir /run/whole/proc; mount -t proc proc /run/whole/proc")
+
+
 def sandbox_runtime(more={}, **network):
     """The start of its command line. It ends in `-c SCRIPT`, or in a command."""
     # It gives each of these a second, which is too little for a guest that has never run them.

@@ -23,7 +23,7 @@ ROOT = pathlib.Path("/work/site")
 AS_DEV = ["setpriv", "--reuid=dev", "--regid=dev", "--clear-groups"]
 
 # An emulator moves less, and has one cipher that is not hopelessly slow.
-PLAIN_MEBIBYTES, TLS_MEBIBYTES = (128, 32) if bench.is_emulated() else (1024, 1024)
+PLAIN_MEBIBYTES, TLS_MEBIBYTES = (128, 32) if bench.is_emulated() else (512, 256)
 CIPHER = FAST_CIPHER if bench.is_emulated() else "TLS_AES_128_GCM_SHA256"
 ENVIRONMENT = {**as_user("dev")["env"], **(NO_VECTORS if bench.is_emulated() else {}),
                "FORGE_KEY": TOKEN, "NODE_EXTRA_CA_CERTS": str(HOST_ROOTS)}
@@ -140,7 +140,8 @@ def memory():
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (65536, 65536))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3 * CONNECTIONS, 3 * CONNECTIONS))
+    bench.let_sandboxes_mount_proc()
     with servers():
         assert subprocess.run([CORDON, "doctor"], stdout=subprocess.DEVNULL).returncode == 0
         # See accelerator() in tests/vm/guest.py.

@@ -21,6 +21,7 @@ from harness import CORDON, as_user, sh
 
 PR_SET_CHILD_SUBREAPER = 36
 RUNSC = "/src/build/guest/runsc/usr/bin/runsc"
+EMPTY_GATE = ["/src/build/tests/empty_gate"]
 ROUNDS, SECONDS_PER_ROW = 15, 20
 AS_DEV = {**as_user("dev"), "env": work.ENVIRONMENT}
 TEST_MODULE = """
@@ -58,14 +59,6 @@ JOBS["test run"] = ("tests", make_tests, "python3 -m pytest -q --basetemp tempor
                     "rm -rf temporary")
 
 
-def let_sandboxes_mount_proc():
-    """A user namespace can mount a new /proc only while the kernel sees one that has nothing mounted on it.
-
-    Parts of the one at /proc are read-only. This one lies where only root can reach it.
-    """
-    sh("mkdir -m 700 /run/whole; mkdir /run/whole/proc; mount -t proc proc /run/whole/proc")
-
-
 def gvisor():
     """`do` shows the sandbox the whole file system, so bubblewrap hides the key from it first."""
     return ["bwrap", "--dev-bind", "/", "/", "--tmpfs", bench.KEY.parent, "--tmpfs", "/tmp",
@@ -83,7 +76,7 @@ def wrappers():
 
 
 def shell(wrapper, script):
-    return [*wrapper, "bash", "-c", proven(script, confined=bool(wrapper))]
+    return [*wrapper, "bash", "-c", proven(script, confined=wrapper not in ([], EMPTY_GATE))]
 
 
 def ratio(values, base):
@@ -186,13 +179,14 @@ def main(rows):
     bench.begin("The rootless back end")
     # Some sandboxes exit before their last process does, whose CPU time would then go to init.
     assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
-    let_sandboxes_mount_proc()
+    bench.let_sandboxes_mount_proc()
     sh("ldconfig -X")  # without its cache, which every real host has, the loader tries many paths for each library
     sandboxes = wrappers()
     if is_wanted("start-up"):
         start_up(sandboxes)
     if is_wanted("memory"):
         memory(sandboxes)
+    sandboxes["empty gate"] = EMPTY_GATE
     cpu_of_start = {name: statistics.median(time_script(wrapper, ":", PROJECT)[1] for _ in range(3))
                     for name, wrapper in sandboxes.items()}
     for job in filter(is_wanted, JOBS):
