@@ -86,6 +86,26 @@ int file_read_at(int directory, const char *name, char **ret)
 	return fd < 0 ? last_error() : fd_read(fd, 1 << 24, ret, NULL);
 }
 
+int stream_read(int fd, void *bytes, size_t size)
+{
+	for (ssize_t part; size; bytes = (char *)bytes + part, size -= part) {
+		part = TEMP_FAILURE_RETRY(read(fd, bytes, size));
+		if (part <= 0)
+			return part ? last_error() : -EPIPE;
+	}
+	return 0;
+}
+
+int stream_write(int fd, const void *bytes, size_t size)
+{
+	for (ssize_t part; size; bytes = (const char *)bytes + part, size -= part) {
+		part = TEMP_FAILURE_RETRY(write(fd, bytes, size));
+		if (part < 0)
+			return last_error();
+	}
+	return 0;
+}
+
 /* A short write to a regular file means that the file system is full. */
 static int write_whole(int fd, const void *data, size_t size)
 {
@@ -249,4 +269,18 @@ bool path_is_descriptor(const char *path)
 {
 	return streq(path, "/dev/stdout") || streq(path, "/dev/stderr") ||
 	       path_within(path, "/dev/fd");
+}
+
+char *program_find(const char *name)
+{
+	_cleanup_free_ char *search = xstrdup(getenv("PATH") ?: "/usr/bin");
+	char *rest = search;
+
+	for (const char *directory; (directory = strsep(&rest, ":"));) {
+		_cleanup_free_ char *path = path_absolute(directory, name);
+
+		if (directory[0] == '/' && access(path, X_OK) == 0)
+			return TAKE_PTR(path);
+	}
+	return NULL;
 }

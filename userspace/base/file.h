@@ -37,6 +37,10 @@ int file_write_at(int directory, const char *name, const char *text);
 /* Reads a file of at most 16 MiB in `directory`, and adds a NUL. */
 int file_read_at(int directory, const char *name, char **ret);
 
+/* These move exactly `size` bytes. The end of the stream is -EPIPE. */
+int stream_read(int fd, void *bytes, size_t size);
+int stream_write(int fd, const void *bytes, size_t size);
+
 /* Replaces a file atomically with one that only its owner can read. */
 int file_replace(const char *path, const void *data, size_t size);
 
@@ -81,3 +85,6 @@ char *path_parent(const char *path);
 
 /* Returns whether `path` is /dev/stdout, /dev/stderr or lies in /dev/fd, by its text alone. */
 bool path_is_descriptor(const char *path);
+
+/* Returns the first program of this name in the absolute directories of PATH, or NULL. */
+char *program_find(const char *name);

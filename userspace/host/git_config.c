@@ -368,21 +368,14 @@ void git_path_expand(const struct git_reader *reader, const char *value, const c
 /* Adds the installation prefix of the first git in PATH. That git is not run. */
 static void add_prefix_from_path(strings *prefixes)
 {
-	_cleanup_free_ char *search = xstrdup(getenv("PATH") ?: "");
-	char *rest = search;
+	_cleanup_free_ char *program = program_find("git"), *real = NULL, *prefix = NULL;
 
-	for (const char *directory; (directory = strsep(&rest, ":"));) {
-		_cleanup_free_ char *program = path_absolute(directory, "git");
-		_cleanup_free_ char *real = NULL, *prefix = NULL;
-
-		if (directory[0] != '/' || access(program, X_OK) < 0)
-			continue;
-		real = path_resolve(program, NULL, NULL);
-		prefix = path_absolute(real, "../..");
-		if (!strings_have(prefixes, prefix))
-			vec_push(prefixes, TAKE_PTR(prefix));
+	if (!program)
 		return;
-	}
+	real = path_resolve(program, NULL, NULL);
+	prefix = path_absolute(real, "../..");
+	if (!strings_have(prefixes, prefix))
+		vec_push(prefixes, TAKE_PTR(prefix));
 }
 
 void git_reader_init(struct git_reader *reader, const struct plan *plan)

@@ -13,20 +13,6 @@
 #define MIN_PIDS 128
 #define MIN_MEMORY (512 << 20)
 
-static char *find_program(const char *name)
-{
-	_cleanup_free_ char *search = xstrdup(getenv("PATH") ?: "/usr/bin");
-	char *rest = search;
-
-	for (const char *directory; (directory = strsep(&rest, ":"));) {
-		_cleanup_free_ char *path = path_absolute(directory, name);
-
-		if (directory[0] == '/' && access(path, X_OK) == 0)
-			return TAKE_PTR(path);
-	}
-	return NULL;
-}
-
 static int check_policy(const struct policy *policy)
 {
 	const struct limits *limits = &policy->limits;
@@ -62,7 +48,7 @@ int launch_find(struct launch *launch, const struct plan *plan, bool can_mount)
 			"--isolation %s needs the bpf back end, since %s makes mounts and a "
 			"rootless sandbox cannot; see `cordon doctor`, or use --isolation microvm",
 			name, launch->isolation->program);
-	launch->runtime = find_program(launch->isolation->program);
+	launch->runtime = program_find(launch->isolation->program);
 	if (!launch->runtime)
 		return log_error(ENOENT, "%s is not in PATH; %s", launch->isolation->program,
 		                 launch->isolation->advice);

@@ -4,7 +4,6 @@
 #include "test.h"
 
 #include "base/file.h"
-#include "isolation/link/settings.h"
 #include "isolation/shim/file_server.h"
 #include <pthread.h>
 #include <sys/socket.h>

@@ -3,10 +3,10 @@
 
 #include "isolation/init/file_relay.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "checked/caller.h"
 #include "isolation/link/files.h"
-#include "isolation/link/settings.h"
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mount.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A microVM reaches other hosts through the monitor's own network stack, which makes ordinary
+ * A microVM reaches other hosts through the VMM's own network stack, which makes ordinary
  * socket calls in the sandbox. These addresses are from a range that no real host has (RFC 6890).
  */
 #pragma once

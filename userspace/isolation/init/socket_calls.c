@@ -33,7 +33,7 @@ struct waiting_call {
 	struct link_address address;
 };
 
-/* Only x86-64 has a monitor so far. On another processor, no call would match. */
+/* Only x86-64 has microVMs so far. On another processor, no call would match. */
 int socket_calls_filter(void)
 {
 	struct sock_filter code[] = {

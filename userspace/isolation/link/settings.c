@@ -2,6 +2,8 @@
 
 #include "isolation/link/settings.h"
 
+#include "base/file.h"
+
 void settings_add(strings *settings, const char *key, const char *format, ...)
 {
 	_cleanup_free_ char *value = NULL;
@@ -32,26 +34,6 @@ const char *settings_get(const strings *settings, const char *key)
 uint64_t settings_number(const strings *settings, const char *key)
 {
 	return strtoull(settings_get(settings, key) ?: "0", NULL, 10);
-}
-
-int stream_read(int fd, void *bytes, size_t size)
-{
-	for (ssize_t part; size; bytes = (char *)bytes + part, size -= part) {
-		part = TEMP_FAILURE_RETRY(read(fd, bytes, size));
-		if (part <= 0)
-			return part ? last_error() : -EPIPE;
-	}
-	return 0;
-}
-
-int stream_write(int fd, const void *bytes, size_t size)
-{
-	for (ssize_t part; size; bytes = (const char *)bytes + part, size -= part) {
-		part = TEMP_FAILURE_RETRY(write(fd, bytes, size));
-		if (part < 0)
-			return last_error();
-	}
-	return 0;
 }
 
 /* The size of the whole comes first, and then each text with its NUL. */

@@ -76,7 +76,3 @@ uint64_t settings_number(const strings *settings, const char *key);
 /* These write and read a list, and block until that is done. */
 int settings_write(const strings *settings, int fd);
 int settings_read(int fd, strings *out);
-
-/* These move exactly `size` bytes. The end of the stream is -EPIPE. */
-int stream_read(int fd, void *bytes, size_t size);
-int stream_write(int fd, const void *bytes, size_t size);

@@ -18,7 +18,7 @@
 
 /* The guest's kernel keeps a table of all its pages, which makes a large guest slow to restore. */
 #define USUAL_MEMORY (4ULL << 30)
-#define MONITOR_MEMORY (256 << 20)
+#define VMM_MEMORY (256 << 20)
 #define MEMORY_STEP (2 << 20)
 
 struct guest {
@@ -52,7 +52,7 @@ static void add_paths(struct launch *launch, const struct user *user)
 static uint64_t memory_for(const struct policy *policy)
 {
 	uint64_t allowed =
-		policy->limits.memory ? policy->limits.memory - MONITOR_MEMORY : USUAL_MEMORY;
+		policy->limits.memory ? policy->limits.memory - VMM_MEMORY : USUAL_MEMORY;
 	bool is_wanted = policy->limits.memory &&
 	                 !policy_is_shipped(policy, policy->settings[SETTING_MEMORY].origin.file);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Saved guests are kept in the user's state directory, which no sandbox can write. Each is one
- * sparse file: the memory, and then the monitor's state. Nothing here logs.
+ * sparse file: the memory, and then the VMM's state. Nothing here logs.
  */
 #pragma once
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * All that cordon asks of a virtual machine monitor. qemu.c is the one implementation. A guest has
- * memory, a console, two serial ports to the shim, and a network card whose far side is a network
- * stack in the monitor's process. It needs no disk and no shared directory.
+ * All that cordon asks of the VMM, the program that runs a guest. qemu.c is the one implementation.
+ * A guest has memory, a console, two serial ports to the shim, and a network card whose far side is
+ * a network stack in the VMM's process. It needs no disk and no shared directory.
  */
 #pragma once
 

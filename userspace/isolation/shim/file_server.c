@@ -2,9 +2,9 @@
 
 #include "isolation/shim/file_server.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "checked/caller.h"
-#include "isolation/link/settings.h"
 #include <sys/param.h>
 #include <sys/prctl.h>
 
