@@ -25,6 +25,16 @@ static __always_inline struct task_struct *task_of_proc_entry(struct dentry *den
 	return link ? kernel_container(link, struct task_struct, pid_links) : NULL;
 }
 
+/* That file sets the priority of a whole session, and a sandbox shares its caller's. */
+__noinline int is_autogroup(__u64 dentry)
+{
+	char name[sizeof("autogroup") + 1];
+
+	return bpf_probe_read_kernel_str(name, sizeof(name),
+	                                 BPF_CORE_READ((struct dentry *)dentry, d_name.name)) < 0 ||
+	       !bpf_strncmp(name, sizeof(name), "autogroup");
+}
+
 /* Whether an entry is /proc/self, or belongs to one of the sandbox's processes. */
 static __always_inline bool proc_entry_is_own(struct sandbox *sandbox, struct file_request *request)
 {
@@ -42,6 +52,8 @@ static __always_inline bool proc_entry_is_own(struct sandbox *sandbox, struct fi
 			return true;
 		for (int i = 0; i < PROC_DEPTH && BPF_CORE_READ(dentry, d_parent) != root; i++)
 			dentry = BPF_CORE_READ(dentry, d_parent);
+	} else if (is_autogroup((__u64)dentry)) {
+		return false;
 	}
 	task = task_of_proc_entry(dentry);
 	return task && sandbox_has_task(sandbox, task);

@@ -240,3 +240,12 @@ def test_audit_mode_protects_only_cordon(work):
         sandbox.refuses(lambda: os.kill(supervisor, 0), EPERM, op="signal")
         sandbox.refuses(lambda: calls.syscall("bpf", 0, struct.pack("4I", 2, 4, 4, 1), 16), EPERM,
                         op="privilege")
+
+
+def test_the_priority_of_the_callers_session_is_out_of_reach(sandbox):
+    def opener(name, flags):
+        return lambda: os.close(os.open(f"/proc/self/{name}", flags))
+
+    sandbox.refuses(opener("autogroup", os.O_WRONLY), EACCES, op="write", rule="builtin:kernel-files")
+    sandbox.allows(opener("autogroup", os.O_RDONLY))
+    sandbox.allows(opener("oom_score_adj", os.O_WRONLY))

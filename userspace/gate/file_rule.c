@@ -136,6 +136,12 @@ static bool is_public_proc_file(const char *name)
 	return text_index(first, public_proc_files) >= 0;
 }
 
+/* These belong to the process's network namespace and to its session, and so to the host too. */
+static bool is_shared_proc_file(const char *name)
+{
+	return path_within(name, "net") || strstr(name, "/net/") || streq(name, "autogroup");
+}
+
 /* The kernel lets a process do anything in its own /proc directory, so the gate's must be refused.
  */
 static uint32_t rule_in_proc(struct file_request *request)
@@ -163,9 +169,7 @@ static uint32_t rule_in_proc(struct file_request *request)
 	thread = startswith(rest, "task/");
 	if (process_descends_from(thread ? (pid_t)strtol(thread, NULL, 10) : request->process,
 	                          gate.pid) > 0)
-		return writing && (path_within(rest, "net") || strstr(rest, "/net/"))
-		               ? BUILTIN_KERNEL_FILES
-		               : RULE_NONE;
+		return writing && is_shared_proc_file(rest) ? BUILTIN_KERNEL_FILES : RULE_NONE;
 	if (!is_public_proc_file(rest))
 		return BUILTIN_OUTSIDE;
 	return writing ? BUILTIN_KERNEL_FILES : UNDECIDED;
