@@ -18,13 +18,35 @@
 #define KEPT_CALLERS 16
 
 /*
- * Each worker keeps the pidfds of its latest callers. Such a pidfd works only for as long as its
- * thread has that id, so a call through it needs no call_is_waiting().
+ * Each worker keeps the pidfds of its latest callers. Such a pidfd never leads outside the caller's
+ * process. But that of a first thread passes to a sibling that executes a program.
  */
 static _Thread_local struct kept_caller {
 	pid_t tid;
 	int pidfd;
 } kept_callers[KEPT_CALLERS];
+
+/*
+ * A caller can die just before the gate writes to it, and its id go to another thread. Landlock
+ * keeps the write out of the host's processes. This lock keeps the id from a thread of the gate's.
+ */
+static pthread_rwlock_t thread_ids_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+int gate_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*function)(void *),
+                       void *context)
+{
+	struct timespec deadline;
+	int error;
+
+	/* A write can wait for a page of a file, and the gate's first thread must not. */
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_sec++;
+	if (pthread_rwlock_clockwrlock(&thread_ids_lock, CLOCK_MONOTONIC, &deadline))
+		return -EAGAIN;
+	error = pthread_create(ret, attributes, function, context);
+	pthread_rwlock_unlock(&thread_ids_lock);
+	return -error;
+}
 
 bool call_is_waiting(const struct call *call)
 {
@@ -59,6 +81,7 @@ int call_write(const struct call *call, uint64_t address, const void *data, size
 {
 	struct iovec local = {.iov_base = (void *)data, .iov_len = size},
 		     remote = call_buffer(address, size);
+	HOLD_FOR_READING(&thread_ids_lock);
 
 	if (!call_is_waiting(call))
 		return -ESRCH;
@@ -136,17 +159,24 @@ int call_open_directory(struct call *call, int fd)
 }
 
 /* The descriptors of a process are those of its first thread. */
-int call_dup_fd(struct call *call, int fd)
+static int dup_from_process(struct call *call, int fd)
 {
-	_cleanup_close_ int pidfd = -EBADF;
-	int r = dup_from_thread(call, fd);
+	_cleanup_close_ int pidfd = process_open(call_pid(call));
 
-	if (r != -EOPNOTSUPP)
-		return r;
-	pidfd = process_open(call_pid(call));
 	if (pidfd < 0 || !call_is_waiting(call))
 		return -ESRCH;
 	return (int)or_errno(syscall(SYS_pidfd_getfd, pidfd, fd, 0));
+}
+
+int call_dup_fd(struct call *call, int fd)
+{
+	_cleanup_close_ int copy = dup_from_thread(call, fd);
+
+	if (copy == -EOPNOTSUPP)
+		copy = dup_from_process(call, fd);
+	/* Otherwise it could be one that the kernel has opened for a program that is not checked
+	 * yet. */
+	return copy < 0 || call_is_waiting(call) ? TAKE_FD(copy) : -ESRCH;
 }
 
 void call_answer(const struct call *call, long result)

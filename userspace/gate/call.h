@@ -27,6 +27,10 @@ struct call {
 int call_read(const struct call *call, uint64_t address, void *ret, size_t size);
 int call_write(const struct call *call, uint64_t address, const void *data, size_t size);
 
+/* The gate's pthread_create(), which call_write() relies on. Returns 0 or a negative errno. */
+int gate_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*function)(void *),
+                       void *context);
+
 /* Describes a buffer in the caller's memory. */
 struct iovec call_buffer(uint64_t address, size_t size);
 

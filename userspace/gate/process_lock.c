@@ -7,8 +7,8 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
 
-/* An entry of `waiting` has the id of the thread that made the call. */
-static struct process_lock *held, *waiting;
+static struct process_lock *held;
+static VEC(const struct call *) waiting;
 
 static bool list_has(const struct process_lock *list, pid_t pid)
 {
@@ -27,15 +27,14 @@ static void list_remove(struct process_lock **list, const struct process_lock *e
 void process_lock(struct call *call, pid_t pid, struct process_lock *lock)
 {
 	HOLD_MUTEX(&mutex);
-	struct process_lock waiter = {.pid = call->tid, .next = waiting};
 
 	assert(pid > 0);
-	waiting = &waiter;
+	vec_push(&waiting, call);
 	while (list_has(held, pid)) {
 		workers_prepare_to_wait(call);
 		pthread_cond_wait(&released, &mutex);
 	}
-	list_remove(&waiting, &waiter);
+	vec_remove(&waiting, call);
 	*lock = (struct process_lock){.pid = pid, .next = held};
 	held = lock;
 }
@@ -54,5 +53,9 @@ bool process_lock_is_awaited_by(pid_t tid)
 {
 	HOLD_MUTEX(&mutex);
 
-	return list_has(waiting, tid);
+	/* A call can outlast its thread, whose id goes to a sibling that executes a program. */
+	for_each(call, &waiting)
+		if ((*call)->tid == tid && call_is_waiting(*call))
+			return true;
+	return false;
 }

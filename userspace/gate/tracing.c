@@ -33,10 +33,10 @@ long in_tracing_thread(long (*function)(void *), void *context)
 {
 	struct tracing_job job = {.function = function, .context = context};
 	pthread_t thread;
-	int r = pthread_create(&thread, NULL, run_job, &job);
+	int r = gate_thread_create(&thread, NULL, run_job, &job);
 
-	if (r)
-		return -r;
+	if (r < 0)
+		return r;
 	pthread_join(thread, NULL);
 	/* pthread_join() returns a little before the kernel detaches. */
 	for (uint64_t deadline = monotonic_now() + TRACING_TIMEOUT_MS;

@@ -237,7 +237,7 @@ static int bind_entry(struct call *call, const struct held_socket *socket,
 	/* The new file takes its mode from the socket. */
 	if (fstat(socket->fd, &status) == 0)
 		fchmod(socket->fd, status.st_mode & 0777 & ~call_status_number(call, "Umask:", 8));
-	r = -pthread_create(&thread, NULL, bind_beneath, &job);
+	r = gate_thread_create(&thread, NULL, bind_beneath, &job);
 	if (r >= 0)
 		pthread_join(thread, NULL);
 	if (chdir("/") < 0)

@@ -140,13 +140,13 @@ static int add_worker(void)
 	pthread_attr_setsigmask_np(&attributes, &blocked);
 	workers++;
 	idle_workers++;
-	r = pthread_create(&thread, &attributes, work, NULL);
-	if (r) {
+	r = gate_thread_create(&thread, &attributes, work, NULL);
+	if (r < 0) {
 		workers--;
 		idle_workers--;
 	}
 	pthread_attr_destroy(&attributes);
-	return -r;
+	return r;
 }
 
 static void on_interrupt(int signal)
