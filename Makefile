@@ -150,9 +150,9 @@ $(BUILD)/generated/shipped.c: scripts/embed-policies.sh $(wildcard policies/*.ya
 	$^ >$@
 
 # Stamped only when the program has changed, so that `sudo make install` builds nothing.
-$(BUILD)/generated/version.c: scripts/stamp-version.sh $(OBJECTS) $(MODULE_OBJECTS)
+$(BUILD)/generated/version.c: scripts/stamp-version.sh VERSION $(OBJECTS) $(MODULE_OBJECTS)
 	@mkdir -p $(@D)
-	VERSION="$(VERSION)" $< >$@
+	@VERSION="$(VERSION)" $< $(filter %.o,$^) >$@
 
 install: all
 install uninstall:

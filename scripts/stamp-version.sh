@@ -1,10 +1,10 @@
 #!/bin/sh
-# Prints the C definition of the version: VERSION, or else the time of the last commit, so that a later
-# commit is an upgrade.
+# stamp-version.sh OBJECT...
+# Prints the C definitions of the version, which is $VERSION or else that in the file of that name, and of a
+# digest that tells two builds of one version apart.
 set -eu
 
-: "${SOURCE_DATE_EPOCH:=$(git log -1 --format=%ct 2>/dev/null || date +%s)}"
-: "${VERSION:=0~$(date -u -d "@$SOURCE_DATE_EPOCH" +%Y%m%d.%H%M%S)}"
+: "${VERSION:=$(cat "$(dirname "$0")/../VERSION")}"
 case $VERSION in
 [!0-9]* | *[!A-Za-z0-9.+~-]*)
 	echo "VERSION must start with a digit, and hold only letters, digits and . + ~ -" >&2
@@ -12,3 +12,4 @@ case $VERSION in
 	;;
 esac
 echo "const char cordon_version[] = \"$VERSION\";"
+echo "const char cordon_build[] = \"$(cat /dev/null "$@" | cksum | tr ' ' -)\";"

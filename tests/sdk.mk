@@ -1,7 +1,7 @@
 # The SDKs. Their tools and test dependencies go to build/sdk, and the packages to build/sdk/packages.
 
 SDK := $(BUILD)/sdk
-SDK_SOURCES := $(wildcard sdk/node/*.json sdk/node/src/*.ts sdk/python/*.toml sdk/python/cordon/*.*)
+SDK_SOURCES := VERSION $(wildcard sdk/node/*.json sdk/node/src/*.ts sdk/python/*.toml sdk/python/cordon/*.*)
 
 .PHONY: sdk check-sdk test-sdk
 
@@ -22,7 +22,8 @@ $(SDK)/source: $(SDK_SOURCES) | $(SDK)/node_modules
 	@rm -rf $@
 	@cp -r sdk $@
 	@cp COPYING $@/node
-	@cp COPYING $@/python
+	@cp COPYING VERSION $@/python
+	@cd $@/node && npm pkg set version=$(file <VERSION)
 
 $(SDK)/packages: $(SDK)/source
 	@scripts/packages.sh install sdk

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from product import COMMANDS, CORDON, OPTIONS, TOP, long_options, output, takes
 
+VERSION = (TOP / "VERSION").read_text().strip()
+
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_a_usage_line_and_an_example_with_real_options(command):
@@ -24,14 +26,17 @@ def test_the_programs_own_help_has_an_example():
 
 
 def test_the_version_is_printed():
-    assert re.fullmatch(r"cordon \d[\w.+~-]*\n", output(CORDON, "--version"))
+    assert output(CORDON, "--version") == f"cordon {VERSION}\n"
 
 
-@pytest.mark.parametrize("version, stamped", [("", "0~20010909.014640"), ("1.2~rc1", "1.2~rc1"), ("v1", None),
-                                              ('1"', None)])
+def test_the_version_has_news_and_is_an_upgrade_from_those_that_were_dates():
+    assert (TOP / "NEWS").read_text().startswith(f"cordon {VERSION}\n")
+    assert subprocess.call(["dpkg", "--compare-versions", VERSION, "gt", "0~99991231.235959"]) == 0
+
+
+@pytest.mark.parametrize("version, stamped", [("", VERSION), ("1.2~rc1", "1.2~rc1"), ("v1", None), ('1"', None)])
 def test_the_version_is_one_that_a_package_can_have(version, stamped):
-    result = subprocess.run(TOP / "scripts/stamp-version.sh", capture_output=True, text=True,
-                            env={"VERSION": version, "SOURCE_DATE_EPOCH": "1000000000"})
+    result = subprocess.run(TOP / "scripts/stamp-version.sh", capture_output=True, text=True, env={"VERSION": version})
     if stamped:
         assert result.returncode == 0 and f'"{stamped}"' in result.stdout
     else:

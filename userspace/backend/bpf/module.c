@@ -10,7 +10,7 @@
 
 int bpf_module_load(const struct bpf_module **ret)
 {
-	const char *ours = dlsym(RTLD_DEFAULT, "cordon_version"), *theirs;
+	const char *ours = dlsym(RTLD_DEFAULT, "cordon_build"), *theirs;
 	_cleanup_free_ char *path = NULL;
 	const struct bpf_module *module;
 	int r = libexec_path(MODULE_NAME, &path);
@@ -23,11 +23,10 @@ int bpf_module_load(const struct bpf_module **ret)
 	if (!handle)
 		return log_error(ELIBACC, "cannot load a part of cordon: %s", dlerror());
 	/* The two files share their structures, and an upgrade replaces one before the other. */
-	theirs = dlsym(handle, "cordon_version");
+	theirs = dlsym(handle, "cordon_build");
 	module = dlsym(handle, "bpf_module");
 	if (!module || !theirs || !streq(ours, theirs))
-		return log_error(ELIBBAD, "%s is not part of cordon %s; install cordon again", path,
-		                 ours);
+		return log_error(ELIBBAD, "%s is of another build; install cordon again", path);
 	*ret = module;
 	return 0;
 }
