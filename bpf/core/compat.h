@@ -49,7 +49,7 @@ struct pt_regs___x86 {
 	unsigned long orig_ax;
 };
 
-struct pt_regs___arm64 {
+struct pt_regs___syscallno {
 	int syscallno;
 };
 
@@ -156,7 +156,7 @@ static __always_inline bool in_open_by_handle(void)
 
 	return number == 304 || number == 342;
 #elif defined(__TARGET_ARCH_arm64)
-	int number = BPF_CORE_READ((struct pt_regs___arm64 *)registers, syscallno);
+	int number = BPF_CORE_READ((struct pt_regs___syscallno *)registers, syscallno);
 
 	return number == 265 || number == 371;
 #else

@@ -26,12 +26,21 @@
 /* A full memory barrier. BPF has no barrier instruction, so this uses an atomic exchange. */
 #define memory_barrier(word) ((void)__sync_lock_test_and_set(word, 0))
 
-/* A read barrier. x86 does not reorder loads, so there a compiler barrier is enough. */
+/*
+ * These order loads, and stores. x86 reorders neither, so there a compiler barrier is enough. On
+ * arm64 an exchange orders all, but an atomic addition whose result is unused orders nothing.
+ */
 #ifdef __TARGET_ARCH_x86
 #define read_barrier() barrier()
 #else
-#define read_barrier() memory_barrier(&(__u64){0})
+#define read_barrier()                                                                             \
+	({                                                                                         \
+		barrier();                                                                         \
+		memory_barrier(&(__u64){0});                                                       \
+		barrier();                                                                         \
+	})
 #endif
+#define write_barrier() read_barrier()
 
 struct sandboxes_map {
 	__uint(type, BPF_MAP_TYPE_ARRAY);

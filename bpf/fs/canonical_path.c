@@ -301,6 +301,7 @@ static __always_inline enum outcome walk_once(struct walker *walker)
 
 	if (walk->status == CANONICAL_PATH_NONE && !chain_unchanged(walker))
 		return WALK_RETRY;
+	read_barrier();
 	return walk->search.version == namespace_version(ns, false) ? WALK_DONE : WALK_RETRY;
 }
 

@@ -65,11 +65,15 @@ static __always_inline enum folding folding_of(struct dentry *directory)
 
 /*
  * Returns a value that changes whenever a namespace's mounts do. ns->event alone is not enough,
- * because the kernel advances it before some unmounts take effect.
+ * because the kernel advances it before some unmounts take effect. The size is read second, or it
+ * could date from before the mount that such an unmount undoes.
  */
 static __always_inline __u64 namespace_version(struct mnt_namespace *ns, bool typed)
 {
-	return (kernel_read(typed, ns, event) << 24) - namespace_size(ns, typed);
+	__u64 event = kernel_read(typed, ns, event);
+
+	read_barrier();
+	return (event << 24) - namespace_size(ns, typed);
 }
 
 /* Returns the head of the list of a mount's children. */

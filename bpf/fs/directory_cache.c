@@ -42,8 +42,11 @@ static __always_inline __u64 *reuse_counter(const struct dentry *dentry)
 
 __hidden void directory_cache_instantiate(struct dentry *dentry, struct inode *inode)
 {
-	if (S_ISDIR(inode->i_mode))
-		__sync_fetch_and_add(reuse_counter(dentry), 1);
+	if (!S_ISDIR(inode->i_mode))
+		return;
+	__sync_fetch_and_add(reuse_counter(dentry), 1);
+	/* Whoever finds the new directory must see the new count. */
+	write_barrier();
 }
 
 static __always_inline __u32 index_of(const struct sandbox *sandbox, const struct dentry *directory)

@@ -167,6 +167,7 @@ __noinline int host_mounts_rescan(struct host_mount_search *search)
 	if (!search)
 		return false;
 	search->version = namespace_version(search->ns, false);
+	read_barrier();
 	return scan(search, false);
 }
 

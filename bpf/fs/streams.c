@@ -23,8 +23,10 @@ static __always_inline __u64 *free_counter(const struct file *file)
 
 __hidden void streams_file_freed(struct file *file)
 {
-	if (*(volatile __u64 *)&stream_readers)
-		__sync_fetch_and_add(free_counter(file), 1);
+	if (!*(volatile __u64 *)&stream_readers)
+		return;
+	__sync_fetch_and_add(free_counter(file), 1);
+	write_barrier();
 }
 
 static __always_inline __u32 current_mode(int fd, struct inode *inode)
