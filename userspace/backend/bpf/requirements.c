@@ -10,6 +10,7 @@
 #include <linux/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #define INITIAL_CGROUP_NAMESPACE 0xeffffffb
 #define INITIAL_USER_NAMESPACE 0xeffffffd
@@ -58,6 +59,18 @@ static bool in_namespace(const char *path, ino_t number)
 	return stat(path, &status) < 0 || status.st_ino == number;
 }
 
+/* Before Linux 6.4, arm64 can attach a program to no function of the kernel itself. */
+static int check_trampolines(void)
+{
+	struct utsname kernel;
+
+	if (uname(&kernel) < 0 || !streq(kernel.machine, "aarch64") ||
+	    strverscmp(kernel.release, "6.4") >= 0)
+		return 0;
+	return log_error(EOPNOTSUPP, "on arm64, BPF-LSM needs Linux 6.4 or later, and this is %s",
+	                 kernel.release);
+}
+
 int kernel_check_requirements(void)
 {
 	if (geteuid() != 0)
@@ -67,6 +80,8 @@ int kernel_check_requirements(void)
 		return log_error(
 			EPERM,
 			"this is a container's user or cgroup namespace; run cordon on the host");
+	if (check_trampolines() < 0)
+		return -EOPNOTSUPP;
 	if (!host_cgroup_root())
 		return log_error(EOPNOTSUPP,
 		                 "cgroup v2 is not mounted; boot with "
