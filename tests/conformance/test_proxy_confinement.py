@@ -33,7 +33,8 @@ def test_it_is_confined_and_shows_nothing_of_its_caller(caller, work):
         assert ((proxy / "environ").read_bytes(), (proxy / "cmdline").read_bytes()) == (b"", b"cordon-proxy\0")
         # The kernel gives root the files of a process that is not dumpable.
         assert (proxy / "mem").stat().st_uid == 0
-        assert stat.S_IMODE((proxy / "exe").stat().st_mode) == 0o711
+        program = (proxy / "exe").stat()
+        assert stat.S_IMODE(program.st_mode) == (0o111 if program.st_uid == 1000 else 0o711)
         assert not [fd for fd in (proxy / "fd").iterdir() if "memfd" in os.readlink(fd)]
 
         supervisor = pathlib.Path("/proc", str(sandbox.process.pid))

@@ -6,6 +6,13 @@
 #include "base/log.h"
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10 /* from Linux 6.3 */
+#endif
 
 int libexec_path(const char *name, char **ret)
 {
@@ -31,4 +38,27 @@ int libexec_open(const char *name)
 		return log_error(r, "cannot find %s from /proc/self/exe: %m", name);
 	fd = open(path, O_PATH | O_CLOEXEC);
 	return fd < 0 ? log_error(errno, "cannot open %s, which is part of cordon: %m", path) : fd;
+}
+
+int libexec_unreadable(int program, const char *name)
+{
+	const unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+	_cleanup_free_ char *link = xformat("/proc/self/fd/%d", program);
+	_cleanup_close_ int source = open(link, O_RDONLY | O_CLOEXEC), copy = -EBADF;
+	ssize_t size;
+
+	if (source < 0)
+		return errno == EACCES ? program : last_error();
+	copy = memfd_create(name, flags | MFD_EXEC);
+	if (copy < 0 && errno == EINVAL)
+		copy = memfd_create(name, flags);
+	if (copy < 0)
+		return errno == EACCES ? -ENOEXEC : last_error();
+	do
+		size = sendfile(copy, source, NULL, INT_MAX);
+	while (size > 0);
+	if (size < 0 || fchmod(copy, 0111) < 0 ||
+	    fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
+		return last_error();
+	return TAKE_FD(copy);
 }

@@ -14,3 +14,10 @@ int libexec_path(const char *name, char **ret);
 
 /* Returns an O_PATH descriptor of that program, for fexecve(). Logs its failures. */
 int libexec_open(const char *name);
+
+/*
+ * Returns `program` if this process cannot read that file, and otherwise a descriptor of a copy in
+ * memory that it can only execute. Fails with -ENOEXEC if vm.memfd_noexec forbids that. Does not
+ * log.
+ */
+int libexec_unreadable(int program, const char *name);

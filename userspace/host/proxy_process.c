@@ -7,7 +7,9 @@
  * from them, and executes cordon-proxy only when there is something to do.
  *
  * An exec makes a process dumpable again, so that others of its user could attach to it, unless the
- * process cannot read its executable. That is why cordon-proxy is installed with mode 0711.
+ * process cannot read its executable. That is why cordon-proxy is installed with mode 0711. That
+ * does not help the file's owner, and npm drops the mode. A proxy that gets secrets then runs from
+ * an unreadable copy in memory.
  */
 
 #include "host/proxy_process.h"
@@ -177,6 +179,11 @@ static int exec_proxy(const struct proxy_options *options, bool on_demand, int c
 	if (r < 0)
 		return r;
 	ancillary_data_clear(&listeners);
+	if (!on_demand) {
+		program = libexec_unreadable(program, PROXY_PROGRAM);
+		if (program < 0)
+			return program;
+	}
 	setup = on_demand ? defer_start(control) : control;
 	if (setup < 0)
 		return setup;
@@ -254,6 +261,11 @@ static int log_failure(int error, const char *action)
 {
 	if (error == -EPROTO)
 		return log_error(error, "cannot %s: " PROXY_PROGRAM " is of another version",
+		                 action);
+	if (error == -ENOEXEC)
+		return log_error(error,
+		                 "cannot %s: " PROXY_PROGRAM " can be read, so it could be traced, "
+		                 "and no copy of it can run from memory; give it mode 0111",
 		                 action);
 	if (error == -ESRCH)
 		return log_error(error, "cannot %s: " PROXY_PROGRAM " ended without an answer",
