@@ -161,7 +161,7 @@ install uninstall:
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk $(filter-out tests/tests.mk,$(wildcard tests/*.mk))
+include packaging/archive.mk tests/tests.mk $(filter-out tests/tests.mk,$(wildcard tests/*.mk))
 
 # A header that has gone is no reason to stop.
 %.h: ;

@@ -23,6 +23,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "host/credentials.h"
+#include "host/installation.h"
 #include "host/own_sandboxes.h"
 #include "policy/resolve/exposure.h"
 #include "run/child.h"
@@ -152,6 +153,9 @@ static int compile_rules(struct run *run)
 	                                                     .writable = &run->launch.writable,
 	                                                     .protect = &sandbox->protect,
 	                                                     .learn = options->learn});
+	if (r < 0)
+		return r;
+	r = installation_check(&run->plan->ruleset);
 	if (r < 0)
 		return r;
 	r = result_file_open(&run->result_file, options->result_file, &run->plan->ruleset);

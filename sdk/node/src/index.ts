@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /** Sandboxes of cordon. Each method runs one command of the `cordon` program. */
 
-import { type Finished, messageOf, runCordon, type StreamOptions } from "./process.js";
+import { defaultProgram, type Finished, messageOf, runCordon, type StreamOptions } from "./process.js";
 import { type Changes, ConflictError, CordonError, FileError, type Refusal, type Usage } from "./types.js";
 
 export * from "./types.js";
@@ -29,7 +29,7 @@ export interface SandboxOptions {
   args?: string[];
   /** Lets the sandbox outlive this process. */
   detached?: boolean;
-  /** The cordon program. By default it is found in PATH. */
+  /** The cordon program. By default it is that of the npm package beside this one, or else the one in PATH. */
   program?: string;
 }
 
@@ -104,7 +104,7 @@ export class Sandbox {
 
   /** Makes a sandbox. Unless it is `detached`, it ends with this process at the latest. */
   static async create(options: SandboxOptions = {}): Promise<Sandbox> {
-    const program = options.program ?? "cordon";
+    const program = options.program ?? defaultProgram();
     const started = await output(program, [
       "start",
       "--json",
@@ -124,7 +124,7 @@ export class Sandbox {
   }
 
   /** Finds a sandbox that exists, by its id or its name. */
-  static async attach(idOrName: string, program = "cordon"): Promise<Sandbox> {
+  static async attach(idOrName: string, program = defaultProgram()): Promise<Sandbox> {
     const status = JSON.parse(await output(program, ["status", "--json"])) as {
       sandboxes: { id: string; name?: string; directory?: string }[];
     };

@@ -2,7 +2,9 @@
 /** Runs the cordon program, and collects what it prints. */
 
 import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
 import type { Readable } from "node:stream";
+import { fileURLToPath } from "node:url";
 
 import { CordonError } from "./types.js";
 
@@ -50,6 +52,12 @@ class Collector {
   get truncated(): boolean {
     return this.size > this.limit;
   }
+}
+
+/** Node's own search would go on to each directory above, and a sandbox may be able to write one of those. */
+export function defaultProgram(): string {
+  const beside = fileURLToPath(new URL(`../../cordon-sandbox-linux-${process.arch}/bin/cordon`, import.meta.url));
+  return existsSync(beside) ? beside : "cordon";
 }
 
 export function runCordon(program: string, args: string[], options: StreamOptions = {}): Promise<Finished> {

@@ -77,6 +77,23 @@ static bool take_text(BIO *memory, char *out, int size)
 	return true;
 }
 
+/* The archive brings its own OpenSSL, which knows only where the distribution that built it has
+ * them. */
+static const char *find_root_file(void)
+{
+	const char *const files[] = {
+		X509_get_default_cert_file(),
+		"/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Arch */
+		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
+		"/etc/ssl/ca-bundle.pem",                            /* SUSE */
+	};
+
+	for (size_t i = 0; i < ELEMENTS(files); i++)
+		if (access(files[i], F_OK) == 0)
+			return files[i];
+	return files[0];
+}
+
 int trust_setup_make(struct trust_setup *ret)
 {
 	/* clang-format off */
@@ -97,7 +114,7 @@ int trust_setup_make(struct trust_setup *ret)
 	    !PEM_write_bio_PrivateKey(memory, key, NULL, NULL, 0, NULL, NULL) ||
 	    !take_text(memory, ret->ca.key, sizeof(ret->ca.key)))
 		return -EIO;
-	snprintf(ret->default_root_file, PATH_MAX, "%s", X509_get_default_cert_file());
+	snprintf(ret->default_root_file, PATH_MAX, "%s", find_root_file());
 	snprintf(ret->default_root_directory, PATH_MAX, "%s", X509_get_default_cert_dir());
 	return 0;
 }
