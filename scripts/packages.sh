@@ -1,6 +1,6 @@
 #!/bin/sh
-# packages.sh check|install GROUP...
-# Names, or installs, the Debian or Ubuntu packages that the groups need and this host lacks.
+# packages.sh check|install|list GROUP...
+# Names, or installs, the Debian or Ubuntu packages that the groups need and this host lacks. Or lists them all.
 set -eu
 
 packages_of() {
@@ -28,6 +28,7 @@ packages_of() {
 	host) echo man-db zsh python3-pytest python3-jsonschema python3-yaml ;;
 	lintian) echo lintian ;;
 	arm64) echo linux-libc-dev-arm64-cross ;;
+	arm64-guest) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm ;;
 	gcc-* | clang-*) echo "$1" ;;
 	bench) echo ripgrep ;;
 	lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
@@ -38,6 +39,10 @@ packages_of() {
 
 action=$1
 shift
+if [ "$action" = list ]; then
+	for group; do packages_of "$group"; done
+	exit
+fi
 # Elsewhere the compiler's own errors have to do.
 command -v dpkg-query >/dev/null || exit 0
 

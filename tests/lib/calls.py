@@ -1,4 +1,4 @@
-"""System calls for remote processes, on x86-64. Each raises OSError as the kernel says."""
+"""System calls for remote processes, on x86-64 and arm64. Each raises OSError as the kernel says."""
 
 import ctypes
 import errno
@@ -8,15 +8,21 @@ import socket
 import struct
 import subprocess
 
-NUMBERS = dict(
-    shmget=29, shmat=30, shmctl=31, semget=64, semop=65, semctl=66, msgget=68, msgsnd=69,
-    msgctl=71, ptrace=101, pivot_root=155, prctl=157, mount=165, umount2=166, init_module=175,
-    mq_open=240, mq_unlink=241, add_key=248, request_key=249, keyctl=250, ioprio_set=251,
-    inotify_add_watch=254, unshare=272, inotify_init1=294, perf_event_open=298, fanotify_init=300,
-    fanotify_mark=301, name_to_handle_at=303, open_by_handle_at=304, setns=308,
-    process_vm_readv=310, kcmp=312, renameat2=316, seccomp=317, bpf=321, open_tree=428,
-    move_mount=429, fsopen=430, fsconfig=431, fsmount=432, clone3=435, openat2=437,
-    pidfd_getfd=438, landlock_create_ruleset=444, landlock_restrict_self=446)
+IS_ARM64 = os.uname().machine == "aarch64"
+# On x86-64, and on arm64.
+NUMBERS = {name: pair[IS_ARM64] for name, pair in dict(
+    shmget=(29, 194), shmat=(30, 196), shmctl=(31, 195), semget=(64, 190), semop=(65, 193), semctl=(66, 191),
+    msgget=(68, 186), msgsnd=(69, 189), msgctl=(71, 187), ptrace=(101, 117), pivot_root=(155, 41), prctl=(157, 167),
+    mount=(165, 40), umount2=(166, 39), init_module=(175, 105), mq_open=(240, 180), mq_unlink=(241, 181),
+    add_key=(248, 217), request_key=(249, 218), keyctl=(250, 219), ioprio_set=(251, 30),
+    inotify_add_watch=(254, 27), unshare=(272, 97), inotify_init1=(294, 26), perf_event_open=(298, 241),
+    fanotify_init=(300, 262), fanotify_mark=(301, 263), name_to_handle_at=(303, 264), open_by_handle_at=(304, 265),
+    setns=(308, 268), process_vm_readv=(310, 270), kcmp=(312, 272), renameat2=(316, 276), seccomp=(317, 277),
+    bpf=(321, 280)).items()}
+# From Linux 5.1 on, a new call has the same number on both.
+NUMBERS.update(
+    open_tree=428, move_mount=429, fsopen=430, fsconfig=431, fsmount=432, clone3=435, openat2=437, pidfd_getfd=438,
+    landlock_create_ruleset=444, landlock_restrict_self=446)
 
 AT_FDCWD = -100
 NEWNS, NEWIPC, NEWUSER, NEWPID, NEWNET = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000

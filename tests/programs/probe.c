@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#ifdef __x86_64__
 #define I386_OPEN 5
 #define I386_IOCTL 54
 
@@ -39,6 +40,20 @@ static long set_flags32(const char *path)
 	               ?: call32(I386_IOCTL, fd, FS_IOC32_SETFLAGS, shared);
 }
 
+static long in_32_bits(const char *route, const char *path)
+{
+	return streq(route, "open32")
+	               ? call32(I386_OPEN, low_copy(path, strlen(path) + 1), O_RDONLY, 0)
+	               : set_flags32(path);
+}
+#else
+static long in_32_bits(const char *route, const char *path)
+{
+	execl("/src/build/tests/probe-arm32", "probe", route, path, NULL);
+	return -errno;
+}
+#endif
+
 /* On a kernel thread, which is where a check of the calling task could go astray. */
 static long by_uring(struct io_uring_sqe entry)
 {
@@ -64,10 +79,8 @@ static long on_path(const char *route, const char *path)
 {
 	struct io_uring_sqe entry = {.fd = AT_FDCWD, .addr = (uintptr_t)path};
 
-	if (streq(route, "open32"))
-		return call32(I386_OPEN, low_copy(path, strlen(path) + 1), O_RDONLY, 0);
-	if (streq(route, "setflags32"))
-		return set_flags32(path);
+	if (streq(route, "open32") || streq(route, "setflags32"))
+		return in_32_bits(route, path);
 	entry.opcode = streq(route, "uring-unlink") ? IORING_OP_UNLINKAT : IORING_OP_OPENAT;
 	return by_uring(entry);
 }

@@ -3,7 +3,7 @@
     guest.py [--kernel RELEASE] [--cpus N] [--memory MIB] [--boot ARGUMENTS] [SCRIPT]
 
 With no script, it gives a shell. The project is at /src, read-only. The kernel `native` is the host's own:
-the script then runs in namespaces that are laid out like a guest.
+the script then runs in namespaces that are laid out like a guest. One such as `6.12-arm64` boots an arm64 guest.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 
+import arm64
 import image
 
 STATUS = "guest-exit-status:"
@@ -47,22 +48,32 @@ def accelerator(boot):
 
 
 def command(release, job, scratch, cpus, boot, memory, source=image.PROJECT):
-    tree = image.kernel(release)
-    image.initramfs(tree, job, scratch / "initramfs")
-    shares = {"usr": "/usr", "kernel": tree / "usr", "servers": image.servers() / "usr", "src": source}
+    serial = ["-chardev", "stdio,id=job,signal=off"]
+    if release.endswith(arm64.SUFFIX):
+        tree, console = arm64.kernel(release), "ttyAMA0"
+        image.initramfs(tree, job, scratch / "initramfs", arm64.root() / "usr/bin/busybox")
+        shares = {"usr": arm64.root() / "usr", "servers": arm64.root() / "empty", "cross": arm64.PROGRAMS}
+        machine, boot = arm64.MACHINE, f"{boot} cordon.cross"
+        serial += ["-device", "pci-serial,chardev=job"]
+    else:
+        tree, console = image.kernel(release), "ttyS1"
+        image.initramfs(tree, job, scratch / "initramfs")
+        shares = {"usr": "/usr", "servers": image.servers() / "usr"}
+        machine = ["qemu-system-x86_64", *accelerator(boot)]
+        serial += ["-serial", "chardev:job"]
+    shares.update(kernel=tree / "usr", src=source)
     if NEW_SYSTEMD in boot:
         shares["systemd"] = image.new_systemd() / "usr"
 
-    line = ["qemu-system-x86_64", *accelerator(boot), "-smp", str(cpus), "-m", str(memory), "-nic", "none",
+    line = [*machine, "-smp", str(cpus), "-m", str(memory), "-nic", "none",
             "-nodefaults", "-display", "none", "-no-reboot",
             "-kernel", image.vmlinuz(tree), "-initrd", scratch / "initramfs",
-            "-append", f"cordon.guest console=ttyS1 loglevel=5 panic=-1 {FOR_SPEED} preempt=full "
+            "-append", f"cordon.guest console={console} loglevel=5 panic=-1 {FOR_SPEED} preempt=full "
                        f"lsm=landlock,yama,bpf {boot}"]
     for tag, path in shares.items():
         line += ["-virtfs", f"local,path={str(path).replace(',', ',,')},mount_tag={tag},"
                             "security_model=none,readonly=on,multidevs=remap"]
-    return line + ["-chardev", "stdio,id=job,signal=off", "-serial", "chardev:job",
-                   "-serial", f"file:{scratch}/console"]
+    return [*line, *serial, "-serial", f"file:{scratch}/console"]
 
 
 def run(release, script, on_line=print, cpus=1, boot="", seconds=1500, memory=MEMORY, source=image.PROJECT):

@@ -63,11 +63,11 @@ def unpack(packages, target, apt_options=()):
         tree.rename(target)
 
 
-def find_kernels():
+def find_kernels(names=KERNEL_PACKAGES, apt_options=()):
     """Maps each release, such as 6.1, to the packages that hold it."""
     found = {}
-    for name in KERNEL_PACKAGES:
-        listing = subprocess.run(["apt-cache", "depends", "--recurse", "--important", name],
+    for name in names:
+        listing = subprocess.run(["apt-cache", *apt_options, "depends", "--recurse", "--important", name],
                                  text=True, capture_output=True).stdout
         packages = re.findall(r"^linux-(?:image|binary|modules)-\d+\.\d+\.\d\S*$", listing, re.M)
         if packages:
@@ -110,21 +110,26 @@ def numbers_in(text):
     return [int(number) for number in re.findall(r"\d+", text)]
 
 
-@contextlib.contextmanager
 def debian_suite(suite):
-    """Gives the options with which apt sees only that suite, and nothing as installed. The host's state is unused."""
     if not debian_mirrors():
         refresh_package_lists()
     mirrors = debian_mirrors() or sys.exit(f"apt has no Debian mirror from which to get {suite}")
+    return separate_apt(f"deb [signed-by={KEYRING}] {mirrors[0]} {suite} main\n")
+
+
+@contextlib.contextmanager
+def separate_apt(sources, *settings):
+    """Gives the options with which apt sees only those sources, and nothing as installed."""
     with tempfile.TemporaryDirectory() as directory:
         state = pathlib.Path(directory)
         for name in ["lists/partial", "cache/archives/partial", "empty"]:
             (state / name).mkdir(parents=True)
         (state / "status").touch()
-        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {mirrors[0]} {suite} main\n")
+        (state / "sources.list").write_text(sources)
         paths = {"Etc::sourcelist": "sources.list", "Etc::sourceparts": "empty", "State::lists": "lists",
                  "State::status": "status", "Cache": "cache"}
-        options = ["-oAPT::Sandbox::User=root", *[f"-oDir::{key}={state / name}" for key, name in paths.items()]]
+        options = ["-oAPT::Sandbox::User=root", *[f"-oDir::{key}={state / name}" for key, name in paths.items()],
+                   *settings]
         output("apt-get", "update", "-qq", "--error-on=any", *options)
         yield options
 
@@ -173,6 +178,15 @@ def new_systemd():
     return tree
 
 
+def bare_root(suite):
+    """The packages that Debian calls essential, and no others but what those depend on."""
+    tree = CACHE / f"bare-{suite}"
+    if not tree.exists():
+        with debian_suite(suite) as options:
+            unpack(packages_to_install(["?essential"], options), tree, options)
+    return tree
+
+
 def gvisor():
     """Debian 13's runsc. Debian 12's cannot list a directory."""
     tree = CACHE / "runsc"
@@ -201,11 +215,11 @@ def servers():
     return tree
 
 
-def initramfs(tree, job, target):
+def initramfs(tree, job, target, busybox=None):
     with tempfile.TemporaryDirectory() as scratch:
         root = pathlib.Path(scratch)
         (root / "modules").mkdir()
-        shutil.copy(tool("busybox"), root / "busybox")
+        shutil.copy(busybox or tool("busybox"), root / "busybox")
         shutil.copy(HERE / "init", root / "init")
         shutil.copytree(HERE / "etc", root / "etc")
         shutil.copytree("/etc/alternatives", root / "etc/alternatives", symlinks=True)
