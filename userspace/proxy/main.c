@@ -5,8 +5,11 @@
 #include "proxy/core/server.h"
 #include "proxy/credentials/helper_client.h"
 #include "proxy/tls/authority.h"
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+
+#define KEPT_HEAP (4 << 20)
 
 static int send_status(int status)
 {
@@ -108,6 +111,8 @@ int main(void)
 		fputs(PROXY_PROGRAM " is started by cordon, not by hand\n", stderr);
 		return EXIT_CORDON;
 	}
+	/* A transfer fills and empties its buffers all the time. */
+	mallopt(M_TRIM_THRESHOLD, KEPT_HEAP);
 	r = obey_command();
 	if (r < 0)
 		send_status(r);

@@ -2,11 +2,13 @@
 
 #include "proxy/tls/tls_stream.h"
 
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/param.h>
 
 #define RECORD_SIZE SSL3_RT_MAX_PLAIN_LENGTH
+#define READ_AHEAD (4 * RECORD_SIZE)
 #define LINGER_SECONDS 5
 
 static void tls_stream_free(struct tls_stream *stream)
@@ -83,7 +85,7 @@ static ssize_t read_some(struct tls_stream *stream, void *data, size_t size, int
 	return got;
 }
 
-static void send_output(struct tls_stream *stream)
+static void write_records(struct tls_stream *stream)
 {
 	size_t size;
 
@@ -102,12 +104,24 @@ static void send_output(struct tls_stream *stream)
 	}
 }
 
-/* A whole record fits each read, so OpenSSL keeps back nothing that the socket would not show. */
+/* OpenSSL writes each record by itself. Corked, they wake the peer once. */
+static void send_output(struct tls_stream *stream)
+{
+	bool has_several = evbuffer_get_length(stream->output) > RECORD_SIZE;
+
+	if (has_several)
+		setsockopt(stream->fd, IPPROTO_TCP, TCP_CORK, &(int){1}, sizeof(int));
+	write_records(stream);
+	if (has_several)
+		setsockopt(stream->fd, IPPROTO_TCP, TCP_CORK, &(int){0}, sizeof(int));
+}
+
 static void receive_input(struct tls_stream *stream)
 {
 	static uint8_t record[RECORD_SIZE];
 
 	stream->reading_needs = EV_READ;
+	stream->input_is_left = false;
 	while (!stream->ended && evbuffer_get_length(stream->input) < TLS_BUFFER_SIZE) {
 		ssize_t got = read_some(stream, record, sizeof(record), &stream->reading_needs);
 
@@ -117,10 +131,18 @@ static void receive_input(struct tls_stream *stream)
 		}
 		buffer_add(stream->input, record, got);
 	}
+	stream->input_is_left = stream->tls && SSL_has_pending(stream->tls);
+}
+
+static bool watch(struct event *event, bool is_wanted, const struct timeval *at_the_latest)
+{
+	return (is_wanted ? event_add(event, at_the_latest) : event_del(event)) == 0;
 }
 
 void tls_stream_update(struct tls_stream *stream)
 {
+	/* Unlike event_active(), this gives the other connections their turn first. */
+	const struct timeval *next_turn = stream->input_is_left ? &(struct timeval){} : NULL;
 	int wanted = 0;
 
 	if (stream->write_failed)
@@ -129,10 +151,8 @@ void tls_stream_update(struct tls_stream *stream)
 		wanted |= stream->reading_needs;
 	if (stream->established && evbuffer_get_length(stream->output))
 		wanted |= stream->writing_needs;
-	if ((wanted & EV_READ ? event_add(stream->readable, NULL) : event_del(stream->readable)) <
-	            0 ||
-	    (wanted & EV_WRITE ? event_add(stream->writable, NULL) : event_del(stream->writable)) <
-	            0)
+	if (!watch(stream->readable, wanted & EV_READ, next_turn) ||
+	    !watch(stream->writable, wanted & EV_WRITE, NULL))
 		event_active(stream->timer, EV_TIMEOUT, 0);
 }
 
@@ -140,7 +160,8 @@ static void on_ready(int fd, short events, void *context)
 {
 	struct tls_stream *stream = context;
 
-	if (events & EV_TIMEOUT) {
+	/* Only the timer has no descriptor. */
+	if (fd < 0) {
 		stream->ended = stream->write_failed = true;
 		stream->failure = stream->failure ?: "it took too long";
 	} else if (!stream->established && !stream->ended) {
@@ -203,6 +224,8 @@ struct tls_stream *tls_stream_new(struct server *server, int fd, SSL *tls, const
 		return stream;
 	}
 	SSL_set_mode(tls, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
+	SSL_set_read_ahead(tls, 1);
+	SSL_set_default_read_buffer_len(tls, READ_AHEAD);
 	must(SSL_set_fd(tls, fd) ? stream : NULL);
 	event_add(stream->timer, &(struct timeval){.tv_sec = CONNECT_SECONDS});
 	if (size)

@@ -30,6 +30,7 @@ struct tls_stream {
 	int fd;
 	struct event *readable, *writable, *timer;
 	int reading_needs, writing_needs; /* EV_READ or EV_WRITE */
+	bool input_is_left; /* OpenSSL has read ahead, so the socket would not show it */
 	bool faces_sandbox, sends_close_notify, lingers;
 };
 
