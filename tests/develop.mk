@@ -4,7 +4,9 @@ define HELP
 Build
   all                    build/cordon and its other parts (the default)
   install, uninstall     under PREFIX and DESTDIR
+  archive, npm           the relocatable archive, and the npm package that carries it
   deb                    the Debian package
+  arm64                  cross-compile for arm64, into build/arm64
   sdk                    the packages for Node and Python, in build/sdk/packages
   compile_commands.json  the compilation database, for clangd and other tools
   generated              rewrite the manual page and completions from the table of options
@@ -22,6 +24,8 @@ Check, with no guest
   fuzz                   each fuzzer, for FUZZ_SECONDS
   test-interfaces        look for LSM hooks and system calls that are not classified
   test-deb               check the package, with lintian too
+  test-archive           try the archive, the npm package and the steps of the GitHub workflow
+  test-workflow          actionlint on that workflow
 
 Test in QEMU guests (docs/development.md has the variables)
   test                   the main suite; KERNEL, BOOT and TEST select a part
@@ -32,6 +36,7 @@ Test in QEMU guests (docs/development.md has the variables)
   test-races             the race tests, with many more attempts
   test-hooks             detach each hook, and expect its test to fail
   test-install           install, upgrade and remove cordon under systemd
+  test-arm64             the conformance suite on both back ends, in an arm64 guest
   test-compilers         build with each gcc and clang, and try each build
   soak                   soak-scale, soak-churn and soak-faults
   bench                  the benchmarks; BENCH selects some
