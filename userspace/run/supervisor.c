@@ -8,6 +8,9 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+/* No sandbox can fill the back end's buffer of events in this time. */
+#define GATHER_MS 4
+
 /* Stops this process with the signal that stopped the command, so that the shell sees the same. */
 static void stop_like(int number)
 {
@@ -121,6 +124,29 @@ static void on_watchdog(const struct supervisor *supervisor, struct pollfd *watc
 	}
 }
 
+/*
+ * Waking for each allowed exec or connect would cost more than checking it. So after such an event
+ * the next ones gather for a moment, unless something else happens.
+ */
+static void let_events_gather(const struct backend_sandbox *sandbox, struct pollfd watched[WATCHES])
+{
+	watched[WATCH_BACKEND] = (struct pollfd){.fd = sandbox->command, .events = POLLIN};
+	poll(watched, WATCH_BACKEND + 1, GATHER_MS);
+}
+
+/* Returns whether there are more. *ret_only_allowed says that there were some, and no refusal. */
+static bool take_events(const struct supervisor *supervisor, bool *ret_only_allowed)
+{
+	const uint64_t *counts = supervisor->log->verdicts;
+	uint64_t allowed = counts[VERDICT_ALLOW],
+		 refused = counts[VERDICT_DENY] + counts[VERDICT_WOULD_DENY];
+	bool more = supervisor->sandbox->backend->dispatch(supervisor->sandbox);
+
+	*ret_only_allowed = !more && counts[VERDICT_ALLOW] > allowed &&
+	                    counts[VERDICT_DENY] + counts[VERDICT_WOULD_DENY] == refused;
+	return more;
+}
+
 int supervise(const struct supervisor *supervisor)
 {
 	struct backend_sandbox *sandbox = supervisor->sandbox;
@@ -135,19 +161,22 @@ int supervise(const struct supervisor *supervisor)
 	                             .events = POLLIN},
 		[WATCH_WATCHDOG] = {.fd = supervisor->watchdog->socket, .events = POLLIN},
 	};
-	bool proxy_died = false, more_events = false;
+	bool proxy_died = false, more_events = false, only_allowed = false;
 	int status = -EAGAIN;
 
 	while (status < 0) {
-		int timeout = sandbox->backend->watch(sandbox, watched + WATCH_BACKEND);
+		int timeout;
 
 		/* A grant replaces the proxy, and with it this descriptor. */
 		watched[WATCH_PROXY].fd = proxy_died ? -EBADF : sandbox->proxy->control;
 		watched[WATCH_CHECKED] =
 			(struct pollfd){.fd = supervisor->checked->socket, .events = POLLIN};
+		if (TAKE_AS(only_allowed, false))
+			let_events_gather(sandbox, watched);
+		timeout = sandbox->backend->watch(sandbox, watched + WATCH_BACKEND);
 		if (poll(watched, WATCHES, more_events ? 0 : timeout) < 0)
 			continue;
-		more_events = sandbox->backend->dispatch(sandbox);
+		more_events = take_events(supervisor, &only_allowed);
 		if (watched[WATCH_PROXY].revents) {
 			log_notice("the proxy has died, so no name can be reached");
 			proxy_died = true;
