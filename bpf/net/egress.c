@@ -112,6 +112,22 @@ __noinline int find_server_socket(struct __sk_buff *skb, struct packet *packet,
 	return 0;
 }
 
+/*
+ * The kernel delivers an IPv4 datagram that goes through the loopback device, even if it has
+ * another host's address. A sender can name that device, or keep the route of an earlier address.
+ * Only as a source or as a socket's own is an address known to be this host's.
+ */
+__noinline int may_be_misrouted(struct packet *packet, __u64 server)
+{
+	if (!packet)
+		return true;
+	return packet->protocol == IPPROTO_UDP && address_is_ipv4(&packet->to.address) &&
+	       !address_is_loopback(&packet->to.address) &&
+	       packet->from.address.low != packet->to.address.low &&
+	       bpf_ntohl(BPF_CORE_READ((struct sock *)server, __sk_common.skc_rcv_saddr)) !=
+	               (__u32)packet->to.address.low;
+}
+
 __noinline int check_outgoing(struct __sk_buff *skb, struct sandbox *sandbox, struct packet *packet)
 {
 	struct bpf_sock *sk = full_socket(skb);
@@ -143,6 +159,9 @@ __noinline int check_outgoing(struct __sk_buff *skb, struct sandbox *sandbox, st
 	destination_check(sandbox, &destination);
 	if (!destination.allowed)
 		return packet_drop(sandbox, packet, OP_CONNECT, destination.rule);
+	if (destination.local && destination.rule != BUILTIN_OWN &&
+	    may_be_misrouted(packet, (__u64)destination.server_socket))
+		return packet_drop(sandbox, packet, OP_CONNECT, BUILTIN_SOCKET);
 	if (is_proxy_listener(sandbox, &packet->to, packet->protocol))
 		record_flow(sandbox, sk, packet, destination.server_socket);
 	return 0;

@@ -1,5 +1,6 @@
 """A sandbox may answer whoever has sent it a datagram, and must not gain a destination by that."""
 
+import contextlib
 import fcntl
 import os
 import select
@@ -143,3 +144,54 @@ def test_star_leaves_out_what_the_host_hears_too(work):
         sh("ip address del 192.0.2.1/28 dev uplink")
     with Sandbox({"network": {"allow": [f"224.0.0.1:{PORT}", f"203.0.113.0/24:{PORT}"]}}, cwd=work) as sandbox:
         sandbox.allows(lambda: (send("224.0.0.1", PORT), send("203.0.113.255", PORT)))
+
+
+def name_the_device(sender):
+    sender.sendmsg([b"x"], [(socket.IPPROTO_IP, IP_PKTINFO, struct.pack("I8x", 1))], 0, (NEAR4, PORT))
+
+
+def keep_the_route_of_a_held_datagram(sender):
+    with calls.serve("127.0.0.1", OWN, UDP):
+        sender.sendto(b"x", socket.MSG_MORE, ("127.0.0.1", OWN))
+        sender.connect((NEAR4, PORT))
+        sender.send(b"")
+
+
+def take_a_port(sender):
+    sender.bind(("0.0.0.0", OWN))
+    sender.sendto(b"x", (NEAR4, PORT))
+
+
+def take_a_port_too_late(sender):
+    sender.connect((NEAR4, PORT))
+    with contextlib.suppress(OSError):
+        sender.bind(("0.0.0.0", OWN))
+    sender.send(b"x")
+
+
+@pytest.mark.parametrize("way", [name_the_device, keep_the_route_of_a_held_datagram, take_a_port, take_a_port_too_late])
+def test_a_datagram_for_a_listed_host_does_not_reach_this_one(work, way):
+    """The kernel delivers whatever goes through the loopback device. The rootless back end binds servers to that."""
+    def attempt(way):
+        with socket.socket(type=UDP) as sender, contextlib.suppress(OSError):
+            way(sender)
+
+    def heard():
+        with socket.socket(type=UDP) as last:
+            last.sendto(b"end", ("127.0.0.1", PORT))
+        return list(iter(lambda: server.recv(9), b"end"))
+
+    with calls.serve("0.0.0.0", PORT, UDP) as server:
+        with Sandbox({"network": {"allow": [f"{NEAR4}:{PORT}"]}}, cwd=work) as sandbox:
+            sandbox.call(lambda: attempt(way))
+            assert heard() == []
+            sandbox.control(lambda: attempt(name_the_device))
+            assert heard() == [b"x"]
+
+
+@pytest.mark.parametrize("source, bound", [("0.0.0.0", "0.0.0.0"), ("127.0.0.1", HOST4)])
+def test_a_listed_address_of_this_host_is_reached(work, source, bound):
+    with calls.serve(bound, PORT, UDP) as server:
+        with Sandbox({"network": {"allow": [f"{HOST4}:{PORT}"]}}, cwd=work) as sandbox:
+            sandbox.allows(lambda: calls.serve(source, 0, UDP).sendto(b"x", (HOST4, PORT)))
+        assert server.recv(9) == b"x"

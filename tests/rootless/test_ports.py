@@ -1,6 +1,7 @@
 """Ports that pass between the sandbox and the host, or that the two could share."""
 
 import contextlib
+import ctypes
 import os
 import random
 import select
@@ -9,7 +10,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from errno import EACCES, EADDRINUSE, ECONNREFUSED, EINPROGRESS, ETIMEDOUT
+from errno import EACCES, EADDRINUSE, ECONNREFUSED, EINPROGRESS, EISCONN, ETIMEDOUT
 from socket import SOCK_DGRAM as UDP
 
 import pytest
@@ -21,6 +22,7 @@ from harness import Sandbox, Unconfined, wait_for
 
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000))
 IP_MINTTL, TCP_CLOSE = 21, 7
+LISTED = f"{internet.NEAR4}:{internet.ECHO}"
 
 
 def serve_if_free(*address):
@@ -346,7 +348,8 @@ def test_a_udp_server_answers_a_client_outside_but_cannot_connect_to_it(work):
         address = client.getsockname()
         sandbox.call(lambda: calls.kept["server"].sendto(b"x", address), True)
         assert client.recv(1) == b"x"
-        for way in [lambda server: server.connect(address), lambda server: server.sendto(b"x", socket.MSG_MORE, address)]:
+        for way in [lambda server: server.connect(address),
+                    lambda server: server.sendto(b"x", socket.MSG_MORE, address)]:
             sandbox.refuses(lambda: way(calls.kept.get("server") or socket.socket(type=UDP)), EACCES,
                             op="connect", port=address[1])
 
@@ -373,3 +376,39 @@ def test_many_udp_clients_at_once(work):
 
     with Sandbox(cwd=work) as sandbox:
         assert sandbox.allows(talk) == list(range(ATTEMPTS // 25))
+
+
+def test_a_udp_socket_gets_no_second_peer_address(work, network):
+    """A write() during the change could go to the old address and the new port."""
+    def reconnect(second, flags=0):
+        with calls.serve("127.0.0.1", 0, UDP) as first, calls.serve(second, 0, UDP) as other:
+            client = socket.socket(type=UDP)
+            client.sendto(b"x", flags, first.getsockname()) if flags else client.connect(first.getsockname())
+            calls.libc.connect(client.fileno(), bytes(16), 16)
+            client.connect(other.getsockname())
+
+    def disconnect():
+        with calls.dial(internet.NEAR4, internet.ECHO, UDP) as client:
+            return calls.libc.connect(client.fileno(), bytes(16), 16) and ctypes.get_errno()
+
+    with Sandbox(None, "--allow", LISTED, cwd=work) as sandbox:
+        sandbox.allows(lambda: reconnect("127.0.0.1"))
+        for flags in 0, socket.MSG_MORE:
+            assert sandbox.errno(lambda: reconnect("127.0.0.2", flags)) == EISCONN
+            sandbox.control(lambda: reconnect("127.0.0.2", flags))
+        assert (sandbox.allows(disconnect), sandbox.control(disconnect)) == (EISCONN, 0)
+
+
+def test_a_fixed_udp_port_talks_to_another_host_once_it_is_connected(work, network):
+    def ask(connected):
+        with calls.serve("0.0.0.0", 7393, UDP) as client:
+            if connected:
+                client.connect((internet.NEAR4, internet.ECHO))
+            client.sendto(b"x", (internet.NEAR4, internet.ECHO))
+            assert client.recv(1) == b"x"
+
+    with Sandbox(None, "--allow", LISTED, cwd=work) as sandbox:
+        sandbox.refuses(lambda: ask(False), EACCES, op="listen", port=7393)
+        sandbox.allows(lambda: ask(True))
+    with Sandbox({"network": {"allow": [LISTED], "listen": "any"}}, cwd=work) as sandbox:
+        sandbox.allows(lambda: ask(False))

@@ -3,6 +3,7 @@
 
 #include "gate/inet.h"
 
+#include "gate/datagram_route.h"
 #include "gate/own_servers.h"
 #include "gate/port_reservation.h"
 #include "gate/port_sharing.h"
@@ -147,6 +148,32 @@ static bool is_route_lookup(const struct call *call, const struct held_socket *s
 	       (address_is_synthetic(&query->endpoint.address) || query->rule[RANGE_NAMED]);
 }
 
+static struct event listen_event(const struct held_socket *socket, const struct endpoint *endpoint,
+                                 uint32_t rule)
+{
+	return (struct event){.op = OP_LISTEN,
+	                      .rule = rule,
+	                      .endpoint = *endpoint,
+	                      .has_endpoint = true,
+	                      .protocol = socket->protocol};
+}
+
+/* Gives a UDP socket a port, and sees to it that its datagram goes where it is addressed. */
+static int prepare_datagram(struct call *call, const struct held_socket *socket,
+                            const struct address *address, bool lasting)
+{
+	struct endpoint local = {};
+	HOLD_MUTEX(&device_lock);
+
+	socket_ensure_port(socket);
+	/* A connect() takes the socket off the loopback device: see inet_connect_datagram(). */
+	if (call->number == SYS_connect || address_is_loopback(address) ||
+	    socket_option(socket, SO_BINDTOIFINDEX) != LOOPBACK_INDEX)
+		return datagram_route_note(socket, address, lasting);
+	socket_local_endpoint(socket, &local);
+	return refuse_always(call, listen_event(socket, &local, BUILTIN_LISTEN), -EACCES);
+}
+
 int inet_route(struct call *call, const struct held_socket *socket, struct held_address *address,
                bool lasting, struct endpoint *ret_meant)
 {
@@ -176,18 +203,28 @@ int inet_route(struct call *call, const struct held_socket *socket, struct held_
 			return ROUTE_PROXY;
 		r = redirect_dns(call, socket, endpoint);
 		address_set_endpoint(address, endpoint);
+		if (r >= 0)
+			r = prepare_datagram(call, socket, &endpoint->address, lasting);
 		return r < 0 ? r : ROUTE_DIRECT;
 	}
+	if (verdict.owner == PORT_FREE && endpoint->port)
+		return ROUTE_NOBODY;
 	/* Nothing can ever be bound to port 0, so that is safe to connect to. */
-	if (verdict.owner == PORT_FREE)
-		return endpoint->port ? ROUTE_NOBODY : ROUTE_DIRECT;
+	if (verdict.owner == PORT_FREE) {
+		r = socket->protocol == IPPROTO_UDP
+		            ? prepare_datagram(call, socket, &endpoint->address, lasting)
+		            : 0;
+		return r < 0 ? r : ROUTE_DIRECT;
+	}
 	if (!verdict.grant && is_route_lookup(call, socket, &verdict.query))
 		return -ENETUNREACH;
 	r = log_destination(call, socket, &verdict);
 	if (r < 0)
 		return r;
 	if (socket->protocol == IPPROTO_UDP) {
-		socket_ensure_port(socket);
+		r = prepare_datagram(call, socket, &endpoint->address, lasting);
+		if (r < 0)
+			return r;
 		own_port_add(socket, NULL);
 		own_server_note(call, socket);
 	}
@@ -209,9 +246,18 @@ static int restrict_to_loopback(const struct held_socket *socket)
 /* Disconnecting unbinds a UDP socket from its device, and frees a port that the kernel chose. */
 static int disconnect_datagram(const struct held_socket *socket)
 {
+	struct held_address peer = {.size = sizeof(peer.inet)};
 	struct endpoint local;
-	int r = datagram_socket_disconnect(socket);
+	int r;
 
+	/* The kernel clears the address before the port, and a write() between would go to 0.0.0.0.
+	 */
+	if (getpeername(socket->fd, &peer.any, &peer.size) == 0) {
+		peer.inet.ipv4.sin_port = 0;
+		if (connect(socket->fd, &peer.any, peer.size) < 0)
+			return last_error();
+	}
+	r = datagram_socket_disconnect(socket);
 	if (r < 0)
 		return r;
 	r = socket_local_endpoint(socket, &local);
@@ -228,7 +274,7 @@ long inet_disconnect(const struct held_socket *socket, const struct held_address
 	HOLD_MUTEX(&device_lock);
 
 	if (socket->protocol == IPPROTO_UDP && address->size >= sizeof(address->any.sa_family))
-		return disconnect_datagram(socket);
+		return datagram_route_is_remote(socket) ? -EISCONN : disconnect_datagram(socket);
 
 	HOLD_FOR_WRITING(&own_servers_lock);
 	return or_errno(connect(socket->fd, &address->any, address->size));
@@ -250,16 +296,6 @@ long inet_connect_datagram(const struct held_socket *socket, const struct held_a
 	if (unbind && r < 0)
 		disconnect_datagram(socket);
 	return r;
-}
-
-static struct event listen_event(const struct held_socket *socket, const struct endpoint *endpoint,
-                                 uint32_t rule)
-{
-	return (struct event){.op = OP_LISTEN,
-	                      .rule = rule,
-	                      .endpoint = *endpoint,
-	                      .has_endpoint = true,
-	                      .protocol = socket->protocol};
 }
 
 /* Applies network.listen to a socket that is about to take callers at this endpoint. */
@@ -309,12 +345,16 @@ static int bind_stream(const struct call *call, const struct held_socket *socket
 long inet_bind(struct call *call, const struct held_socket *socket,
                const struct held_address *address)
 {
-	struct endpoint endpoint;
+	struct endpoint endpoint, local;
 	int r = 0;
 	HOLD_MUTEX(&device_lock);
 
 	if (address->any.sa_family != socket->domain || !read_endpoint(socket, address, &endpoint))
 		return address->size < sizeof(struct sockaddr_in) ? -EINVAL : -EAFNOSUPPORT;
+	/* The kernel would say so too, but only after check_server() has changed the device. */
+	if (socket->protocol == IPPROTO_UDP &&
+	    (socket_local_endpoint(socket, &local) < 0 || local.port))
+		return -EINVAL;
 	if (names_device(address))
 		r = refuse_socket(call, "link-local address", -EACCES);
 	if (r >= 0 && endpoint.port)

@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "gate/children.h"
+#include "gate/datagram_route.h"
 #include "gate/file_rule.h"
 #include "gate/filters.h"
 #include "gate/host_mounts.h"
@@ -118,7 +119,8 @@ static int fetch_listener(void)
 static int set_up(void)
 {
 	_cleanup_(ancillary_data_clear) struct ancillary_data fds = {};
-	static int (*const steps[])(void) = {host_mounts_open, own_sockets_open, confine_self};
+	static int (*const steps[])(void) = {host_mounts_open, own_sockets_open,
+	                                     datagram_routes_open, confine_self};
 	struct utsname system;
 	int r;
 

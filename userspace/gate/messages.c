@@ -111,18 +111,22 @@ static int duplicate_fds(struct call *call, struct cmsghdr *header, struct held_
 	return 0;
 }
 
-/* Whether a control message leaves the route of a datagram as it is. */
-static bool keeps_route(const struct cmsghdr *header)
+/*
+ * Whether a control message leaves the route of a datagram as it is. A server names the device that
+ * a request came by. That is taken out: see datagram_route.h.
+ */
+static bool keeps_route(struct cmsghdr *header)
 {
 	int level = header->cmsg_level, type = header->cmsg_type;
-	const void *data = CMSG_DATA(header);
+	void *data = CMSG_DATA(header);
 
 	if (level == IPPROTO_IP && type == IP_PKTINFO)
 		return header->cmsg_len == CMSG_LEN(sizeof(struct in_pktinfo)) &&
-		       (unsigned)((const struct in_pktinfo *)data)->ipi_ifindex <= LOOPBACK_INDEX;
+		       (unsigned)TAKE_AS(((struct in_pktinfo *)data)->ipi_ifindex, 0) <=
+		               LOOPBACK_INDEX;
 	if (level == IPPROTO_IPV6 && type == IPV6_PKTINFO)
 		return header->cmsg_len == CMSG_LEN(sizeof(struct in6_pktinfo)) &&
-		       ((const struct in6_pktinfo *)data)->ipi6_ifindex <= LOOPBACK_INDEX;
+		       TAKE_AS(((struct in6_pktinfo *)data)->ipi6_ifindex, 0) <= LOOPBACK_INDEX;
 	if (level == IPPROTO_IP)
 		return type == IP_TOS || type == IP_TTL;
 	if (level == IPPROTO_IPV6)

@@ -59,15 +59,16 @@ static const char *const on_every_host[] = {
 	"could join the port, so the sandbox reaches it only if it is listed, as by --allow "
 	"localhost:8080",
 
-	"UDP is checked at connect, and a connected socket keeps its peer's port. SO_REUSEADDR "
-	"and SO_REUSEPORT read as 0 until bind, and UDP_CORK gives ENOPROTOOPT. A server inside "
-	"can answer listed peers and those on loopback that have connected, but connect only to "
-	"the former. No socket can bind a port of the sandbox's while a client inside is "
-	"connected to it, nor the host for 0.4 seconds after its last use",
+	"UDP is checked at connect. Connecting a socket to a second address gives EISCONN, as "
+	"does disconnecting one that has sent to another host. SO_REUSEADDR and SO_REUSEPORT read"
+	" as 0 until bind, and UDP_CORK gives ENOPROTOOPT. A server inside can answer listed "
+	"peers and those on loopback that have connected, but connect only to the former. No "
+	"socket can bind a port of the sandbox's while a client inside is connected to it, nor "
+	"the host for 0.4 seconds after its last use",
 
 	"With listen: loopback, other hosts find the port closed, and no event is logged. A UDP "
-	"socket with a port of the kernel's choice hears any host, and one with a fixed port gets"
-	" answers from another host only once it is connected",
+	"socket with a port of the kernel's choice hears any host, and one with a fixed port can "
+	"talk to another host only once it is connected",
 
 	"Without a cgroup from systemd's user manager, memory and processes are counted five "
 	"times a second. Past a limit the largest or newest process is killed. Files in a tmpfs "
