@@ -21,7 +21,7 @@ import remote
 from harness import Sandbox, Unconfined, wait_for
 
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000))
-IP_MINTTL, TCP_CLOSE = 21, 7
+IP_MINTTL, IP_BIND_ADDRESS_NO_PORT, TCP_CLOSE = 21, 24, 7
 LISTED = f"{internet.NEAR4}:{internet.ECHO}"
 
 
@@ -412,3 +412,41 @@ def test_a_fixed_udp_port_talks_to_another_host_once_it_is_connected(work, netwo
         sandbox.allows(lambda: ask(True))
     with Sandbox({"network": {"allow": [LISTED], "listen": "any"}}, cwd=work) as sandbox:
         sandbox.allows(lambda: ask(False))
+
+
+@pytest.mark.long
+def test_a_write_during_a_connect_does_not_reach_the_host(work):
+    """An IPv6 socket that connects to an IPv4 address has the peer :: for a moment."""
+    def race():
+        def keep_writing():
+            while True:
+                with contextlib.suppress(OSError):
+                    os.write(target, b"x")
+
+        target = socket.socket(socket.AF_INET6, UDP).detach()
+        with calls.serve("127.0.0.1", 7394, UDP):
+            threading.Thread(target=keep_writing, daemon=True).start()
+            for _ in range(ATTEMPTS // 10):
+                with socket.socket(socket.AF_INET6, UDP) as client:
+                    os.dup2(client.fileno(), target)
+                    client.connect(("::ffff:127.0.0.1", 7394))
+
+    with calls.serve("::1", 7394, UDP) as server:
+        with Sandbox(cwd=work) as sandbox:
+            sandbox.call(race)
+            assert not select.select([server], [], [], 0)[0]
+            sandbox.refuses(lambda: calls.dial("::1", 7394, UDP).send(b"x"), EACCES, op="connect", port=7394)
+        assert server.recv(1) == b"x"
+
+
+def test_a_udp_socket_that_has_sent_has_a_port(work, network):
+    """Without one, it could be bound to the loopback device while its datagram is under way."""
+    def send():
+        with socket.socket(type=UDP) as client:
+            client.setsockopt(socket.IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
+            with contextlib.suppress(OSError):
+                client.sendto(bytes(1 << 16), (internet.NEAR4, internet.ECHO))
+            return client.getsockopt(socket.IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT), client.getsockname()[1] > 0
+
+    with Sandbox(None, "--allow", LISTED, cwd=work) as sandbox:
+        assert sandbox.allows(send) == (0, True)

@@ -26,11 +26,7 @@ static _Thread_local struct kept_caller {
 	int pidfd;
 } kept_callers[KEPT_CALLERS];
 
-/*
- * A caller can die just before the gate writes to it, and its id go to another thread. Landlock
- * keeps the write out of the host's processes. This lock keeps the id from a thread of the gate's.
- */
-static pthread_rwlock_t thread_ids_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+pthread_rwlock_t thread_ids_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 int gate_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*function)(void *),
                        void *context)

@@ -27,7 +27,14 @@ struct call {
 int call_read(const struct call *call, uint64_t address, void *ret, size_t size);
 int call_write(const struct call *call, uint64_t address, const void *data, size_t size);
 
-/* The gate's pthread_create(), which call_write() relies on. Returns 0 or a negative errno. */
+/*
+ * A caller can die just before call_write() writes to it, and its id go to another thread. Landlock
+ * keeps the write out of the host's processes. Holding this lock for writing keeps it out of a new
+ * thread of the gate's, and out of a program that is not checked yet.
+ */
+extern pthread_rwlock_t thread_ids_lock;
+
+/* pthread_create() under that lock. Returns 0 or a negative errno. */
 int gate_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*function)(void *),
                        void *context);
 

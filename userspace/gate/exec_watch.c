@@ -260,7 +260,11 @@ long exec_watch(struct call *call, const struct checked_exec *exec)
 	/* With this, the caller also stops if its call fails. Only a stopped thread can be let go.
 	 */
 	ptrace(PTRACE_INTERRUPT, call->tid, NULL, NULL);
+	if (call->tid != pid)
+		pthread_rwlock_wrlock(&thread_ids_lock);
 	call_answer(call, CALL_CONTINUE);
 	await_own_tracee(call, exec);
+	if (call->tid != pid)
+		pthread_rwlock_unlock(&thread_ids_lock);
 	return CALL_ANSWERED;
 }

@@ -9,6 +9,7 @@
 #include "gate/port_sharing.h"
 #include "gate/redirect.h"
 #include "gate/report.h"
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #define DNS_PORT 53
@@ -163,9 +164,14 @@ static int prepare_datagram(struct call *call, const struct held_socket *socket,
                             const struct address *address, bool lasting)
 {
 	struct endpoint local = {};
-	HOLD_MUTEX(&device_lock);
 
-	socket_ensure_port(socket);
+	/* This is safe on any device. A bind() may hold the lock while it waits for such a call. */
+	if (!lasting && address_is_loopback(address))
+		return socket_ensure_port(socket);
+
+	HOLD_MUTEX(&device_lock);
+	if (socket_ensure_port(socket) < 0)
+		return -EAGAIN;
 	/* A connect() takes the socket off the loopback device: see inet_connect_datagram(). */
 	if (call->number == SYS_connect || address_is_loopback(address) ||
 	    socket_option(socket, SO_BINDTOIFINDEX) != LOOPBACK_INDEX)
@@ -243,6 +249,19 @@ static int restrict_to_loopback(const struct held_socket *socket)
 	                                &(int){LOOPBACK_INDEX}, sizeof(int)));
 }
 
+/*
+ * The kernel sets and clears a peer's address and port one after the other, and a write() between
+ * would go to that port of this host. So the address changes only while the port is 0.
+ */
+static int connect_without_port(const struct held_socket *socket,
+                                const struct held_address *address)
+{
+	union socket_address peer = address->inet;
+
+	peer.ipv4.sin_port = 0;
+	return (int)or_errno(connect(socket->fd, &peer.any, MIN(address->size, sizeof(peer))));
+}
+
 /* Disconnecting unbinds a UDP socket from its device, and frees a port that the kernel chose. */
 static int disconnect_datagram(const struct held_socket *socket)
 {
@@ -250,13 +269,11 @@ static int disconnect_datagram(const struct held_socket *socket)
 	struct endpoint local;
 	int r;
 
-	/* The kernel clears the address before the port, and a write() between would go to 0.0.0.0.
-	 */
-	if (getpeername(socket->fd, &peer.any, &peer.size) == 0) {
-		peer.inet.ipv4.sin_port = 0;
-		if (connect(socket->fd, &peer.any, peer.size) < 0)
-			return last_error();
-	}
+	r = getpeername(socket->fd, &peer.any, &peer.size) == 0
+	            ? connect_without_port(socket, &peer)
+	            : 0;
+	if (r < 0)
+		return r;
 	r = datagram_socket_disconnect(socket);
 	if (r < 0)
 		return r;
@@ -292,7 +309,9 @@ long inet_connect_datagram(const struct held_socket *socket, const struct held_a
 	r = unbind ? datagram_socket_disconnect(socket) : 0;
 	if (r < 0)
 		return r;
-	r = or_errno(connect(socket->fd, &address->any, address->size));
+	r = connect_without_port(socket, address);
+	if (r >= 0)
+		r = or_errno(connect(socket->fd, &address->any, address->size));
 	if (unbind && r < 0)
 		disconnect_datagram(socket);
 	return r;

@@ -53,8 +53,9 @@ int socket_option(const struct held_socket *socket, int option);
 /* Where the socket is bound. Returns 0 or a negative errno. */
 int socket_local_endpoint(const struct held_socket *socket, struct endpoint *ret);
 
-/* Gives a TCP or UDP socket a port of the kernel's choice, unless it has a port already. */
-void socket_ensure_port(const struct held_socket *socket);
+/* Gives a TCP or UDP socket a port of the kernel's choice, unless it has one. Returns 0 or -EAGAIN.
+ */
+int socket_ensure_port(const struct held_socket *socket);
 
 /* Ends a TCP socket's connection, or its attempts at one, and leaves it with no error. */
 void socket_abandon_connection(const struct held_socket *socket);
