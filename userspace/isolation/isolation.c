@@ -32,7 +32,7 @@ static int check_policy(const struct policy *policy)
 	return 0;
 }
 
-int launch_find(struct launch *launch, const struct plan *plan, bool can_mount)
+int isolation_find(struct isolation *isolation, const struct plan *plan, bool can_mount)
 {
 	const struct policy *policy = plan->policy;
 	const char *name = isolation_names[policy->isolation];
@@ -40,30 +40,30 @@ int launch_find(struct launch *launch, const struct plan *plan, bool can_mount)
 
 	if (r < 0 || policy->isolation == ISOLATION_HOST)
 		return r;
-	launch->isolation =
-		policy->isolation == ISOLATION_GVISOR ? &gvisor_isolation : &microvm_isolation;
-	if (launch->isolation->needs_mounts && !can_mount)
+	isolation->runtime =
+		policy->isolation == ISOLATION_GVISOR ? &gvisor_runtime : &microvm_runtime;
+	if (isolation->runtime->needs_mounts && !can_mount)
 		return log_error(
 			EOPNOTSUPP,
 			"--isolation %s needs the bpf back end, since %s makes mounts and a "
 			"rootless sandbox cannot; see `cordon doctor`, or use --isolation microvm",
-			name, launch->isolation->program);
-	launch->runtime = program_find(launch->isolation->program);
-	if (!launch->runtime)
-		return log_error(ENOENT, "%s is not in PATH; %s", launch->isolation->program,
-		                 launch->isolation->advice);
-	r = libexec_path(INIT_PROGRAM, &launch->init);
-	if (r < 0 || access(launch->init, X_OK) < 0)
+			name, isolation->runtime->program);
+	isolation->program = program_find(isolation->runtime->program);
+	if (!isolation->program)
+		return log_error(ENOENT, "%s is not in PATH; %s", isolation->runtime->program,
+		                 isolation->runtime->advice);
+	r = libexec_path(INIT_PROGRAM, &isolation->init);
+	if (r < 0 || access(isolation->init, X_OK) < 0)
 		return log_error(r ?: errno, "cannot use %s, which is part of cordon: %m",
-		                 launch->init ?: INIT_PROGRAM);
-	vec_push(&launch->readable, xstrdup(launch->runtime));
-	vec_push(&launch->readable, xstrdup(launch->init));
-	if (launch->isolation->add_paths)
-		launch->isolation->add_paths(launch, &plan->user);
+		                 isolation->init ?: INIT_PROGRAM);
+	vec_push(&isolation->readable, xstrdup(isolation->program));
+	vec_push(&isolation->readable, xstrdup(isolation->init));
+	if (isolation->runtime->add_paths)
+		isolation->runtime->add_paths(isolation, &plan->user);
 	return 0;
 }
 
-int launch_check_trusted(const struct plan *plan, const char *path)
+int isolation_check_trusted(const struct plan *plan, const char *path)
 {
 	if (any_sandbox_can_change(&plan->ruleset, path))
 		return log_error(EPERM,
@@ -73,35 +73,36 @@ int launch_check_trusted(const struct plan *plan, const char *path)
 	return 0;
 }
 
-int launch_prepare(struct launch *launch, const struct plan *plan, const char *tmpdir,
-                   const char *control_socket, bool quiet)
+int isolation_prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
+                      const char *control_socket, bool quiet)
 {
-	int r = launch_check_trusted(plan, launch->runtime);
+	int r = isolation_check_trusted(plan, isolation->program);
 
 	if (r >= 0)
-		r = launch->isolation->prepare(launch, plan, tmpdir, quiet);
+		r = isolation->runtime->prepare(isolation, plan, tmpdir, quiet);
 	if (r < 0)
 		return r;
-	settings_add(&launch->settings, SET_ADVICE, "%s", launch->isolation->advice);
-	settings_add(&launch->settings, SET_CONTROL_SOCKET, "%s", control_socket);
-	settings_add(&launch->settings, SET_PIDS, "%llu",
+	settings_add(&isolation->settings, SET_ADVICE, "%s", isolation->runtime->advice);
+	settings_add(&isolation->settings, SET_CONTROL_SOCKET, "%s", control_socket);
+	settings_add(&isolation->settings, SET_PIDS, "%llu",
 	             (unsigned long long)plan->policy->limits.pids);
-	launch->settings_fd = memfd_with("", 0);
-	r = launch->settings_fd < 0 ? launch->settings_fd
-	                            : settings_write(&launch->settings, launch->settings_fd);
-	if (r < 0 || lseek(launch->settings_fd, 0, SEEK_SET) < 0)
+	isolation->settings_fd = memfd_with("", 0);
+	r = isolation->settings_fd < 0
+	            ? isolation->settings_fd
+	            : settings_write(&isolation->settings, isolation->settings_fd);
+	if (r < 0 || lseek(isolation->settings_fd, 0, SEEK_SET) < 0)
 		return log_error(r ?: errno, "cannot write the settings of " SHIM_PROGRAM ": %m");
 	return 0;
 }
 
-int launch_become_shim(const struct launch *launch, int program, int spawner, int caller,
-                       char *const *arguments, char **environment)
+int isolation_exec_shim(const struct isolation *isolation, int program, int spawner, int caller,
+                        char *const *arguments, char **environment)
 {
 	int fds[SHIM_FDS_END] = {[SHIM_SPAWNER_FD] = spawner,
 	                         [SHIM_CALLER_FD] = caller,
-	                         [SHIM_SETTINGS_FD] = launch->settings_fd,
-	                         [SHIM_MEMORY_FD] = launch->memory,
-	                         [SHIM_STATE_FD] = launch->state};
+	                         [SHIM_SETTINGS_FD] = isolation->settings_fd,
+	                         [SHIM_MEMORY_FD] = isolation->memory,
+	                         [SHIM_STATE_FD] = isolation->state};
 	VEC(char *) words = {};
 	int r;
 
@@ -124,14 +125,14 @@ int launch_become_shim(const struct launch *launch, int program, int spawner, in
 	return r;
 }
 
-void launch_clear(struct launch *launch)
+void isolation_clear(struct isolation *isolation)
 {
-	free(TAKE_PTR(launch->runtime));
-	free(TAKE_PTR(launch->init));
-	strings_clear(&launch->readable);
-	strings_clear(&launch->writable);
-	strings_clear(&launch->settings);
-	closep(&launch->settings_fd);
-	closep(&launch->memory);
-	closep(&launch->state);
+	free(TAKE_PTR(isolation->program));
+	free(TAKE_PTR(isolation->init));
+	strings_clear(&isolation->readable);
+	strings_clear(&isolation->writable);
+	strings_clear(&isolation->settings);
+	closep(&isolation->settings_fd);
+	closep(&isolation->memory);
+	closep(&isolation->state);
 }

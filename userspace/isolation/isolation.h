@@ -15,49 +15,50 @@
 
 #include "host/plan.h"
 
-/* What the shim is started with. */
-struct launch {
-	const struct isolation *isolation; /* NULL for the host's kernel */
-	char *runtime, *init;              /* the paths of runsc or QEMU, and of cordon-init */
-	strings readable, writable;        /* what those need, whatever the policy says */
+/* The isolation of one run: what its shim is started with. */
+struct isolation {
+	const struct isolation_runtime *runtime; /* NULL for the host's kernel */
+	char *program, *init;       /* the paths of runsc or QEMU, and of cordon-init */
+	strings readable, writable; /* what those need, whatever the policy says */
 	strings settings;
 	int settings_fd;
 	int memory, state; /* of a saved guest, or negative */
 };
 
-#define LAUNCH_NONE                                                                                \
+#define ISOLATION_NONE                                                                             \
 	{                                                                                          \
 		.settings_fd = -EBADF, .memory = -EBADF, .state = -EBADF                           \
 	}
 
-struct isolation {
+/* The program that runs the other kernel. */
+struct isolation_runtime {
 	const char *program; /* is looked for in PATH */
 	const char *advice;  /* what to install */
 	bool needs_mounts;   /* the sandbox must be able to make namespaces and mounts */
 
-	/* Adds to launch->readable and launch->writable. May be NULL. */
-	void (*add_paths)(struct launch *launch, const struct user *user);
+	/* Adds to isolation->readable and isolation->writable. May be NULL. */
+	void (*add_paths)(struct isolation *isolation, const struct user *user);
 
-	/* Adds the runtime's command line to launch->settings, with all else that it needs. */
-	int (*prepare)(struct launch *launch, const struct plan *plan, const char *tmpdir,
+	/* Adds the runtime's command line to isolation->settings, with all else that it needs. */
+	int (*prepare)(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
 	               bool quiet);
 };
 
 /* Does nothing unless the policy asks for isolation. Comes before the policy is compiled. */
-int launch_find(struct launch *launch, const struct plan *plan, bool can_mount);
+int isolation_find(struct isolation *isolation, const struct plan *plan, bool can_mount);
 
 /* Takes the compiled plan. The first start of a microVM boots a guest here, and saves it. */
-int launch_prepare(struct launch *launch, const struct plan *plan, const char *tmpdir,
-                   const char *control_socket, bool quiet);
+int isolation_prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
+                      const char *control_socket, bool quiet);
 
 /*
  * In the confined child: executes the shim, with the two sockets that link/settings.h describes.
  * `arguments` is NULL for a lasting sandbox. Returns only on failure, and does not log.
  */
-int launch_become_shim(const struct launch *launch, int program, int spawner, int caller,
-                       char *const *arguments, char **environment);
+int isolation_exec_shim(const struct isolation *isolation, int program, int spawner, int caller,
+                        char *const *arguments, char **environment);
 
 /* Fails if a sandbox could have changed a file on which the isolation depends. */
-int launch_check_trusted(const struct plan *plan, const char *path);
+int isolation_check_trusted(const struct plan *plan, const char *path);
 
-void launch_clear(struct launch *launch);
+void isolation_clear(struct isolation *isolation);

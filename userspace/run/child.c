@@ -45,11 +45,11 @@ static int become_shim(const struct command *command, int program, int channel)
 
 	if (command->ignores_children)
 		signal(SIGCHLD, SIG_IGN);
-	r = program < 0
-	            ? program
-	            : launch_become_shim(command->launch, program, command->spawner->child_socket,
-	                                 command->is_spawner ? channel : command->monitor,
-	                                 command->arguments, command->environment);
+	r = program < 0 ? program
+	                : isolation_exec_shim(command->isolation, program,
+	                                      command->spawner->child_socket,
+	                                      command->is_spawner ? channel : command->monitor,
+	                                      command->arguments, command->environment);
 	log_message(r, "cannot start %s: %m", command->spawner->path);
 	send_value(channel, r);
 	return EXIT_CORDON;
@@ -63,9 +63,9 @@ static int child_main(const struct command *command, int channel, pid_t parent)
 	                    sandbox->child_fds[1],
 	                    command->spawner->child_socket,
 	                    command->monitor,
-	                    command->launch->settings_fd,
-	                    command->launch->memory,
-	                    command->launch->state};
+	                    command->isolation->settings_fd,
+	                    command->isolation->memory,
+	                    command->isolation->state};
 	int r = fds_close_others(keep, ELEMENTS(keep)), word, spawner;
 	pid_t self = getpid();
 
@@ -85,7 +85,7 @@ static int child_main(const struct command *command, int channel, pid_t parent)
 	            : 0;
 	if (r < 0 || getppid() != parent || !receive_value(channel, &word))
 		return EXIT_CORDON;
-	if (command->launch->isolation)
+	if (command->isolation->runtime)
 		return become_shim(command, spawner, channel);
 	if (command->is_spawner) {
 		r = spawner_become(command->spawner, spawner, command->environment);

@@ -20,7 +20,7 @@ struct command {
 	struct overlays *overlays; /* NULL unless the run is ephemeral */
 	const struct spawner *spawner;
 	bool is_spawner; /* the child becomes that, and no command */
-	const struct launch *launch;
+	const struct isolation *isolation;
 	int monitor; /* with isolation, the socket to the monitor that is to start the command */
 	sigset_t signal_mask;
 	bool ignores_children; /* the caller had SIGCHLD ignored */

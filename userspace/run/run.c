@@ -53,7 +53,7 @@ struct run {
 	struct proxy proxy;
 	struct overlays overlays;
 	struct spawner spawner;
-	struct launch launch;
+	struct isolation isolation;
 	struct result_file result_file;
 	struct usage usage;
 	struct command command;
@@ -84,7 +84,7 @@ static void run_clear(struct run *run)
 	watchdog_stop(&run->watchdog);
 	child_clear(&run->child);
 	spawner_clear(&run->spawner);
-	launch_clear(&run->launch);
+	isolation_clear(&run->isolation);
 	closep(&run->command.monitor);
 	result_file_clear(&run->result_file);
 	questions_free(TAKE_PTR(run->control.questions));
@@ -139,18 +139,18 @@ static int compile_rules(struct run *run)
 		protected_files_add(&sandbox->protect, audit_path, "builtin:audit-file");
 	protected_files_add(&sandbox->protect, options->policy_file, "builtin:policy-file");
 	run->tmpdir = tmpdir_path(sandbox->id);
-	r = launch_find(&run->launch, run->plan, !sandbox->backend->forbids_nesting);
+	r = isolation_find(&run->isolation, run->plan, !sandbox->backend->forbids_nesting);
 	if (r < 0)
 		return r;
-	r = spawner_find(&run->spawner, run->launch.isolation);
+	r = spawner_find(&run->spawner, run->isolation.runtime);
 	if (r < 0)
 		return r;
 	run->log.spawner = run->spawner.path;
 	r = plan_compile(run->plan, &(struct plan_additions){.tmpdir = run->tmpdir,
 	                                                     .control_socket = control_socket,
 	                                                     .spawner = run->spawner.path,
-	                                                     .readable = &run->launch.readable,
-	                                                     .writable = &run->launch.writable,
+	                                                     .readable = &run->isolation.readable,
+	                                                     .writable = &run->isolation.writable,
 	                                                     .protect = &sandbox->protect,
 	                                                     .learn = options->learn});
 	if (r < 0)
@@ -169,10 +169,10 @@ static int prepare_isolation(struct run *run)
 {
 	_cleanup_free_ char *control_socket = xformat(CONTROL_SOCKET_PREFIX "%s", run->sandbox->id);
 
-	if (!run->launch.isolation)
+	if (!run->isolation.runtime)
 		return 0;
-	return launch_prepare(&run->launch, run->plan, run->tmpdir, control_socket,
-	                      run->options->quiet);
+	return isolation_prepare(&run->isolation, run->plan, run->tmpdir, control_socket,
+	                         run->options->quiet);
 }
 
 /* From here on signals wait, and are passed to the command once it runs. */
@@ -208,14 +208,14 @@ static int prepare_command(struct run *run)
 	r = credentials_prepare(plan, run->tmpdir, &run->environment, &run->secrets);
 	if (r < 0)
 		return r;
-	r = run->sandbox->backend->forbids_nesting && !run->launch.isolation
+	r = run->sandbox->backend->forbids_nesting && !run->isolation.runtime
 	            ? turn_own_sandboxes_off(run)
 	            : 0;
 	if (r < 0)
 		return r;
 	run->command.environment = run->environment.items;
-	r = spawner_prepare(&run->spawner, plan, run->options->lasting || run->launch.isolation);
-	if (r >= 0 && run->launch.isolation && !run->options->lasting)
+	r = spawner_prepare(&run->spawner, plan, run->options->lasting || run->isolation.runtime);
+	if (r >= 0 && run->isolation.runtime && !run->options->lasting)
 		r = run->command.monitor = spawner_connect(&run->spawner);
 	if (r < 0)
 		return r;
@@ -248,7 +248,7 @@ static int confine_child(struct run *run)
 	r = child_fork(&run->command, &run->child);
 	closep(&run->spawner.child_socket);
 	closep(&run->command.monitor);
-	closep(&run->launch.memory);
+	closep(&run->isolation.memory);
 	if (r < 0)
 		return r;
 	return run->sandbox->backend->start(run->sandbox, run->plan, &listeners, run->child.pidfd);
@@ -330,9 +330,9 @@ static int start_watchdog(struct run *run)
 			.overlays = &run->overlays,
 			.milliseconds = run->plan->policy->limits.milliseconds,
 			.command = run->sandbox->command,
-			.spawner = run->launch.isolation ? run->spawner.socket : -EBADF,
+			.spawner = run->isolation.runtime ? run->spawner.socket : -EBADF,
 			.unwanted_fds = {run->child.channel, run->control.fd, run->control.name_fd,
-	                                 run->launch.isolation ? -EBADF : run->spawner.socket,
+	                                 run->isolation.runtime ? -EBADF : run->spawner.socket,
 	                                 run->options->lasting ? run->options->ready : -EBADF},
 			.clean_up = finish_in_watchdog,
 			.context = run,
@@ -447,11 +447,11 @@ int run_sandbox(struct plan *plan, const struct run_options *options)
 		.checked = CHECKED_SERVER_NONE,
 		.proxy = PROXY_NONE,
 		.spawner = SPAWNER_NONE,
-		.launch = LAUNCH_NONE,
+		.isolation = ISOLATION_NONE,
 		.command = {.arguments = options->arguments,
 	                    .plan = plan,
 	                    .spawner = &run.spawner,
-	                    .launch = &run.launch,
+	                    .isolation = &run.isolation,
 	                    .monitor = -EBADF,
 	                    .is_spawner = options->lasting},
 		.child = {.pidfd = -EBADF, .channel = -EBADF},

@@ -44,16 +44,17 @@ static char *describe_container(const char *init, const char *bundle, const char
 	return config ? must(json_dumps(config, 0)) : NULL;
 }
 
-static int prepare(struct launch *launch, const struct plan *plan, const char *tmpdir, bool quiet)
+static int prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
+                   bool quiet)
 {
 	_cleanup_free_ char *bundle = xformat("%s/.gvisor", tmpdir),
 			    *empty = xformat("%s/empty", bundle);
-	_cleanup_free_ char *config = describe_container(launch->init, bundle, empty);
-	strings *settings = &launch->settings;
+	_cleanup_free_ char *config = describe_container(isolation->init, bundle, empty);
+	strings *settings = &isolation->settings;
 
 	if (!config)
 		return log_error(EILSEQ, "runsc needs the host's name and the path %s to be UTF-8",
-		                 launch->init);
+		                 isolation->init);
 	if (!plan->user.uid)
 		return log_error(EPERM,
 		                 "--isolation gvisor needs a user namespace, which a sandbox of "
@@ -61,7 +62,7 @@ static int prepare(struct launch *launch, const struct plan *plan, const char *t
 	settings_add(settings, SET_DIRECTORY, "%s", empty);
 	settings_add(settings, SET_FILE, "%s/config.json", bundle);
 	settings_add(settings, SET_CONTENTS, "%s", config);
-	settings_add(settings, SET_ARGUMENT, "%s", launch->runtime);
+	settings_add(settings, SET_ARGUMENT, "%s", isolation->program);
 	for (size_t i = 0; i < ELEMENTS(options); i++)
 		settings_add(settings, SET_ARGUMENT, "%s", options[i]);
 	settings_add(settings, SET_ARGUMENT, "--root=%s", bundle);
@@ -71,7 +72,7 @@ static int prepare(struct launch *launch, const struct plan *plan, const char *t
 	return 0;
 }
 
-const struct isolation gvisor_isolation = {
+const struct isolation_runtime gvisor_runtime = {
 	.program = "runsc",
 	.advice = "--isolation gvisor needs runsc of July 2024 or later: Debian 13's package "
 		  "runsc, or a release from gvisor.dev",

@@ -4,4 +4,4 @@
 
 #include "isolation/isolation.h"
 
-extern const struct isolation gvisor_isolation;
+extern const struct isolation_runtime gvisor_runtime;

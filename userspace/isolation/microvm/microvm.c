@@ -38,12 +38,12 @@ bool microvm_has_kvm(void)
 	       (strstr(processors, " vmx ") || strstr(processors, " svm "));
 }
 
-static void add_paths(struct launch *launch, const struct user *user)
+static void add_paths(struct isolation *isolation, const struct user *user)
 {
 	if (user_access_begin(user) < 0)
 		return;
 	if (microvm_has_kvm())
-		vec_push(&launch->writable, xstrdup(KVM_DEVICE));
+		vec_push(&isolation->writable, xstrdup(KVM_DEVICE));
 	user_access_end();
 }
 
@@ -126,9 +126,9 @@ static int find_kernel(struct guest *guest)
 	r = guest_kernel_find(guest->plan->policy->settings[SETTING_KERNEL].text, &guest->kernel);
 	user_access_end();
 	if (r >= 0)
-		r = launch_check_trusted(guest->plan, guest->kernel.image);
+		r = isolation_check_trusted(guest->plan, guest->kernel.image);
 	return r >= 0 && guest->kernel.modules
-	               ? launch_check_trusted(guest->plan, guest->kernel.modules)
+	               ? isolation_check_trusted(guest->plan, guest->kernel.modules)
 	               : r;
 }
 
@@ -170,38 +170,39 @@ static void add_root(const struct guest *guest, strings *settings)
 	}
 }
 
-static int restore(struct guest *guest, struct launch *launch)
+static int restore(struct guest *guest, struct isolation *isolation)
 {
 	int r = find_kernel(guest);
 
 	if (r < 0)
 		return r;
-	guest->saved.memory = launch->memory = memfd_with("", 0);
-	guest->saved.state = launch->state = memfd_with("", 0);
-	if (launch->memory < 0 || launch->state < 0 ||
-	    ftruncate(launch->memory, (off_t)guest->machine.memory) < 0)
+	guest->saved.memory = isolation->memory = memfd_with("", 0);
+	guest->saved.state = isolation->state = memfd_with("", 0);
+	if (isolation->memory < 0 || isolation->state < 0 ||
+	    ftruncate(isolation->memory, (off_t)guest->machine.memory) < 0)
 		return log_error(errno, "cannot make the guest's memory: %m");
 	r = run_as_user(&guest->plan->user, load_or_boot, guest);
 	if (r < 0)
 		return r;
-	lseek(launch->state, 0, SEEK_SET);
-	vmm_add_restore(&guest->machine, &launch->settings);
-	settings_add(&launch->settings, SET_SERVE_FILES, "1");
+	lseek(isolation->state, 0, SEEK_SET);
+	vmm_add_restore(&guest->machine, &isolation->settings);
+	settings_add(&isolation->settings, SET_SERVE_FILES, "1");
 	if (guest->plan->policy->guest_root)
-		add_root(guest, &launch->settings);
+		add_root(guest, &isolation->settings);
 	return 0;
 }
 
-static int prepare(struct launch *launch, const struct plan *plan, const char *tmpdir, bool quiet)
+static int prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
+                   bool quiet)
 {
-	const bool is_accelerated = strings_have(&launch->writable, KVM_DEVICE);
+	const bool is_accelerated = strings_have(&isolation->writable, KVM_DEVICE);
 	struct guest guest = {.plan = plan,
-	                      .init = launch->init,
-	                      .machine = {.program = launch->runtime,
+	                      .init = isolation->init,
+	                      .machine = {.program = isolation->program,
 	                                  .memory = memory_for(plan->policy),
 	                                  .cpus = cpus_for(plan->policy, is_accelerated),
 	                                  .has_kvm = is_accelerated}};
-	int r = restore(&guest, launch);
+	int r = restore(&guest, isolation);
 
 	guest_kernel_clear(&guest.kernel);
 	if (r >= 0 && !is_accelerated && !quiet)
@@ -209,7 +210,7 @@ static int prepare(struct launch *launch, const struct plan *plan, const char *t
 	return r;
 }
 
-const struct isolation microvm_isolation = {
+const struct isolation_runtime microvm_runtime = {
 	.program = VMM_PROGRAM,
 	.advice = VMM_ADVICE,
 	.add_paths = add_paths,

@@ -4,7 +4,7 @@
 
 #include "isolation/isolation.h"
 
-extern const struct isolation microvm_isolation;
+extern const struct isolation_runtime microvm_runtime;
 
 #define WITHOUT_KVM                                                                                \
 	"without KVM the guest is emulated, which QEMU does not count as a security boundary; "    \
