@@ -219,13 +219,13 @@ def test_shared_ports(work):
 
 def test_udp(work, network):
     """test_ports.py has the ports that stay closed to the host."""
-    def cork():
-        socket.socket(type=socket.SOCK_DGRAM).setsockopt(socket.IPPROTO_UDP, 1, 1)
+    def cork(level=socket.IPPROTO_UDP):
+        socket.socket(type=socket.SOCK_DGRAM).setsockopt(level, 1, 1)
 
     with Sandbox(cwd=work) as sandbox:
         sandbox.refuses(lambda: calls.dial(internet.NEAR4, internet.ECHO, socket.SOCK_DGRAM).close(), EACCES,
                         op="connect")
-        assert sandbox.errno(cork) == errno.ENOPROTOOPT
+        assert sandbox.errno(cork) == sandbox.errno(lambda: cork(socket.IPPROTO_UDPLITE)) == errno.ENOPROTOOPT
         sandbox.control(cork)
 
 

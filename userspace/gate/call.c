@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -26,7 +27,23 @@ static _Thread_local struct kept_caller {
 	int pidfd;
 } kept_callers[KEPT_CALLERS];
 
-pthread_rwlock_t thread_ids_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+/* Held for reading during each write. */
+static pthread_rwlock_t writes_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static VEC(pid_t) suspended;
+
+void call_writes_suspend(pid_t pid)
+{
+	HOLD_FOR_WRITING(&writes_lock);
+
+	vec_push(&suspended, pid);
+}
+
+void call_writes_resume(pid_t pid)
+{
+	HOLD_FOR_WRITING(&writes_lock);
+
+	vec_remove(&suspended, pid);
+}
 
 int gate_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*function)(void *),
                        void *context)
@@ -37,10 +54,10 @@ int gate_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(
 	/* A write can wait for a page of a file, and the gate's first thread must not. */
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec++;
-	if (pthread_rwlock_clockwrlock(&thread_ids_lock, CLOCK_MONOTONIC, &deadline))
+	if (pthread_rwlock_clockwrlock(&writes_lock, CLOCK_MONOTONIC, &deadline))
 		return -EAGAIN;
 	error = pthread_create(ret, attributes, function, context);
-	pthread_rwlock_unlock(&thread_ids_lock);
+	pthread_rwlock_unlock(&writes_lock);
 	return -error;
 }
 
@@ -73,17 +90,30 @@ int call_read(const struct call *call, uint64_t address, void *ret, size_t size)
 	return r < 0 || call_is_waiting(call) ? r : -ESRCH;
 }
 
-int call_write(const struct call *call, uint64_t address, const void *data, size_t size)
+/* Returns -EAGAIN while writes to the caller are suspended. */
+static int try_write(const struct call *call, uint64_t address, const void *data, size_t size)
 {
 	struct iovec local = {.iov_base = (void *)data, .iov_len = size},
 		     remote = call_buffer(address, size);
-	HOLD_FOR_READING(&thread_ids_lock);
+	HOLD_FOR_READING(&writes_lock);
 
 	if (!call_is_waiting(call))
 		return -ESRCH;
+	for_each(pid, &suspended)
+		if (*pid == call->tid)
+			return -EAGAIN;
 	return !size || process_vm_writev(call->tid, &local, 1, &remote, 1, 0) == (ssize_t)size
 	               ? 0
 	               : -EFAULT;
+}
+
+int call_write(const struct call *call, uint64_t address, const void *data, size_t size)
+{
+	int r;
+
+	while ((r = try_write(call, address, data, size)) == -EAGAIN)
+		poll(NULL, 0, 1);
+	return r;
 }
 
 /* The page after a string's end may not be mapped, so no read crosses from one page to the next. */

@@ -29,12 +29,14 @@ int call_write(const struct call *call, uint64_t address, const void *data, size
 
 /*
  * A caller can die just before call_write() writes to it, and its id go to another thread. Landlock
- * keeps the write out of the host's processes. Holding this lock for writing keeps it out of a new
- * thread of the gate's, and out of a program that is not checked yet.
+ * keeps the write out of the host's processes, and the next three keep it out of the rest.
  */
-extern pthread_rwlock_t thread_ids_lock;
 
-/* pthread_create() under that lock. Returns 0 or a negative errno. */
+/* No write goes to a process's first thread between these two, while a sibling may take its id. */
+void call_writes_suspend(pid_t pid);
+void call_writes_resume(pid_t pid);
+
+/* pthread_create(), at a moment when no write is under way. Returns 0 or a negative errno. */
 int gate_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*function)(void *),
                        void *context);
 

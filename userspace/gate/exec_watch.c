@@ -261,10 +261,10 @@ long exec_watch(struct call *call, const struct checked_exec *exec)
 	 */
 	ptrace(PTRACE_INTERRUPT, call->tid, NULL, NULL);
 	if (call->tid != pid)
-		pthread_rwlock_wrlock(&thread_ids_lock);
+		call_writes_suspend(pid);
 	call_answer(call, CALL_CONTINUE);
 	await_own_tracee(call, exec);
 	if (call->tid != pid)
-		pthread_rwlock_unlock(&thread_ids_lock);
+		call_writes_resume(pid);
 	return CALL_ANSWERED;
 }

@@ -66,8 +66,8 @@ long gate_setsockopt(struct call *call)
 	/* The gate may send a copy, and the caller would wait for ever to get its buffer back. */
 	if (level == SOL_SOCKET && option == SO_ZEROCOPY)
 		return -ENOPROTOOPT;
-	/* A corked datagram would leave long after its address was checked. */
-	if (level == IPPROTO_UDP && option == UDP_CORK)
+	/* A corked datagram would leave long after its address was checked. Both levels set it. */
+	if ((level == IPPROTO_UDP || level == IPPROTO_UDPLITE) && option == UDP_CORK)
 		return -ENOPROTOOPT;
 	if (is_bypass_option(level, option) || is_device_option(level, option))
 		r = refuse_socket(call, "socket option", -EACCES);
