@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "host/git_program.h"
 #include "run/ephemeral/commits.h"
+#include "run/ephemeral/next_index.h"
 #include "run/ephemeral/report.h"
 #include "run/ephemeral/transaction.h"
 

@@ -8,6 +8,7 @@
 #include "policy/resolve/folding.h"
 #include "run/ephemeral/commits.h"
 #include "run/ephemeral/gitignore.h"
+#include "run/ephemeral/next_index.h"
 #include "run/ephemeral/transaction.h"
 
 #define MAX_IGNORE_FILE (1 << 20)
@@ -396,7 +397,7 @@ static int find_removed_by_host(struct changes *changes)
 		if (change->host.st_mode || baseline_has(&changes->baseline, change->path) ||
 		    !parent_has_changed(changes, change->path))
 			continue;
-		r = TAKE_AS(listed, true) ? 0 : commits_list_tracked(changes, true, &tracked);
+		r = TAKE_AS(listed, true) ? 0 : index_list_tracked(changes, true, &tracked);
 		if (r < 0)
 			return r;
 		change->conflict = names_have(&tracked, changes_name(changes, change->path));
@@ -410,7 +411,7 @@ static int read_repository(struct scan *scan)
 
 	if (r < 0)
 		return r;
-	r = commits_list_tracked(scan->changes, false, &scan->tracked);
+	r = index_list_tracked(scan->changes, false, &scan->tracked);
 	if (r < 0)
 		return r;
 	/* What a commit has removed goes from the host too, even if a pattern ignores it. */

@@ -4,9 +4,8 @@
 
 #include "run/ephemeral/changes.h"
 
-/* In the private repository: the directory with a pack of the new objects, and the next index. */
+/* In the private repository: the directory with a pack of the new objects. */
 #define VERIFIED_OBJECTS "verified"
-#define NEXT_INDEX "index"
 
 /* Finds the references that have changed, verifies their objects, and makes the next index. */
 int commits_find(struct changes *changes);
@@ -15,9 +14,6 @@ int commits_find(struct changes *changes);
 bool commits_move_worktree(const struct changes *changes);
 
 void ref_change_clear(struct ref_change *ref);
-
-/* Lists the paths in the next index, or in the one that the host had when the sandbox started. */
-int commits_list_tracked(const struct changes *changes, bool at_start, strings *out);
 
 /* Writes the changed references and their objects as a bundle. The caller checks the stream. */
 int commits_write_bundle(const struct changes *changes, FILE *out);

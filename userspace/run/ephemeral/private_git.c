@@ -138,7 +138,8 @@ static int log_failure(const struct git_call *call, int messages)
 	                 (int)strcspn(text, "\n"), text);
 }
 
-int private_git_run(const struct private_git *git, const struct git_call *call)
+/* Returns a memfd with the output, at its start. */
+static int run_into_memfd(const struct private_git *git, const struct git_call *call)
 {
 	const char *text = call->input ?: "";
 	_cleanup_close_ int input = memfd_with(text, call->input_size ?: strlen(text));
@@ -156,10 +157,17 @@ int private_git_run(const struct private_git *git, const struct git_call *call)
 	return status ? log_failure(call, messages) : TAKE_FD(output);
 }
 
+int private_git_run(const struct private_git *git, const struct git_call *call)
+{
+	_cleanup_close_ int output = run_into_memfd(git, call);
+
+	return output < 0 ? output : 0;
+}
+
 int private_git_read(const struct private_git *git, const struct git_call *call, char **ret,
                      size_t *ret_size)
 {
-	_cleanup_close_ int output = private_git_run(git, call);
+	_cleanup_close_ int output = run_into_memfd(git, call);
 	int r;
 
 	if (output < 0)

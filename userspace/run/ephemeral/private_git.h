@@ -40,7 +40,7 @@ struct git_call {
 		__VA_ARGS__, NULL                                                                  \
 	}
 
-/* Returns a memfd with the output, at its start. If git may say no and does, returns -ENODATA. */
+/* Runs git, and drops its output. If git may say no and does, returns -ENODATA. */
 int private_git_run(const struct private_git *git, const struct git_call *call);
 
 /* The same, but sets *ret to the output. `ret_size` may be NULL. */
