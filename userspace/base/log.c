@@ -8,7 +8,7 @@ static _printf_(2, 0) char *format_printable(int error, const char *format, va_l
 {
 	_cleanup_free_ char *text = NULL;
 
-	errno = error;
+	errno = abs(error);
 	text = xvformat(format, arguments);
 	return text_printable(text);
 }

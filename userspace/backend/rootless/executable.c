@@ -40,8 +40,12 @@ static int allow_entries(int landlock, const struct tables *tables, int director
 			continue;
 		stpcpy(cursor.name, entry->d_name);
 		child = openat(fd, entry->d_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-		if (child >= 0 && cursor_enter(&cursor, tables, entry->d_type != DT_REG))
-			r = allow_tree(landlock, tables, child, &cursor);
+		if (child < 0 || !cursor_enter(&cursor, tables, entry->d_type != DT_REG))
+			continue;
+		/* A pattern with ** goes on beneath any name, but nothing lies beneath a file. */
+		if (entry->d_type == DT_REG)
+			cursor.subtree_hash = 0;
+		r = allow_tree(landlock, tables, child, &cursor);
 	}
 	return r;
 }
@@ -52,9 +56,11 @@ static int allow_tree(int landlock, const struct tables *tables, int fd,
 {
 	bool readable = !cursor_restriction(cursor, ACCESS_READ) &&
 	                (cursor_grant(cursor, ACCESS_READ) || cursor->rule[PATH_SCRATCH]);
+	bool has_rule_beneath =
+		cursor->subtree_hash && cursor->start[AUTOMATON_ROOTED] != TARGET_NODE;
 
 	if (readable &&
-	    (!cursor->subtree_hash || cursor->rule[PATH_WRITE] || cursor->rule[PATH_SCRATCH]))
+	    (!has_rule_beneath || cursor->rule[PATH_WRITE] || cursor->rule[PATH_SCRATCH]))
 		return landlock_allow_fd(landlock, fd, RIGHTS);
 	return readable ? allow_entries(landlock, tables, fd, cursor) : 0;
 }
