@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "host/libexec.h"
 #include "host/trusted_path.h"
+#include "policy/resolve/pattern.h"
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
@@ -71,6 +72,20 @@ static int check_node_modules(const struct ruleset *rules, const char *directory
 	                 project);
 }
 
+/* A rule on a link to a directory would lock all that lies beneath it. */
+static int check_link(const struct ruleset *rules)
+{
+	_cleanup_free_ char *program = realpath("/proc/self/exe", NULL);
+	_cleanup_free_ char *link = program ? find_link(program) : NULL;
+	_cleanup_free_ char *directory = link ? path_parent(link) : NULL;
+	_cleanup_free_ char *real = link ? path_resolve(directory, NULL, NULL) : NULL;
+
+	if (!link || streq(real, directory) || !sandbox_can_change(rules, directory))
+		return 0;
+	return log_error(EPERM, "the sandbox could make %s lead to another program; run %s instead",
+	                 link, program);
+}
+
 /* pnpm and bun give all projects the same inode, and no rule knows its other paths. */
 static int check_hard_links(const char *path)
 {
@@ -95,6 +110,9 @@ int installation_check(const struct ruleset *rules)
 	if (r < 0)
 		return log_error(r, "cannot find cordon's files from /proc/self/exe: %m");
 	r = check_node_modules(rules, directory);
+	if (r < 0)
+		return r;
+	r = check_link(rules);
 	if (r < 0)
 		return r;
 	r = check_hard_links("/proc/self/exe");
