@@ -1,6 +1,7 @@
 """`make install` and `make uninstall`, in a DESTDIR."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -65,3 +66,12 @@ def test_a_prefix_that_would_break_the_unit(tmp_path, prefix):
     result = subprocess.run(["make", "-s", "-o", "all", "install", f"DESTDIR={tmp_path}/", f"PREFIX={prefix}"],
                             cwd=TOP, text=True, capture_output=True)
     assert result.returncode and "PREFIX must be an absolute path" in result.stderr and files(tmp_path) == set()
+
+
+def test_the_module_of_another_build_is_not_loaded(tmp_path):
+    make("install", tmp_path)
+    build = re.search(rb'cordon_build\[\] = "(.*)"', (TOP / "build/generated/version.c").read_bytes())[1]
+    module = tmp_path / "usr/local/libexec/cordon/cordon-bpf.so"
+    module.write_bytes(module.read_bytes().replace(build, b"x" * len(build)))
+    result = subprocess.run([tmp_path / "usr/local/bin/cordon", "log"], text=True, capture_output=True)
+    assert result.returncode and f"{module} is of another build" in result.stderr
