@@ -28,9 +28,9 @@ CHANGELOG
 
 PREFIX=/usr DESTDIR=$root packaging/install.sh install
 strip --remove-section=.comment --remove-section=.note "$root/usr/bin/cordon" "$root"/usr/libexec/cordon/*
-install -m 644 packaging/debian/copyright "$work/debian/changelog" docs/*.md "$doc"
+install -m 644 packaging/debian/copyright "$work/debian/changelog" NEWS docs/*.md "$doc"
 install -D -m 644 packaging/debian/lintian-overrides "$root/usr/share/lintian/overrides/cordon"
-gzip -9n "$root"/usr/share/man/man*/* "$doc/changelog"
+gzip -9n "$root"/usr/share/man/man*/* "$doc/changelog" "$doc/NEWS"
 install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian/postrm "$root/DEBIAN"
 
 (
