@@ -11,30 +11,30 @@ _cordon_shipped() {
 _cordon_words() {
 	commands=( run start exec diff apply snapshot restore mcp check explain learn tighten import status log stop grant revoke watch trust why daemon reload doctor unload )
 	runs_program=' run learn '
-	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --time --memory --cpu --pids --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --policy --user --unit --verdict --since --until --policies '
+	takes_value=' --policy -p --policy -p --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --time --memory --cpu --pids --io --iops --export --audit --user --name --cwd --env --result --while-pid --time --output -o --sandbox --policy --user --unit --verdict --since --until --policies '
 }
 
 # Offers the options of command $1.
 _cordon_options() {
 	case $1 in
-	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --result --keep --help ;;
-	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --while-pid --keep --json --help ;;
+	run) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --io --iops --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --result --keep --help ;;
+	start) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --io --iops --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --while-pid --keep --json --help ;;
 	exec) _cordon_offer --cwd --env --result --time --quiet --help ;;
 	diff) _cordon_offer --json --help ;;
 	apply) _cordon_offer --json --force --help ;;
 	snapshot) _cordon_offer --json --help ;;
 	restore) _cordon_offer --help ;;
-	mcp) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --keep --help ;;
+	mcp) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --io --iops --ephemeral --ask --ignore-project --hide-metadata --export --audit --user --quiet --name --cwd --env --keep --help ;;
 	check) _cordon_offer --help ;;
 	explain) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --ignore-project --user --json --help ;;
-	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --ephemeral --ignore-project --hide-metadata --export --audit --user --quiet --output --help ;;
+	learn) _cordon_offer --policy --read --write --deny --except --allow --socket --listen --mode --backend --isolation --kernel --root --time --memory --cpu --pids --io --iops --ephemeral --ignore-project --hide-metadata --export --audit --user --quiet --output --help ;;
 	tighten) _cordon_offer --help ;;
 	import) _cordon_offer --help ;;
 	status) _cordon_offer --json --prometheus --help ;;
 	log) _cordon_offer --follow --json --sandbox --policy --user --unit --verdict --since --until --summary --propose --help ;;
 	stop) _cordon_offer --help ;;
-	grant) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --save --help ;;
-	revoke) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --help ;;
+	grant) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --io --iops --save --help ;;
+	revoke) _cordon_offer --policy --read --write --except --allow --socket --listen --time --memory --cpu --pids --io --iops --help ;;
 	watch) _cordon_offer --help ;;
 	trust) _cordon_offer --remove --help ;;
 	why) _cordon_offer --hook --json --help ;;
@@ -64,6 +64,8 @@ _cordon_value() {
 	--memory) _cordon_offer none ;;
 	--cpu) _cordon_offer none ;;
 	--pids) _cordon_offer none ;;
+	--io) _cordon_offer none ;;
+	--iops) _cordon_offer none ;;
 	--export) _cordon_find -f ;;
 	--audit) _cordon_find -f ;;
 	--user) _cordon_find -u ;;

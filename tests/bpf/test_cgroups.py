@@ -11,7 +11,7 @@ import pytest
 
 import calls
 from daemons import new_cgroup
-from harness import Sandbox, as_user, cordon, read_events, run, sh
+from harness import Sandbox, as_user, cordon, make_tree, read_events, run, sh
 from shared_fixtures import USERS
 
 
@@ -54,12 +54,38 @@ def test_a_run_keeps_its_callers_cpuset_and_throttles(work):
     for name, text in settings.items():
         for line in text.splitlines():
             (caller / name).write_text(line)
-    with Sandbox(cwd=work, wrapper=["sh", "-c", f'echo 0 >{caller}/cgroup.procs; exec "$@"', "-"]) as sandbox:
+    wrapper = ["sh", "-c", f'echo 0 >{caller}/cgroup.procs; exec "$@"', "-"]
+    with Sandbox(cwd=work, wrapper=wrapper) as sandbox:
         for name, text in settings.items():
             copied = calls.read(f"/sys/fs/cgroup/cordon-{sandbox.id}/{name}")
             assert sorted(copied.splitlines()) == text.splitlines()
+    with Sandbox(None, "--io", "2M/s", "--iops", "50", cwd=work, wrapper=wrapper) as sandbox:
+        assert set(calls.read(f"/sys/fs/cgroup/cordon-{sandbox.id}/io.max").splitlines()) >= {
+            "7:0 rbps=1048576 wbps=2097152 riops=50 wiops=50", "7:1 rbps=2097152 wbps=2097152 riops=50 wiops=9"}
     caller.rmdir()
     sh("echo -cpuset -io >/sys/fs/cgroup/cgroup.subtree_control")
+
+
+def test_disk_io_is_limited_and_charged_to_the_sandbox(daemon, work):
+    """What the kernel charges to a cgroup is what it throttles. Its own threads write buffered data back."""
+    disk = make_tree(work / "disk")
+    sh(f"modprobe -a loop ext4; truncate -s 16M image; mkfs.ext4 -q image; mount -o loop image {disk}; "
+       f"chown dev {disk}", cwd=work)
+    number = f"{os.major(disk.stat().st_dev)}:{os.minor(disk.stat().st_dev)}"
+    disks = [path.read_text().strip() for path in pathlib.Path("/sys/block").glob("*/dev")]
+    try:
+        with Sandbox({"files": {"write": [disk]}, "limits": {"io": "8G/s", "iops": 5000}}, cwd=work,
+                     caller="dev") as sandbox:
+            cgroup = pathlib.Path(f"/sys/fs/cgroup/cordon-{sandbox.id}")
+            assert set((cgroup / "io.max").read_text().splitlines()) == {
+                f"{each} rbps={8 << 30} wbps={8 << 30} riops=5000 wiops=5000" for each in disks}
+            sandbox.allows(lambda: calls.write(disk / "file", "x" * (1 << 20)))
+            sh(f"sync -f {disk}")
+            assert int(re.search(rf"^{number} .*wbytes=(\d+)", (cgroup / "io.stat").read_text(), re.M)[1]) >= 1 << 20
+        with Sandbox(cwd=work, caller="dev") as sandbox:
+            assert calls.read(f"/sys/fs/cgroup/cordon-{sandbox.id}/io.max") == ""
+    finally:
+        sh(f"umount {disk}")
 
 
 RULES = {"files": {"write": ["/"]}}

@@ -320,9 +320,12 @@ def test_logrotate_and_forwarding_with_rsyslog(work):
 
 
 def test_limits_hold_when_systemd_reloads(work):
-    with Sandbox(None, "--cpu", "50%", cwd=work, caller="dev") as sandbox:
+    sh("modprobe loop")
+    with Sandbox(None, "--cpu", "50%", "--iops", "100", cwd=work, caller="dev") as sandbox:
         sh("systemctl daemon-reload; systemd-run --quiet --wait -p CPUQuota=10% true")
         assert calls.read(f"/sys/fs/cgroup/system.slice/cordon-{sandbox.id}/cpu.max") == "50000 100000\n"
+        assert "7:0 rbps=max wbps=max riops=100 wiops=100\n" in calls.read(
+            f"/sys/fs/cgroup/system.slice/cordon-{sandbox.id}/io.max")
 
 
 def links_except_systemds():

@@ -156,3 +156,8 @@ def test_the_releases_client_works_with_this_daemon(daemon, work):
     assert sandbox.process.returncode == 0 and not os.path.exists("/tmp/own")
     wait_for(lambda: {"start", "read", "connect", "grant", "exit"} <= {
         event["op"] for event in daemon.events() if event.get("sandbox") == sandbox.id}, "the daemon's events")
+
+
+def test_a_limit_that_the_releases_daemon_would_ignore(released_daemon, work):
+    result = cordon("run", "--io", "5M/s", "touch", "ran", cwd=work, **as_user("dev"))
+    assert result.returncode == 125 and "too old to limit disk I/O" in result.stderr and not (work / "ran").exists()

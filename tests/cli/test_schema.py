@@ -28,6 +28,7 @@ GOOD = [
     "include: default", "name: 7", "files: {read: [], write: 2024, deny: }", "ephemeral: 'true'",
     "env: {set: {A: 1, B: true, C: ''}, drop: A*}",
     "limits: {time: 1h 30min, memory: 1.5 GiB, cpu: 50%, pids: '10'}",
+    "limits: {io: 1.5 MB/s, iops: 10}", "limits: {io: 50M, iops: none}", "limits: {io: none, iops: '200'}",
     "limits: {time: none, memory: none, cpu: none, pids: none}", "limits: {memory: 75%, pids: 4194304}",
     "ssh: {sign: git, hosts: [a.example, 'a.example:2222']}", ATTACH + credential(**{"from": {"systemd": "key"}}),
     credential(graphql="mutation create*"), credential(header=..., aws={"service": "s3", "region": ["a", "b"]}),
@@ -49,6 +50,7 @@ BAD = [
     "env: {drop: $A}", "env: {keep: A B}", "env: {set: {$A: b}}",
     "limits: {time: 30}", "limits: {time: soon}", "limits: {memory: 4096}", "limits: {memory: 4X}", "limits: {cpu: 2}",
     "limits: {pids: 0}", "limits: {pids: 1.5}", "limits: {pids: 4194305}", "limits: {pids: many}", "limits: {disk: 1G}",
+    "limits: {io: 5000000}", "limits: {io: 50M/min}", "limits: {io: 50%}", "limits: {iops: 9}", "limits: {iops: 1k}",
     "attach: [a.slice]", "attach: {units: a.slice}", "credentials: {name: a}", "credentials: [a]",
     *(credential(**{key: ...}) for key in ("name", "from", "hosts", "header")),
     *(credential(**{"from": source}) for source in

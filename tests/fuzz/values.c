@@ -45,8 +45,9 @@ static void check_setting(enum setting setting, const char *text)
 		return;
 	/* No spelling of a limit may come to mean that there is none. */
 	limits = policy.limits;
-	if (setting >= SETTING_TIME && setting <= SETTING_PIDS && !streq(text, "none"))
-		assert(limits.milliseconds || limits.memory || limits.cpu_percent || limits.pids);
+	if (setting >= SETTING_TIME && setting <= SETTING_IOPS && !streq(text, "none"))
+		assert(limits.milliseconds || limits.memory || limits.cpu_percent || limits.pids ||
+		       limits.io || limits.iops);
 }
 
 /* Whatever bytes go into a policy that cordon writes stay one value. */

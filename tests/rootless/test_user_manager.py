@@ -50,3 +50,17 @@ def test_no_scope_for_the_shipped_limits_or_for_a_system_service(work):
         assert result.stdout.endswith(".service\n"), result.stderr
     result = run_in("system.slice", work, "touch ran", "--cpu", "50%")
     assert result.returncode == 125 and "user manager" in result.stderr and not (work / "ran").exists()
+
+
+def test_disk_io_takes_a_controller_that_systemd_does_not_delegate_by_itself(work):
+    script = "cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/../io.max"
+    for slice_name, cause in ("system.slice", "user manager"), ("user-1000.slice", "not delegated to you"):
+        result = run_in(slice_name, work, "touch ran", "--io", "5M/s")
+        assert result.returncode == 125 and cause in result.stderr and not (work / "ran").exists(), result.stderr
+    sh("""modprobe loop; mkdir /run/systemd/system/user@.service.d; cd $_; printf '[Service]\\nDelegate=io\\n' >io.conf
+          systemctl daemon-reload; systemctl restart user@1000.service""")
+    try:
+        result = run_in("user-1000.slice", work, script, "--io", "5M/s")
+    finally:
+        sh("rm -r /run/systemd/system/user@.service.d; systemctl daemon-reload")
+    assert f"7:0 rbps={5 << 20} wbps={5 << 20} riops=max wiops=max\n" in result.stdout, result.stderr

@@ -82,6 +82,10 @@ const struct option_spec option_table[] = {
 	 .value = CHOICE("PERCENT", "none"), .help = "limit CPU use, as in 200% for two CPUs, or `none`"},
 	{.name = "pids", SETS(SETTING_PIDS), .commands = FOR_RUNS | FOR_GRANTS,
 	 .value = CHOICE("NUMBER", "none"), .help = "limit processes and threads, or `none`"},
+	{.name = "io", SETS(SETTING_IO), .commands = FOR_RUNS | FOR_GRANTS,
+	 .value = CHOICE("RATE", "none"), .help = "limit reading and writing on each disk, as in 50M/s, or `none`"},
+	{.name = "iops", SETS(SETTING_IOPS), .commands = FOR_RUNS | FOR_GRANTS,
+	 .value = CHOICE("NUMBER", "none"), .help = "limit reads and writes a second on each disk, or `none`"},
 	{.name = "ephemeral", SETS(SETTING_EPHEMERAL), .commands = FOR_RUNS,
 	 .help = "send writes to overlays, which are discarded when the run ends"},
 	{.name = "ask", .id = OPTION_ASK, .commands = FOR_SANDBOXES,
@@ -333,7 +337,7 @@ const struct command_spec command_table[] = {
 	 .description = "Widens a running sandbox of yours, from outside it, as if `cordon run` had been "
 		"given these options. Each can be repeated. Fails if that would change nothing.\n"
 		"With `--save` the grant also holds for later runs in the sandbox's project, or without "
-		"an ID in the one that you are in. `--memory`, `--cpu` and `--pids` take effect only then.",
+		"an ID in the one that you are in. Each limit but `--time` takes effect only then.",
 	 .example = "cordon grant 4f2a9c --save --allow example.com --write ../library"},
 
 	{.name = "revoke", .run = command_revoke, .option_bit = FOR_REVOKE, .options_anywhere = true,

@@ -285,7 +285,7 @@ int managed_sandbox_reserve(const struct call *call)
 	               daemon->sinks.path && !path_is_descriptor(daemon->sinks.path)
 	                       ? daemon->sinks.path
 	                       : "");
-	client_reply(call->client, 0, text, 0, lock);
+	client_reply(call->client, 0, text, FEATURE_IO_LIMITS, lock);
 	return 0;
 }
 
@@ -355,7 +355,7 @@ int managed_sandbox_start(const struct call *call)
 		.config = {.mode = request->mode,
 	                   .listen = request->listen,
 	                   .ephemeral = request->ephemeral},
-		.limits = request->limits,
+		.limits = request_limits(request),
 		.tables = &blob.tables,
 		.rule_names = &blob.rule_names,
 		.child = ancillary->fds[FD_CHILD],

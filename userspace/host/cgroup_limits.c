@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #define CPU_PERIOD 100000 /* microseconds */
+#define DISKS "/sys/block"
 
 /* A cgroup can enable a controller only once all its ancestors have. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the cgroup
@@ -25,11 +26,26 @@ static int enable_controller(const char *path, const char *controller)
 	return file_write_at(cgroup, "cgroup.subtree_control", word);
 }
 
+/* `limit` is the name of the policy's key, and of its option. */
+static int log_unenforceable(int error, const char *limit, const char *path)
+{
+	const char *why = strerror(-error);
+
+	if (error == -ENOENT || error == -EINVAL)
+		why = "the kernel's cgroup v2 has no such controller here (see cgroup.controllers, "
+		      "and cgroup_disable= among the boot settings)";
+	else if (error == -EBUSY || error == -EOPNOTSUPP)
+		why = "a cgroup above it holds processes of its own";
+	else if (error == -EACCES && geteuid() != 0)
+		why = "its controller is not delegated to you (see Delegate= in user@.service)";
+	return log_error(error, "cannot limit %s in %s: %s; --%s none does without", limit, path,
+	                 why, limit);
+}
+
 static int set_limit(const char *path, int cgroup, const char *controller, uint64_t value)
 {
 	_cleanup_free_ char *file = xformat("%s.max", controller),
 			    *text = xformat("%" PRIu64, value);
-	const char *why;
 	int r;
 
 	if (!value)
@@ -37,15 +53,7 @@ static int set_limit(const char *path, int cgroup, const char *controller, uint6
 	r = enable_controller(path, controller);
 	if (r >= 0)
 		r = file_write_at(cgroup, file, text);
-	why = strerror(-r);
-	if (r == -ENOENT || r == -EINVAL)
-		why = "the kernel's cgroup v2 has no such controller here (see cgroup.controllers, "
-		      "and cgroup_disable= among the boot settings)";
-	else if (r == -EBUSY || r == -EOPNOTSUPP)
-		why = "a cgroup above it holds processes of its own";
-	return r < 0 ? log_error(r, "cannot limit %s in %s: %s; --%s none does without", controller,
-	                         path, why, controller)
-	             : 0;
+	return r < 0 ? log_unenforceable(r, controller, path) : 0;
 }
 
 /* Returns the lower of two limits, where 0 means none. */
@@ -83,6 +91,76 @@ static int forbid_swap(int cgroup)
 	return r < 0 ? log_error(r, "cannot limit memory, as this host swaps and does not account "
 	                            "for it: %m")
 	             : 0;
+}
+
+/* Writes a disk's line of io.max. Where its line in `inherited` is lower, that counts. */
+static int throttle_disk(int cgroup, const char *disk, const char *inherited,
+                         const struct limits *limits)
+{
+	const struct {
+		const char *key;
+		uint64_t limit;
+	} rates[] = {{.key = "rbps=", .limit = limits->io},
+	             {.key = "wbps=", .limit = limits->io},
+	             {.key = "riops=", .limit = limits->iops},
+	             {.key = "wiops=", .limit = limits->iops}};
+	_cleanup_free_ char *file = xformat(DISKS "/%s/dev", disk), *line = NULL;
+	const char *before;
+	int r = file_read_at(AT_FDCWD, file, &line);
+
+	/* A path of a multipath NVMe disk has no number, and a disk may just have been removed. */
+	if (r < 0)
+		return r == -ENOENT || r == -ENODEV ? 0 : r;
+	replace(&line, xformat("%.*s ", (int)strcspn(line, "\n"), line));
+	before = field_of(inherited, line);
+	for (size_t i = 0; i < ELEMENTS(rates); i++) {
+		const char *old = strstr(before ?: "", rates[i].key);
+		uint64_t ceiling = old ? strtoull(old + strlen(rates[i].key), NULL, 10) : 0;
+
+		if (rates[i].limit)
+			replace(&line, xformat("%s %s%" PRIu64, line, rates[i].key,
+			                       tighter(rates[i].limit, ceiling)));
+	}
+	r = file_write_at(cgroup, "io.max", line);
+	return r == -ENODEV ? 0 : r;
+}
+
+/* io.max has no line for all disks, and takes no partition. */
+static int throttle_disks(int cgroup, const char *inherited, const struct limits *limits)
+{
+	_cleanup_(closedirp) DIR *disks = opendir(DISKS);
+	const struct dirent *entry;
+
+	if (!disks)
+		return log_error(errno, "cannot list the disks in " DISKS ", to limit them: %m");
+	while (errno = 0, (entry = readdir(disks))) {
+		int r = entry->d_name[0] == '.'
+		                ? 0
+		                : throttle_disk(cgroup, entry->d_name, inherited, limits);
+
+		if (r < 0)
+			return log_error(r, "cannot limit the disk %s: %m", entry->d_name);
+	}
+	return errno ? log_error(errno, "cannot list the disks in " DISKS ", to limit them: %m")
+	             : 0;
+}
+
+/* The kernel charges the writing back of a page to the memory cgroup that owns the page. */
+static int set_io_limits(const char *path, int cgroup, const struct limits *limits)
+{
+	_cleanup_free_ char *inherited = NULL;
+	int r;
+
+	if (!limits->io && !limits->iops)
+		return 0;
+	r = enable_controller(path, "memory");
+	if (r >= 0)
+		r = enable_controller(path, "io");
+	if (r >= 0)
+		r = file_read_at(cgroup, "io.max", &inherited);
+	if (r < 0)
+		return log_unenforceable(r, limits->io ? "io" : "iops", path);
+	return throttle_disks(cgroup, inherited, limits);
 }
 
 /* These settings of the caller's cgroup are copied, unless they have the kernel's default. */
@@ -148,5 +226,8 @@ int cgroup_limit(const char *path, int cgroup, int callers, struct limits limits
 	r = set_limit(path, cgroup, "pids", tighter(limits.pids, pids));
 	if (r < 0)
 		return r;
-	return set_limit(path, cgroup, "cpu", tighter(limits.cpu_percent * CPU_PERIOD / 100, cpu));
+	r = set_limit(path, cgroup, "cpu", tighter(limits.cpu_percent * CPU_PERIOD / 100, cpu));
+	if (r < 0)
+		return r;
+	return set_io_limits(path, cgroup, &limits);
 }

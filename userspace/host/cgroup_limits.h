@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Limits memory, CPU and processes through the controllers of cgroup v2. */
+/* Limits memory, CPU, processes and disk I/O through the controllers of cgroup v2. */
 #pragma once
 
 #include "policy/model/limits.h"

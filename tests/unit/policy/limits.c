@@ -15,6 +15,10 @@ TEST(limits_as_people_write_them)
 	CU_ASSERT(limits.cpu_percent == 250 && limits.pids == 64);
 	limits = compile("limits: {time: none, memory: 50 %}", NULL)->policy.limits;
 	CU_ASSERT(!limits.milliseconds && limits.memory == host_memory() / 2);
+	limits = compile("limits: {io: 1.5 MB/s, iops: 200}", NULL)->policy.limits;
+	CU_ASSERT(limits.io == 3 << 19 && limits.iops == 200);
+	limits = compile("limits: {io: 8G, iops: none}", NULL)->policy.limits;
+	CU_ASSERT(limits.io == 8ULL << 30 && !limits.iops);
 }
 
 TEST(limits_that_could_be_misread_are_errors)
@@ -34,6 +38,14 @@ TEST(limits_that_could_be_misread_are_errors)
 		"pids: 0",
 		"pids: 1k",
 		"pids: -1",
+		"io: 5000000",
+		"io: 1K/s",
+		"io: 50M/min",
+		"io: 100Mbit/s",
+		"io: 50%",
+		"iops: 1",
+		"iops: 1k",
+		"iops: 4294967396",
 	};
 
 	for (size_t i = 0; i < ELEMENTS(wrong); i++)

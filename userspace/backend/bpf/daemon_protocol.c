@@ -24,6 +24,7 @@ ASSERT_OFFSET(request, status, 340);
 ASSERT_OFFSET(request, path, 344);
 ASSERT_OFFSET(request, detail, 1368);
 ASSERT_OFFSET(request, query, 2392);
+ASSERT_OFFSET(request, io_limits, 2392);
 ASSERT_OFFSET(message, error, 4);
 ASSERT_OFFSET(message, value, 8);
 ASSERT_OFFSET(message, text, 16);
@@ -87,6 +88,26 @@ const char *request_check(const struct request *request, size_t size, size_t fds
 	    request->op != OP_LIMIT)
 		return "a client cannot report that kind of event";
 	return NULL;
+}
+
+void request_set_limits(struct request *request, const struct limits *limits)
+{
+	request->limits.milliseconds = limits->milliseconds;
+	request->limits.memory = limits->memory;
+	request->limits.cpu_percent = limits->cpu_percent;
+	request->limits.pids = limits->pids;
+	request->io_limits.io = limits->io;
+	request->io_limits.iops = limits->iops;
+}
+
+struct limits request_limits(const struct request *request)
+{
+	return (struct limits){.milliseconds = request->limits.milliseconds,
+	                       .memory = request->limits.memory,
+	                       .cpu_percent = request->limits.cpu_percent,
+	                       .pids = request->limits.pids,
+	                       .io = request->io_limits.io,
+	                       .iops = request->io_limits.iops};
 }
 
 /*

@@ -26,11 +26,16 @@
 #define MAX_POLICY_BLOB (48 << 20)
 #define MAX_RANGES (1 << 19)
 
+/* An earlier daemon of this protocol version ignores the members that these stand for. */
+enum daemon_feature {
+	FEATURE_IO_LIMITS = 1 << 0,
+};
+
 enum verb {
 	/* These are the steps in the life of a sandbox, all on one connection. */
 	/*
 	 * The reply's text is the id, the daemon's policy directory, a newline, and its audit file
-	 * if any. The reply's descriptor holds the lock on the record.
+	 * if any. The reply's descriptor holds the lock on the record, and its value the features.
 	 */
 	VERB_RESERVE,
 	VERB_START,  /* the reply has the cgroup, its cgroup.kill, and the slot */
@@ -91,8 +96,10 @@ struct request {
 		uint8_t isolation; /* VERB_EMIT of OP_START */
 	};
 	uint8_t listen, ephemeral; /* VERB_START */
-	uint8_t force;        /* VERB_RELOAD and VERB_UNLOAD; in VERB_UPDATE, `listen` counts */
-	struct limits limits; /* VERB_START */
+	uint8_t force; /* VERB_RELOAD and VERB_UNLOAD; in VERB_UPDATE, `listen` counts */
+	struct {
+		uint64_t milliseconds, memory, cpu_percent, pids;
+	} limits; /* VERB_START */
 
 	/* VERB_START and VERB_UPDATE describe the tables in FD_POLICY_BLOB. */
 	struct layout layout;
@@ -105,7 +112,13 @@ struct request {
 	};
 	char path[1024], detail[1024]; /* VERB_EMIT */
 
-	struct log_query query; /* VERB_LOG */
+	union {
+		struct log_query query; /* VERB_LOG */
+		struct {
+			uint64_t io;
+			uint32_t iops;
+		} io_limits; /* VERB_START */
+	};
 };
 
 enum message_kind {
@@ -121,9 +134,10 @@ struct message {
 	int32_t error;
 	union {
 		uint64_t record_size; /* MESSAGE_RECORD */
-		uint64_t lost;  /* MESSAGE_LOST, and the reply to VERB_FINISH: a number of events */
-		uint64_t slot;  /* the reply to VERB_START */
-		uint64_t value; /* whichever of those applies */
+		uint64_t lost; /* MESSAGE_LOST, and the reply to VERB_FINISH: a number of events */
+		uint64_t slot; /* the reply to VERB_START */
+		uint64_t features; /* the reply to VERB_RESERVE */
+		uint64_t value;    /* whichever of those applies */
 	};
 	union {
 		char text[4096];
@@ -140,6 +154,10 @@ void message_decode(const struct message *message, void *decoder);
 
 /* Checks a request of `size` bytes with `fds` descriptors. Returns NULL, or what is wrong. */
 const char *request_check(const struct request *request, size_t size, size_t fds);
+
+/* These two convert the limits to and from the members of a VERB_START. */
+void request_set_limits(struct request *request, const struct limits *limits);
+struct limits request_limits(const struct request *request);
 
 /* Finds the cgroup of a message's sender. Fails unless the first descriptor is its own pidfd. */
 int sender_identify(const struct ancillary_data *ancillary, char **ret_cgroup);

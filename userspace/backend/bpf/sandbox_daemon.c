@@ -79,9 +79,11 @@ static void read_reservation(struct backend_sandbox *sandbox, char *reply)
 		protected_files_add(&sandbox->protect, audit, "builtin:audit-file");
 }
 
-static int reserve(struct daemon_sandbox *sandbox, const struct user *user)
+static int reserve(struct daemon_sandbox *sandbox, const struct plan *plan)
 {
-	struct request request = {.verb = VERB_RESERVE, .uid = user->uid, .gid = user->gid};
+	const struct limits *limits = &plan->policy->limits;
+	struct request request = {
+		.verb = VERB_RESERVE, .uid = plan->user.uid, .gid = plan->user.gid};
 	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
 	bool is_root = geteuid() == 0;
 	int r = connect_to_daemon(sandbox);
@@ -99,6 +101,9 @@ static int reserve(struct daemon_sandbox *sandbox, const struct user *user)
 	r = reply_check(&reply);
 	if (r < 0)
 		return r;
+	if ((limits->io || limits->iops) && !(reply.message.features & FEATURE_IO_LIMITS))
+		return log_error(EOPNOTSUPP, "the daemon is too old to limit disk I/O; after an "
+		                             "upgrade, restart it");
 	read_reservation(&sandbox->bpf.common, reply.message.text);
 	sandbox->bpf.record_lock = TAKE_FD(reply.fd);
 	return 0;
@@ -111,7 +116,7 @@ static int create(const struct plan *plan, struct backend_sandbox **ret)
 
 	bpf_sandbox_init(&sandbox->bpf, &bpf_daemon_backend);
 	sandbox->daemon = -EBADF;
-	r = reserve(sandbox, &plan->user);
+	r = reserve(sandbox, plan);
 	if (r < 0) {
 		backend_destroy(&sandbox->bpf.common);
 		return r;
@@ -129,7 +134,6 @@ static int start(struct backend_sandbox *common, const struct plan *plan,
 		.mode = plan->policy->mode,
 		.listen = policy_listen(plan->policy),
 		.ephemeral = plan->policy->ephemeral,
-		.limits = plan->policy->limits,
 	};
 	_cleanup_close_ int blob = policy_blob_pack(&plan->ruleset, &request);
 	_cleanup_(reply_clear) struct reply reply = {.fd = -EBADF};
@@ -143,6 +147,7 @@ static int start(struct backend_sandbox *common, const struct plan *plan,
 
 	if (blob < 0)
 		return log_error(blob, "cannot hand the policy to the daemon: %m");
+	request_set_limits(&request, &plan->policy->limits);
 	assert(listeners->count <= MAX_LISTENERS);
 	memcpy(fds + FD_LISTENERS, listeners->fds, listeners->count * sizeof(int));
 	/* daemon_send() puts the descriptor FD_SENDER in front. */

@@ -23,22 +23,34 @@ static bool is_users_own(const struct policy *policy, enum setting setting, uint
 	return limit && !policy_is_shipped(policy, policy->settings[setting].origin.file);
 }
 
+/* Returns the key of a limit that the gate cannot enforce, or NULL if the policy has none. */
+static const char *limit_that_needs_cgroup(const struct policy *policy)
+{
+	if (policy->limits.cpu_percent)
+		return "cpu";
+	if (policy->limits.io)
+		return "io";
+	return policy->limits.iops ? "iops" : NULL;
+}
+
 /* A scope takes longer to make than all the rest. The wide limits of `default` are not worth that.
  */
 static bool is_wanted(const struct policy *policy)
 {
-	return policy->limits.cpu_percent ||
-	       is_users_own(policy, SETTING_MEMORY, policy->limits.memory) ||
+	return is_users_own(policy, SETTING_MEMORY, policy->limits.memory) ||
 	       is_users_own(policy, SETTING_PIDS, policy->limits.pids);
 }
 
 int rootless_cgroup_check(const struct plan *plan)
 {
-	if (!plan->policy->limits.cpu_percent || cgroup_scope_is_offered(&plan->user))
+	const char *limit = limit_that_needs_cgroup(plan->policy);
+
+	if (!limit || cgroup_scope_is_offered(&plan->user))
 		return 0;
 	return log_error(EOPNOTSUPP,
-	                 "the rootless back end can limit cpu only in a session that has systemd's "
-	                 "user manager; --cpu none does without");
+	                 "the rootless back end can limit %s only in a session that has systemd's "
+	                 "user manager; --%s none does without",
+	                 limit, limit);
 }
 
 static int move_process(int directory, const char *cgroup, int pidfd)
@@ -95,7 +107,7 @@ int rootless_cgroup_make(const struct plan *plan, const char *id, int gate, char
 {
 	_cleanup_free_ char *messages = NULL;
 
-	if (plan->policy->limits.cpu_percent)
+	if (limit_that_needs_cgroup(plan->policy))
 		return make(plan, id, gate, ret_directory);
 	*ret_directory = NULL;
 	if (!is_wanted(plan->policy) || !cgroup_scope_is_offered(&plan->user))

@@ -72,7 +72,7 @@ static const char *const on_every_host[] = {
 
 	"Without a cgroup from systemd's user manager, memory and processes are counted five "
 	"times a second. Past a limit the largest or newest process is killed. Files in a tmpfs "
-	"do not count, and cpu is an error",
+	"do not count, and cpu, io and iops are errors",
 
 	"Audit mode does not lift the rules on other processes, keyrings, the terminal or perf",
 

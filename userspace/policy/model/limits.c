@@ -2,11 +2,15 @@
 
 #include "policy/model/limits.h"
 
+#include "base/text.h"
 #include <ctype.h>
 
 #define MIN_MEMORY (1 << 20)
 #define MAX_PIDS (1 << 22) /* the kernel's own ceiling */
 #define MAX_CPU_PERCENT 1000000
+#define MIN_IO (1 << 20)
+#define MIN_IOPS 10
+#define MAX_IOPS 1000000000
 #define MAX_QUANTITY 1e18
 
 struct unit {
@@ -94,43 +98,75 @@ static int parse_memory(const char *text, uint64_t *ret, char **cause)
 	return 0;
 }
 
-int limit_parse(enum setting setting, const char *text, struct limits *limits, char **cause)
+static int parse_cpu(const char *text, uint64_t *ret, char **cause)
+{
+	double share;
+
+	if (!parse_quantity(text, percent_unit, &share) || share < 1 || share > MAX_CPU_PERCENT)
+		return fail(cause, EINVAL,
+		            "'%s' is no share of a CPU; write 50%% for half of one, 200%% "
+		            "for two, or none",
+		            text);
+	*ret = (uint64_t)share;
+	return 0;
+}
+
+static int parse_rate(const char *text, uint64_t *ret, char **cause)
+{
+	const char *rest = text;
+	double size;
+
+	if (!take_quantity(&rest, size_units, &size) || (*rest && !streq(rest, "/s")))
+		return fail(cause, EINVAL,
+		            "'%s' is no number of bytes a second; write it as 50M/s, 1G/s or none",
+		            text);
+	if (size < MIN_IO)
+		return fail(cause, EINVAL, "nothing runs at %s; the least is 1M/s", text);
+	*ret = (uint64_t)size;
+	return 0;
+}
+
+static int parse_count(const char *text, const char *what, unsigned long least, unsigned long most,
+                       uint64_t *ret, char **cause)
 {
 	unsigned long count;
-	double share;
-	char *end;
 
-	assert(setting >= SETTING_TIME && setting <= SETTING_PIDS);
-	if (streq(text, "none")) {
-		uint64_t *const members[] = {&limits->milliseconds, &limits->memory,
-		                             &limits->cpu_percent, &limits->pids};
-
-		*members[setting - SETTING_TIME] = 0;
-		return 0;
-	}
-	if (setting == SETTING_MEMORY)
-		return parse_memory(text, &limits->memory, cause);
-	if (setting == SETTING_TIME)
-		return duration_parse(text, &limits->milliseconds)
-		               ? 0
-		               : fail(cause, EINVAL,
-		                      "'%s' is no length of time; write it as 90s, 30m, 1h30m or "
-		                      "none",
-		                      text);
-	if (setting == SETTING_CPU) {
-		if (!parse_quantity(text, percent_unit, &share) || share < 1 ||
-		    share > MAX_CPU_PERCENT)
-			return fail(cause, EINVAL,
-			            "'%s' is no share of a CPU; write 50%% for half of one, 200%% "
-			            "for two, or none",
-			            text);
-		limits->cpu_percent = (uint64_t)share;
-		return 0;
-	}
-	count = strtoul(text, &end, 10);
-	if (!isdigit((unsigned char)*text) || *end || !count || count > MAX_PIDS)
-		return fail(cause, EINVAL, "'%s' is no number of processes; write 1 to %d, or none",
-		            text, MAX_PIDS);
-	limits->pids = count;
+	if (!text_to_number(text, most, &count) || count < least)
+		return fail(cause, EINVAL, "'%s' is no number of %s; write %lu to %lu, or none",
+		            text, what, least, most);
+	*ret = count;
 	return 0;
+}
+
+int limit_parse(enum setting setting, const char *text, struct limits *limits, char **cause)
+{
+	uint64_t *const members[] = {&limits->milliseconds, &limits->memory, &limits->cpu_percent,
+	                             &limits->pids,         &limits->io,     &limits->iops};
+	uint64_t *member;
+
+	assert(setting >= SETTING_TIME && setting <= SETTING_IOPS);
+	member = members[setting - SETTING_TIME];
+	if (streq(text, "none")) {
+		*member = 0;
+		return 0;
+	}
+	switch (setting) {
+	case SETTING_MEMORY:
+		return parse_memory(text, member, cause);
+	case SETTING_CPU:
+		return parse_cpu(text, member, cause);
+	case SETTING_PIDS:
+		return parse_count(text, "processes", 1, MAX_PIDS, member, cause);
+	case SETTING_IO:
+		return parse_rate(text, member, cause);
+	case SETTING_IOPS:
+		return parse_count(text, "requests a second", MIN_IOPS, MAX_IOPS, member, cause);
+	default:
+		if (!duration_parse(text, member))
+			return fail(
+				cause, EINVAL,
+				"'%s' is no length of time; write it as 90s, 30m, 1h30m or none",
+				text);
+		return 0;
+	}
 }

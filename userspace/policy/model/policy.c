@@ -208,7 +208,7 @@ static int parse_setting(struct policy *policy, enum setting setting, const char
 		return synthetic_range_parse(text, &policy->synthetic_range, cause);
 	case SETTING_UPSTREAM:
 		return upstream_parse(text, &policy->upstream, cause);
-	case SETTING_TIME ... SETTING_PIDS:
+	case SETTING_TIME ... SETTING_IOPS:
 		return limit_parse(setting, text, &policy->limits, cause);
 	default:
 		assert(setting == SETTING_NAME);

@@ -98,7 +98,7 @@ static inline int list_as_written(int list, const struct entry *entry)
 }
 
 /*
- * The order matters. TIME to PIDS are the limits. attach.c refuses LISTEN to UPSTREAM in a guard,
+ * The order matters. TIME to IOPS are the limits. attach.c refuses LISTEN to UPSTREAM in a guard,
  * and TIME to EPHEMERAL in any attached policy.
  */
 enum setting {
@@ -111,6 +111,8 @@ enum setting {
 	SETTING_MEMORY,
 	SETTING_CPU,
 	SETTING_PIDS,
+	SETTING_IO,
+	SETTING_IOPS,
 	SETTING_ASK_TIMEOUT,
 	SETTING_ISOLATION,
 	SETTING_KERNEL,
@@ -191,12 +193,13 @@ enum isolation_choice {
 
 extern const char *const isolation_names[ISOLATIONS + 1];
 
-/* 0 is no limit. The daemon's requests hold this, so a change needs a new protocol version. */
+/* 0 is no limit. */
 struct limits {
 	uint64_t milliseconds;
 	uint64_t memory;      /* in bytes */
 	uint64_t cpu_percent; /* of one CPU */
 	uint64_t pids;
+	uint64_t io, iops; /* bytes and requests a second, for each disk and direction */
 };
 
 /* What has been read so far, to hold a policy and its includes to the limits above. */

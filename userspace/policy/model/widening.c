@@ -16,6 +16,8 @@ const struct widening widenings[] = {
 	{.option = "--memory", .section = "limits", .key = "memory", .slot = SETTING_MEMORY, .is_setting = true},
 	{.option = "--cpu", .section = "limits", .key = "cpu", .slot = SETTING_CPU, .is_setting = true},
 	{.option = "--pids", .section = "limits", .key = "pids", .slot = SETTING_PIDS, .is_setting = true},
+	{.option = "--io", .section = "limits", .key = "io", .slot = SETTING_IO, .is_setting = true},
+	{.option = "--iops", .section = "limits", .key = "iops", .slot = SETTING_IOPS, .is_setting = true},
 	{},
 };
 /* clang-format on */

@@ -40,6 +40,8 @@ static const struct key limit_keys[] = {
 	{"memory", KEY_SETTING, SETTING_MEMORY},
 	{"cpu", KEY_SETTING, SETTING_CPU},
 	{"pids", KEY_SETTING, SETTING_PIDS},
+	{"io", KEY_SETTING, SETTING_IO},
+	{"iops", KEY_SETTING, SETTING_IOPS},
 	{},
 };
 
