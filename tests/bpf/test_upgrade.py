@@ -11,7 +11,7 @@ import pytest
 import calls
 import released
 from daemons import CgroupMember, Daemon, count_refusals, new_cgroup, retry_denied, status
-from harness import CORDON, Sandbox, as_user, cordon, make_tree, refusals, sh, wait_for
+from harness import CORDON, Sandbox, as_user, cordon, execute, make_tree, refusals, sh, wait_for
 from internet import ECHO, NEAR4
 
 pytestmark = pytest.mark.usefixtures("servers")
@@ -161,3 +161,9 @@ def test_the_releases_client_works_with_this_daemon(daemon, work):
 def test_a_limit_that_the_releases_daemon_would_ignore(released_daemon, work):
     result = cordon("run", "--io", "5M/s", "touch", "ran", cwd=work, **as_user("dev"))
     assert result.returncode == 125 and "too old to limit disk I/O" in result.stderr and not (work / "ran").exists()
+
+
+def test_the_releases_client_knows_no_floor(daemon, floor, work):
+    floor(network={"deny": ["web.test"]})
+    result = execute(released.CORDON, "run", "touch", "ran", cwd=work, **as_user("dev"))
+    assert result.returncode == 125 and "its cordon is too old" in result.stderr and not (work / "ran").exists()

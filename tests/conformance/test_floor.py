@@ -1,8 +1,5 @@
 """What the administrator requires of every run, in /etc/cordon/floor.d."""
 
-import json
-import pathlib
-import shutil
 import socket
 
 import pytest
@@ -11,21 +8,9 @@ import calls
 from backend import BACKEND
 from harness import Sandbox, as_user, cordon, run
 from internet import ECHO
+from shared_fixtures import FLOOR
 
-FLOOR = pathlib.Path("/etc/cordon/floor.d")
 OTHER_BACKEND = {"bpf": "rootless", "rootless": "bpf"}[BACKEND.name]
-
-
-@pytest.fixture
-def floor():
-    def write(**keys):
-        (FLOOR / "site.yaml").write_text(json.dumps({"version": 1, **keys}))
-
-    FLOOR.mkdir(parents=True)
-    yield write
-    shutil.rmtree(FLOOR)
-    if not list(FLOOR.parent.iterdir()):
-        FLOOR.parent.rmdir()
 
 
 @pytest.mark.usefixtures("servers")
@@ -76,6 +61,8 @@ def test_a_required_isolation(floor, work):
 @pytest.mark.usefixtures("unprivileged_runs")
 @pytest.mark.parametrize("keys, mode, cause", [
     (dict(files={"write": ["/"]}), 0o755, "remove files.write"), (dict(backend="any"), 0o755, "site.yaml:1:"),
+    (dict(network={"deny": ["a.test"], "allow": ["b.test"]}), 0o755, "remove network.allow"),
+    (dict(files={"read": []}), 0o755, "remove files.read"), (dict(mode="enforce"), 0o755, "remove mode"),
     (dict(), 0o700, "which every run must obey")])
 def test_a_floor_that_is_not_understood_starts_nothing(floor, work, keys, mode, cause):
     floor(**keys)

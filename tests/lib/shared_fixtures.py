@@ -1,8 +1,10 @@
 """The pytest plugin of tests/conformance and tests/bpf. They run as root inside a guest, which tests/run.py boots."""
 
 import faulthandler
+import json
 import os
 import pathlib
+import shutil
 
 import pytest
 
@@ -18,6 +20,7 @@ from forge import Forge  # noqa: E402
 
 # For a test or fixture that runs once for each user that a sandbox can have.
 USERS = ["dev", pytest.param("root", marks=pytest.mark.needs("root_caller"))]
+FLOOR = pathlib.Path("/etc/cordon/floor.d")
 
 
 def pytest_configure(config):
@@ -181,3 +184,15 @@ def disk(tmp_path_factory):
                "; chmod 1777 /var/tmp")
     yield
     harness.sh(f"umount /var/tmp; rm {image}")
+
+
+@pytest.fixture
+def floor():
+    def write(**keys):
+        (FLOOR / "site.yaml").write_text(json.dumps({"version": 1, **keys}))
+
+    FLOOR.mkdir(parents=True)
+    yield write
+    shutil.rmtree(FLOOR)
+    if not list(FLOOR.parent.iterdir()):
+        FLOOR.parent.rmdir()

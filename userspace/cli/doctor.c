@@ -55,7 +55,7 @@ static bool refuses_on_other_kernel(struct plan *plan, const char **ret_backend)
 /* Makes such a sandbox, and has it try something forbidden. Failures are logged. */
 static bool enforces(struct trial trial, const char **ret_backend)
 {
-	_cleanup_(plan_clear) struct plan plan = {};
+	_cleanup_(plan_clear) struct plan plan = {.is_trial = true};
 
 	fflush(stdout);
 	if (set(&plan, SETTING_BACKEND, trial.backend, "--backend") < 0 ||

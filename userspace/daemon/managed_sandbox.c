@@ -23,6 +23,7 @@
 #include "daemon/event_pipeline.h"
 #include "daemon/server.h"
 #include "host/cgroup.h"
+#include "host/floor.h"
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -372,6 +373,11 @@ int managed_sandbox_start(const struct call *call)
 		return log_error(EBADMSG,
 		                 "the proxy's sockets must be the caller's own, on loopback");
 	r = read_policy_blob(call, &blob);
+	if (r < 0)
+		return r;
+	r = request->for_floor.is_trial
+	            ? 0
+	            : floor_check(request->for_floor.isolation, request->mode, &blob.rule_names);
 	if (r < 0)
 		return r;
 	r = instance_start(&managed->daemon->kernel, &managed->instance, &params);

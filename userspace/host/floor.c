@@ -12,24 +12,30 @@ static int is_floor_file(const struct dirent *entry)
 }
 
 /* Any other key could be undone by an option, or would widen what the user has asked for. */
+static bool is_floor_key(const struct key *key)
+{
+	if (key->type == KEY_LIST)
+		return key->slot == LIST_BLOCK;
+	return key->type == KEY_SETTING &&
+	       (key->slot == SETTING_NAME || key->slot == SETTING_BACKEND ||
+	        key->slot == SETTING_ISOLATION);
+}
+
+static void note_other_key(const struct key *key, const char *name, const char *value, void *found)
+{
+	if (!is_floor_key(key))
+		replace(found, xstrdup(name));
+}
+
 static int check_keys(const struct policy *floor, const char *path, char **error)
 {
-	static const char *const keys[] = {
-		"+ backend: ", "+ isolation: ", "+ network.deny: ", "+ name: "};
-	_cleanup_(strings_clear) strings values = {};
+	_cleanup_free_ char *other = NULL;
 
-	policy_difference(&(struct policy){}, floor, &values);
-	for_each(value, &values) {
-		bool known = false;
-
-		for (size_t i = 0; i < ELEMENTS(keys); i++)
-			known |= !!startswith(*value, keys[i]);
-		if (!known)
-			return fail(error, EINVAL,
-			            "%s: a floor takes only backend, isolation and network.deny; "
-			            "remove %.*s",
-			            path, (int)strcspn(*value + 2, ":"), *value + 2);
-	}
+	policy_for_each_value(floor, note_other_key, &other);
+	if (other)
+		return fail(error, EINVAL,
+		            "%s: a floor takes only backend, isolation and network.deny; remove %s",
+		            path, other);
 	return 0;
 }
 
@@ -113,4 +119,42 @@ int floor_apply(struct policy *policy)
 	if (r < 0)
 		log_plain(error);
 	return r;
+}
+
+static bool has_rule(const struct rule_names *rules, const char *name)
+{
+	for_each(rule, &rules->rules)
+		if (streq(*rule, name))
+			return true;
+	return false;
+}
+
+static int log_not_obeyed(const struct entry *entry, const char *verb)
+{
+	_cleanup_free_ char *where = origin_format(&entry->origin);
+
+	return log_error(EPERM,
+	                 "%s %s %s, and this run does not; its cordon is too old, or does not see "
+	                 "the host's " FLOOR_DIRECTORY,
+	                 where, verb, entry->text);
+}
+
+int floor_check(enum isolation_choice isolation, enum mode mode, const struct rule_names *rules)
+{
+	_cleanup_(policy_clear) struct policy floor = {};
+	int r = floor_apply(&floor);
+
+	if (r < 0)
+		return r;
+	if (floor.backend == BACKEND_ROOTLESS)
+		return log_not_obeyed(&floor.settings[SETTING_BACKEND], "has each run use");
+	if (isolation < floor.isolation)
+		return log_not_obeyed(&floor.settings[SETTING_ISOLATION], "has each run use");
+	for_each(entry, &floor.lists[LIST_BLOCK]) {
+		_cleanup_free_ char *name = origin_format(&entry->origin);
+
+		if (mode == MODE_AUDIT || !has_rule(rules, name))
+			return log_not_obeyed(entry, "has each run refuse");
+	}
+	return 0;
 }

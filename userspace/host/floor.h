@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policy/model/policy.h"
+#include "policy/resolve/rule_names.h"
 
 #define FLOOR_DIRECTORY INSTALLED_POLICIES "/floor.d"
 
@@ -11,3 +12,9 @@
  * it, or if the floor cannot be read. Logs its failures.
  */
 int floor_apply(struct policy *policy);
+
+/*
+ * Fails, and logs, unless a run on the BPF back end has the floor's isolation, and a rule from each
+ * of its lines that deny a host. The arguments are a client's word, so this finds only mistakes.
+ */
+int floor_check(enum isolation_choice isolation, enum mode mode, const struct rule_names *rules);

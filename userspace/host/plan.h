@@ -19,6 +19,7 @@ struct plan {
 	struct policy written; /* from files and options */
 	struct user user;
 	struct scope scope;
+	bool is_trial;  /* it is `doctor`'s, which runs no command of the user's and has no floor */
 	strings homes;  /* of all users, for an attached policy */
 	strings labels; /* the names of the rules that the host's files gave rise to */
 

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/process.h"
 
-/* These are the released layouts. `force` lies in what was padding, which clients sent as 0. */
+/* These are the released layouts. Later members lie where those clients sent 0. */
 #define ASSERT_OFFSET(type, member, offset)                                                        \
 	_Static_assert(offsetof(struct type, member) == (offset), #member " has moved")
 ASSERT_OFFSET(request, verb, 4);
@@ -16,6 +16,7 @@ ASSERT_OFFSET(request, mode, 272);
 ASSERT_OFFSET(request, listen, 273);
 ASSERT_OFFSET(request, ephemeral, 274);
 ASSERT_OFFSET(request, force, 275);
+ASSERT_OFFSET(request, for_floor, 276);
 ASSERT_OFFSET(request, limits, 280);
 ASSERT_OFFSET(request, layout, 312);
 ASSERT_OFFSET(request, rows, 332);
@@ -80,9 +81,10 @@ const char *request_check(const struct request *request, size_t size, size_t fds
 		return "a text in the request has no end";
 	if ((request->verb == VERB_EMIT ? request->isolation >= ISOLATIONS
 	                                : request->mode >= MODES) ||
-	    request->listen > LISTEN_ANY || request->ephemeral > 1 ||
-	    request->query.verdict >= VERDICTS || request->limits.cpu_percent > UINT32_MAX ||
-	    request->uid == UINT32_MAX || request->gid == UINT32_MAX)
+	    request->for_floor.isolation >= ISOLATIONS || request->listen > LISTEN_ANY ||
+	    request->ephemeral > 1 || request->query.verdict >= VERDICTS ||
+	    request->limits.cpu_percent > UINT32_MAX || request->uid == UINT32_MAX ||
+	    request->gid == UINT32_MAX)
 		return "a value in the request is out of range";
 	if (request->verb == VERB_EMIT && request->op != OP_START && request->op != OP_GRANT &&
 	    request->op != OP_LIMIT)

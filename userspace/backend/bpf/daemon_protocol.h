@@ -98,6 +98,9 @@ struct request {
 	uint8_t listen, ephemeral; /* VERB_START */
 	uint8_t force; /* VERB_RELOAD and VERB_UNLOAD; in VERB_UPDATE, `listen` counts */
 	struct {
+		uint8_t isolation, is_trial;
+	} for_floor; /* VERB_START */
+	struct {
 		uint64_t milliseconds, memory, cpu_percent, pids;
 	} limits; /* VERB_START */
 

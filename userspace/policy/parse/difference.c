@@ -2,12 +2,10 @@
 
 #include "policy/parse/difference.h"
 
-#include "policy/parse/schema.h"
-
-/* Appends "PREFIXKEY: VALUE" for each value beneath these keys, which may be a credential's. */
+/* Visits each value beneath these keys, which may be a credential's. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the schema
-static void flatten(const struct policy *policy, const struct credential *credential,
-                    const struct key *keys, const char *prefix, strings *out)
+static void walk(const struct policy *policy, const struct credential *credential,
+                 const struct key *keys, const char *prefix, policy_value_fn *visit, void *context)
 {
 	for (const struct key *key = keys; key->name; key++) {
 		_cleanup_free_ char *name = xformat("%s%s", prefix, key->name),
@@ -17,32 +15,42 @@ static void flatten(const struct policy *policy, const struct credential *creden
 			for_each(each, &policy->credentials) {
 				replace(&inner, xformat("%s.%s.", name,
 				                        each->fields[FIELD_NAME].items->text));
-				flatten(policy, each, credential_keys, inner, out);
+				walk(policy, each, credential_keys, inner, visit, context);
 			}
 		} else if (key->keys) {
-			flatten(policy, credential, key->keys, inner, out);
+			walk(policy, credential, key->keys, inner, visit, context);
 		} else if (credential) {
 			for_each(entry, &credential->fields[key->slot])
-				vec_push(out, xformat("%s: %s", name, entry->text));
+				visit(key, name, entry->text, context);
 			if (key->slot == FIELD_REQUESTS && credential->has_requests &&
 			    !credential->fields[key->slot].count)
-				vec_push(out, xformat("%s: []", name));
+				visit(key, name, "[]", context);
 		} else if (key->type == KEY_LIST || key->type == KEY_VARIABLES) {
 			for_each(entry, &policy->lists[list_that_holds(key->slot)])
 				if (entry->is_checked == (key->slot == LIST_CHECKED))
-					vec_push(out, xformat("%s: %s", name, entry->text));
+					visit(key, name, entry->text, context);
 			if (key->slot == PATH_READ && policy->limits_reading &&
 			    !policy->lists[PATH_READ].count)
-				vec_push(out, xformat("%s: []", name));
+				visit(key, name, "[]", context);
 		} else if (key->type == KEY_SETTING && policy->settings[key->slot].origin.line) {
 			const char *text = policy->settings[key->slot].text;
 			_cleanup_free_ char *shown = key->slot == SETTING_UPSTREAM
 			                                     ? upstream_redact(text)
 			                                     : xstrdup(text);
 
-			vec_push(out, xformat("%s: %s", name, shown));
+			visit(key, name, shown, context);
 		}
 	}
+}
+
+void policy_for_each_value(const struct policy *policy, policy_value_fn *visit, void *context)
+{
+	walk(policy, NULL, policy_keys, "", visit, context);
+}
+
+static void add_line(const struct key *key, const char *name, const char *value, void *lines)
+{
+	vec_push((strings *)lines, xformat("%s: %s", name, value));
 }
 
 static int compare_texts(const void *a, const void *b)
@@ -64,8 +72,8 @@ void policy_difference(const struct policy *before, const struct policy *after, 
 {
 	_cleanup_(strings_clear) strings old = {}, new = {};
 
-	flatten(before, NULL, policy_keys, "", &old);
-	flatten(after, NULL, policy_keys, "", &new);
+	policy_for_each_value(before, add_line, &old);
+	policy_for_each_value(after, add_line, &new);
 	vec_sort(&old, compare_texts);
 	vec_sort(&new, compare_texts);
 	add_missing(&old, &new, '-', out);

@@ -2,7 +2,14 @@
 /* Compares two policies as they are written, whatever the order and the origin of their values. */
 #pragma once
 
-#include "policy/model/policy.h"
+#include "policy/parse/schema.h"
+
+/* `name` is the key's with those of its sections, as in "files.deny". */
+typedef void policy_value_fn(const struct key *key, const char *name, const char *value,
+                             void *context);
+
+/* Calls `visit` for each value that the policy's files give. */
+void policy_for_each_value(const struct policy *policy, policy_value_fn *visit, void *context);
 
 /* Appends "- KEY: VALUE" for each value that has gone and "+ KEY: VALUE" for each new one, sorted.
  */
