@@ -2,9 +2,8 @@
 /*
  * Each attached policy has one slot in each of two banks. A reload fills the inactive bank, which
  * no hook reads, and then swaps the banks. So a daemon that is killed at any step leaves either
- * the old policies in force or the new. The new proxies are executed before the swap, and take over
- * the listeners after it. Nothing after the swap fails a reload: a proxy that is missing then is
- * started again like one that has died.
+ * the old policies in force or the new. Nothing after the swap fails a reload: a proxy that is
+ * missing then is started again like one that has died.
  */
 
 #include "daemon/attached.h"
@@ -12,33 +11,13 @@
 #include "backend/bpf/attach.h"
 #include "backend/bpf/detach.h"
 #include "backend/bpf/instance_record.h"
-#include "backend/bpf/proxy_listeners.h"
 #include "backend/bpf/publish.h"
-#include "base/file.h"
+#include "daemon/attached_proxy.h"
 #include "daemon/daemon.h"
 #include "daemon/event_pipeline.h"
 #include "daemon/policy_directory.h"
 #include "daemon/targets.h"
 #include "host/cgroup.h"
-#include "host/credential_slice.h"
-#include <signal.h>
-#include <sys/stat.h>
-
-#define KEPT_RULE_NAMES 64 /* the ring may be several reloads behind */
-#define MAX_DRAIN_BATCHES 4096
-
-/* A proxy is replaced before the names of the rules that it reports by number are forgotten. */
-#define MAX_PROXY_REVISIONS (KEPT_RULE_NAMES / 2)
-
-/* These limit the replaced proxies of each policy, which still relay connections. */
-#define MAX_DRAINING 8
-#define MAX_DRAINING_MS (3600 * 1000ULL)
-
-// NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
-#define for_each_attachment(each, daemon)                                                          \
-	for (struct attachment *each = (daemon)->attachments;                                      \
-	     (each) < (daemon)->attachments + MAX_ATTACHED; (each)++)
-// NOLINTEND(bugprone-macro-parentheses)
 
 static struct sandbox *slot_of(const struct daemon *daemon, const struct attachment *attachment,
                                unsigned bank)
@@ -213,76 +192,12 @@ int attached_compile(const struct daemon *daemon, pending_policies *list)
 	return 0;
 }
 
-/* The socket for reports cannot tell, because the draining proxies keep it open. */
-static bool has_proxy(const struct attachment *attachment)
-{
-	return proxy_is_running(&attachment->proxy) &&
-	       attachment->pipeline.event_source.reports >= 0;
-}
-
 bool attachment_lacks_proxy(const struct daemon *daemon, const struct attachment *attachment)
 {
 	const struct sandbox *active =
 		slot_of(daemon, attachment, kernel_active_bank(&daemon->kernel));
 
-	return active->id && !active->config.guard && !has_proxy(attachment);
-}
-
-enum proxy_step {
-	START_ON_NEW_SOCKETS,
-	SPAWN_SUCCESSOR,
-	HAND_OVER,
-};
-
-/* Only START_ON_NEW_SOCKETS sets *ret_listeners. */
-static int run_proxy(const struct daemon *daemon, struct pending_policy *pending,
-                     enum proxy_step step, struct ancillary_data *ret_listeners)
-{
-	_cleanup_free_ char *cgroup = proxy_cgroup(daemon, pending->attachment);
-	_cleanup_free_ char *directory = xformat("%s%s", host_cgroup_root(), cgroup);
-	_cleanup_free_ char *procs = path_absolute(directory, "cgroup.procs");
-	_cleanup_free_ char *synthetic_names =
-		xformat(RULE_NAMES_DIRECTORY "/%u-standins", pending->attachment->pipeline.slot);
-	_cleanup_(user_clear) struct user user = {};
-	_cleanup_(secrets_freep) struct secrets *secrets = NULL;
-	struct proxy_options options = {.ruleset = &pending->plan->ruleset,
-	                                .user = &user,
-	                                .cgroup_procs = procs,
-	                                .synthetic_names = synthetic_names,
-	                                .open_listeners = listeners_open};
-
-	user_find("cordon", &user);
-	mkdir(directory, 0755);
-	if (step == SPAWN_SUCCESSOR)
-		return proxy_spawn_successor(&options, &pending->successor);
-	secrets = slice_credentials_load(pending->plan, pending->name, &user);
-	options.secrets = secrets;
-	if (step == HAND_OVER)
-		return proxy_hand_over(&options, &pending->attachment->proxy, &pending->successor);
-	return proxy_start(&options, &pending->proxy, ret_listeners);
-}
-
-static int find_listeners(const struct daemon *daemon, struct pending_policy *pending)
-{
-	_cleanup_(ancillary_data_clear) struct ancillary_data proxy_listeners = {};
-	int r;
-
-	if (pending->config.guard)
-		return 0;
-	if (has_proxy(pending->attachment)) {
-		memcpy(pending->config.proxy_listeners, pending->attachment->proxy_listeners,
-		       sizeof(pending->config.proxy_listeners));
-		if (pending->keeps_proxy &&
-		    pending->attachment->proxy_revisions < MAX_PROXY_REVISIONS)
-			return 0;
-		return run_proxy(daemon, pending, SPAWN_SUCCESSOR, NULL);
-	}
-	r = run_proxy(daemon, pending, START_ON_NEW_SOCKETS, &proxy_listeners);
-	if (r < 0)
-		return r;
-	r = listeners_identify(proxy_listeners.fds, proxy_listeners.count, 0,
-	                       pending->config.proxy_listeners);
-	return r < 0 ? log_error(r, "cannot look at the proxy's sockets: %m") : 0;
+	return active->id && !active->config.guard && !attached_proxy_is_running(attachment);
 }
 
 /* No hook still reads the inactive slot, because kernel_clear_names() has waited for them all. */
@@ -297,7 +212,7 @@ static int fill_inactive_slot(const struct daemon *daemon, struct pending_policy
 	stpcpy(next->name, pending->name);
 	if (!next->id)
 		next->id = active->id ?: kernel_new_id(kernel);
-	r = find_listeners(daemon, pending);
+	r = attached_proxy_prepare(daemon, pending);
 	if (r < 0)
 		return r;
 	r = rule_names_save(next->ring_slot, &pending->rule_names);
@@ -307,31 +222,6 @@ static int fill_inactive_slot(const struct daemon *daemon, struct pending_policy
 	if (r < 0)
 		return r;
 	return kernel_set_config(kernel, next->slot, &pending->config);
-}
-
-/* Stops a policy's proxy, and logs its last reports. */
-static void drop_proxy(struct attachment *attachment)
-{
-	/* A proxy that a signal has stopped would be waited for in vain. */
-	if (attachment->proxy.pid > 0 && !proxy_is_running(&attachment->proxy))
-		kill(attachment->proxy.pid, SIGKILL);
-	proxy_stop(&attachment->proxy);
-	for (int i = 0; attachment->pipeline.sinks &&
-	                attachment->pipeline.event_source.reports >= 0 && i < MAX_DRAIN_BATCHES;
-	     i++)
-		pipeline_dispatch(&attachment->pipeline);
-	if (attachment->pipeline.sinks)
-		pipeline_set_proxy(&attachment->pipeline, -EBADF, -EBADF);
-	proxy_clear(&attachment->proxy);
-}
-
-static void limit_draining(struct attachment *attachment)
-{
-	if (proxy_limit_draining(&attachment->proxy, MAX_DRAINING, MAX_DRAINING_MS))
-		log_notice(
-			"%s: closed the connections from more than %d reloads ago, or from before "
-			"a reload an hour ago",
-			attachment->name, MAX_DRAINING);
 }
 
 /* Moves the plan and the proxy into the attachment, once the policy is in force. */
@@ -348,27 +238,7 @@ static void commit_policy(const struct daemon *daemon, struct pending_policy *pe
 	attachment->exempt = TAKE_AS(pending->exempt, (uids){});
 	attachment->pipeline.decoder.names = &pending->plan->ruleset.names;
 	pipeline_add_rule_names(&attachment->pipeline, &pending->rule_names, KEPT_RULE_NAMES);
-	if (pending->successor.pid > 0) {
-		attachment->proxy_revisions = 0;
-		if (run_proxy(daemon, pending, HAND_OVER, NULL) < 0)
-			log_notice(
-				"%s: the new rules are in force; connections to names fail until "
-				"the daemon has started another proxy",
-				attachment->name);
-		limit_draining(attachment);
-	} else if (pending->config.guard || pending->proxy.pid > 0) {
-		attachment->proxy_revisions = 0;
-		attachment->proxy_restarts +=
-			!pending->config.guard && attachment->proxy.reports >= 0;
-		drop_proxy(attachment);
-		attachment->proxy = TAKE_AS(pending->proxy, (struct proxy)PROXY_NONE);
-		memcpy(attachment->proxy_listeners, pending->config.proxy_listeners,
-		       sizeof(attachment->proxy_listeners));
-		pipeline_set_proxy(&attachment->pipeline, attachment->proxy.reports,
-		                   attachment->proxy.synthetic_names);
-	} else {
-		attachment->proxy_revisions++;
-	}
+	attached_proxy_commit(daemon, pending);
 }
 
 static void remove_attachment(struct daemon *daemon, struct attachment *attachment)
@@ -376,7 +246,7 @@ static void remove_attachment(struct daemon *daemon, struct attachment *attachme
 	_cleanup_free_ char *cgroup = proxy_cgroup(daemon, attachment);
 
 	kernel_synchronize(&daemon->kernel);
-	drop_proxy(attachment);
+	attached_proxy_stop(attachment);
 	while (attachment->pipeline.sinks && pipeline_dispatch(&attachment->pipeline))
 		;
 	pipeline_close(&attachment->pipeline);
@@ -505,17 +375,11 @@ int attached_copy(struct daemon *daemon, pending_policies *out)
 	return 0;
 }
 
-int attached_tend_proxies(struct daemon *daemon)
+int attached_publish_again(struct daemon *daemon)
 {
 	_cleanup_(pending_policies_clear) pending_policies list = {};
-	bool lacking = false;
 
-	for_each_attachment(attachment, daemon) {
-		limit_draining(attachment);
-		lacking |= attachment_lacks_proxy(daemon, attachment);
-	}
-	if (lacking)
-		list_in_force(daemon, &list);
+	list_in_force(daemon, &list);
 	for_each(pending, &list) {
 		for_each(uid, &pending->attachment->exempt)
 			vec_push(&pending->exempt, *uid);

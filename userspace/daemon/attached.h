@@ -5,6 +5,8 @@
 #include "daemon/event_pipeline.h"
 #include "daemon/policy_directory.h"
 
+#define KEPT_RULE_NAMES 64 /* the ring may be several reloads behind */
+
 /* An attachment is one attached policy. Its index in daemon.attachments decides its two slots. */
 struct attachment {
 	char name[CGROUP_NAME_SIZE]; /* its file's; empty if the index is free */
@@ -16,6 +18,12 @@ struct attachment {
 	struct proxy_listener proxy_listeners[MAX_LISTENERS];
 	struct event_pipeline pipeline;
 };
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
+#define for_each_attachment(each, daemon)                                                          \
+	for (struct attachment *each = (daemon)->attachments;                                      \
+	     (each) < (daemon)->attachments + MAX_ATTACHED; (each)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Starts to log the events of the policies that an earlier daemon left in the kernel. */
 void attached_adopt(struct daemon *daemon);
@@ -53,6 +61,6 @@ int attached_publish(struct daemon *daemon, pending_policies *list, bool force);
 int attached_stage(struct daemon *daemon, pending_policies *list);
 int attached_check_staged(const struct daemon *daemon, const pending_policies *list, bool force);
 
-/* Ends the replaced proxies that are too old. Publishes the same policies again if a proxy has
- * died. */
-int attached_tend_proxies(struct daemon *daemon);
+/* Publishes the policies in force again as they were compiled, with a proxy for each that lacks
+ * one. */
+int attached_publish_again(struct daemon *daemon);

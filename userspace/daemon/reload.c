@@ -10,6 +10,7 @@
 
 #include "backend/bpf/daemon_protocol.h"
 #include "base/file.h"
+#include "daemon/attached_proxy.h"
 #include "daemon/reload_report.h"
 #include "daemon/server.h"
 #include "daemon/targets.h"
@@ -332,7 +333,7 @@ void reload_tick(struct daemon *daemon)
 	daemon->ticks_behind = users_differ || daemon->reloads.count ? daemon->ticks_behind + 1 : 0;
 	if (daemon->reloads.count || daemon->ticks < daemon->retry_tick)
 		return;
-	if (attached_tend_proxies(daemon) < 0)
+	if (attached_proxies_tend(daemon) < 0)
 		daemon->retry_tick = daemon->ticks + RETRY_TICKS;
 	if (users_differ)
 		reload_request(daemon, &(struct reload_params){.kind = RELOAD_USERS});
