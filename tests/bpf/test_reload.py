@@ -1,5 +1,6 @@
 """A reload as an operator meets it: what it warns of, refuses and reports, and what becomes of the proxies."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -169,13 +170,41 @@ gone: removed
         assert problems() == [] and "takes root" in cordon("reload", "--check", **as_user("dev")).stderr
 
 
-def test_a_slow_reload_holds_up_no_run(daemon, work):
-    """The policy includes a FIFO, so the reload lasts until the test writes to that."""
+@contextlib.contextmanager
+def blocked_reload(daemon, work):
+    """A new policy includes a FIFO, so the reload lasts until the test writes to that."""
     os.mkfifo(work / "slow.yaml")
     daemon.write("g", [new_cgroup()], default="allow", include=[work / "slow.yaml"])
     with subprocess.Popen([CORDON, "reload"]) as reloading:
         with open(work / "slow.yaml", "w") as slow:
-            assert run("echo ran", cwd=work, caller="dev").stdout == "ran\n"
-            assert reloading.poll() is None and status()["attached"] == []
+            yield
+            assert reloading.poll() is None and "g" not in [each["id"] for each in status()["attached"]]
             slow.write("version: 1\n")
-    assert reloading.returncode == 0 and len(status()["attached"]) == 1
+    assert reloading.returncode == 0 and "g" in [each["id"] for each in status()["attached"]]
+
+
+@pytest.mark.usefixtures("servers")
+def test_a_slow_reload_holds_up_no_run_and_no_proxy(daemon, work):
+    make_tree(work, "secret")
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup], files={"deny": [work / "secret"]}, network={"allow": [f"echo.test:{ECHO}"]})
+    (proxy,) = proxies()
+    with CgroupMember(daemon, "p", cgroup, cwd=work) as member:
+        def check_rules():
+            member.allows(lambda: calls.echo("echo.test", ECHO))
+            member.refuses(lambda: calls.read("secret"), ENOENT, op="read", rule=f"{daemon.directory}/p.yaml:10")
+
+        with blocked_reload(daemon, work):
+            assert run("echo ran", cwd=work, caller="dev").stdout == "ran\n"
+            os.kill(proxy, signal.SIGKILL)
+            wait_for(lambda: status()["attached"][0]["proxy_restarts"] == 1, "a new proxy")
+            check_rules()
+        check_rules()
+
+
+@pytest.mark.slow
+def test_status_tells_of_a_reload_that_is_stuck(daemon, work):
+    with blocked_reload(daemon, work):
+        wait_for(lambda: problems() == ["policy"], "the problem", seconds=200)
+        assert "has not been applied for" in cordon("status").stdout
+    wait_for(lambda: problems() == [], "the problem to go")

@@ -169,7 +169,18 @@ static void describe_plan(struct pending_policy *pending)
 	                                          .has_exemptions = pending->exempt.count > 0};
 }
 
-int attached_compile(const struct daemon *daemon, pending_policies *list)
+void attached_get_rule_bases(const struct daemon *daemon, struct rule_base ret[MAX_ATTACHED])
+{
+	for (int i = 0; i < MAX_ATTACHED; i++) {
+		const struct attachment *attachment = &daemon->attachments[i];
+
+		stpcpy(ret[i].name, attachment->name);
+		ret[i].base = rule_names_next_base(pipeline_rule_names(&attachment->pipeline));
+	}
+}
+
+int attached_compile(const struct daemon *daemon, const struct rule_base bases[MAX_ATTACHED],
+                     pending_policies *list)
 {
 	_cleanup_(protected_files_clear) protected_files protect = {};
 
@@ -180,9 +191,8 @@ int attached_compile(const struct daemon *daemon, pending_policies *list)
 		int r;
 
 		for (int i = 0; i < MAX_ATTACHED; i++)
-			if (streq(daemon->attachments[i].name, pending->name))
-				additions.rule_base = rule_names_next_base(
-					pipeline_rule_names(&daemon->attachments[i].pipeline));
+			if (streq(bases[i].name, pending->name))
+				additions.rule_base = bases[i].base;
 		r = plan_compile(pending->plan, &additions);
 		if (r < 0)
 			return r;

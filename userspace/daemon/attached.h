@@ -42,14 +42,23 @@ bool attachment_lacks_proxy(const struct daemon *daemon, const struct attachment
 
 /*
  * The functions below log their failures. Policies that have been read or copied are compiled, and
- * then published. Compiling changes nothing but the list, so another thread may do it, as long as
- * nothing is published meanwhile.
+ * then published. Compiling reads no attachment and changes nothing but the list, so another thread
+ * may do it. Only attached_publish_again() may publish meanwhile.
  */
 
 /* Lists the policies in force as they were written, so that they can be compiled again. */
 int attached_copy(struct daemon *daemon, pending_policies *out);
 
-int attached_compile(const struct daemon *daemon, pending_policies *list);
+/* Where the rule numbers of a policy's next revision start. */
+struct rule_base {
+	char name[CGROUP_NAME_SIZE];
+	uint32_t base;
+};
+
+void attached_get_rule_bases(const struct daemon *daemon, struct rule_base ret[MAX_ATTACHED]);
+
+int attached_compile(const struct daemon *daemon, const struct rule_base bases[MAX_ATTACHED],
+                     pending_policies *list);
 
 /* Atomically replaces all attached policies with these, and takes their plans. */
 int attached_publish(struct daemon *daemon, pending_policies *list, bool force);

@@ -27,6 +27,12 @@
 #define MAX_DRAINING 8
 #define MAX_DRAINING_MS (3600 * 1000ULL)
 
+void attached_proxies_find_user(struct daemon *daemon)
+{
+	user_clear(&daemon->proxy_user);
+	user_find("cordon", &daemon->proxy_user);
+}
+
 /* The socket for reports cannot tell, because the draining proxies keep it open. */
 bool attached_proxy_is_running(const struct attachment *attachment)
 {
@@ -49,19 +55,17 @@ static int run_proxy(const struct daemon *daemon, struct pending_policy *pending
 	_cleanup_free_ char *procs = path_absolute(directory, "cgroup.procs");
 	_cleanup_free_ char *synthetic_names =
 		xformat(RULE_NAMES_DIRECTORY "/%u-standins", pending->attachment->pipeline.slot);
-	_cleanup_(user_clear) struct user user = {};
 	_cleanup_(secrets_freep) struct secrets *secrets = NULL;
 	struct proxy_options options = {.ruleset = &pending->plan->ruleset,
-	                                .user = &user,
+	                                .user = &daemon->proxy_user,
 	                                .cgroup_procs = procs,
 	                                .synthetic_names = synthetic_names,
 	                                .open_listeners = listeners_open};
 
-	user_find("cordon", &user);
 	mkdir(directory, 0755);
 	if (step == SPAWN_SUCCESSOR)
 		return proxy_spawn_successor(&options, &pending->successor);
-	secrets = slice_credentials_load(pending->plan, pending->name, &user);
+	secrets = slice_credentials_load(pending->plan, pending->name, options.user);
 	options.secrets = secrets;
 	if (step == HAND_OVER)
 		return proxy_hand_over(&options, &pending->attachment->proxy, &pending->successor);

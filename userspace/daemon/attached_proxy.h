@@ -4,6 +4,12 @@
 
 #include "daemon/attached.h"
 
+/*
+ * Looks up the user that later proxies run as. Call this only while no thread compiles policies:
+ * that shares getpwnam()'s buffer, and may be waiting for a directory service.
+ */
+void attached_proxies_find_user(struct daemon *daemon);
+
 /* Returns whether the attachment has a proxy that has neither ended nor been stopped. */
 bool attached_proxy_is_running(const struct attachment *attachment);
 

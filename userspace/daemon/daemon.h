@@ -23,6 +23,7 @@ struct daemon {
 	VEC(struct client *) clients;
 	VEC(struct managed_sandbox *) managed_sandboxes;
 	struct attachment attachments[MAX_ATTACHED];
+	struct user proxy_user; /* zeroed if there is none */
 	recent_refusals recent_refusals;
 	VEC(struct reload *) reloads; /* the first is under way, and the others wait */
 	struct timespec

@@ -2,8 +2,8 @@
 /*
  * Reading and compiling a large policy takes seconds, and may wait for a user's file system. So a
  * thread does that, while the event loop goes on serving. The loop then publishes the result. One
- * reload runs at a time and nothing else publishes meanwhile, so the thread may read the
- * attachments.
+ * reload runs at a time. Proxies are still replaced meanwhile, which leaves each attachment's plan
+ * and rule numbers as they are.
  */
 
 #include "daemon/reload.h"
@@ -30,6 +30,7 @@ struct reload {
 	sd_event_source *watch;
 
 	/* These belong to the thread while it runs. */
+	struct rule_base bases[MAX_ATTACHED];
 	pending_policies list;
 	char *messages;
 	int result;
@@ -82,8 +83,11 @@ static bool drop_invalid(pending_policies *list)
 
 static int compile_and_publish(struct daemon *daemon, pending_policies *list)
 {
-	int r = attached_compile(daemon, list);
+	struct rule_base bases[MAX_ATTACHED];
+	int r;
 
+	attached_get_rule_bases(daemon, bases);
+	r = attached_compile(daemon, bases, list);
 	return r < 0 ? r : attached_publish(daemon, list, false);
 }
 
@@ -118,6 +122,7 @@ int reload_at_start(struct daemon *daemon)
 	int r;
 
 	daemon->users_changed = users_changed();
+	attached_proxies_find_user(daemon);
 	r = policy_directory_read(daemon, &list);
 	if (r < 0) {
 		unbound = xformat("the daemon cannot read %s, and does not start\n",
@@ -155,7 +160,7 @@ static int read_and_compile(struct reload *reload)
 	    (policy_directory_read(reload->daemon, &reload->list) < 0 ||
 	     drop_invalid(&reload->list)))
 		return log_error(EINVAL, "the policies that were in force still are");
-	return attached_compile(reload->daemon, &reload->list);
+	return attached_compile(reload->daemon, reload->bases, &reload->list);
 }
 
 static void *run_thread(void *context)
@@ -238,6 +243,7 @@ static void finish_first(struct daemon *daemon)
 	_cleanup_close_ int report = -EBADF;
 	int r;
 
+	attached_proxies_find_user(daemon);
 	log_capture(&reload->messages);
 	if (reload->params.kind == RELOAD_CHECK)
 		r = finish_check(reload, &report);
@@ -280,6 +286,7 @@ static int start_thread(struct reload *reload)
 	int r;
 
 	reload->users_changed = users_changed();
+	attached_get_rule_bases(reload->daemon, reload->bases);
 	r = reload->params.kind == RELOAD_USERS ? attached_copy(reload->daemon, &reload->list) : 0;
 	if (r < 0)
 		return r;
@@ -331,10 +338,10 @@ void reload_tick(struct daemon *daemon)
 	bool users_differ = memcmp(&changed, &daemon->users_changed, sizeof(changed)) != 0;
 
 	daemon->ticks_behind = users_differ || daemon->reloads.count ? daemon->ticks_behind + 1 : 0;
-	if (daemon->reloads.count || daemon->ticks < daemon->retry_tick)
+	if (daemon->ticks < daemon->retry_tick)
 		return;
 	if (attached_proxies_tend(daemon) < 0)
 		daemon->retry_tick = daemon->ticks + RETRY_TICKS;
-	if (users_differ)
+	if (users_differ && !daemon->reloads.count)
 		reload_request(daemon, &(struct reload_params){.kind = RELOAD_USERS});
 }
