@@ -112,6 +112,16 @@ def test_a_reload_that_would_lock_root_out(daemon):
     assert reload_from(session).returncode == 0
 
 
+def test_a_reload_that_would_break_logins(daemon):
+    for target in "ssh.service", "/system.slice/sshd.service", "getty@tty1.service", "system-getty.slice":
+        daemon.write("p", [target], default="deny")
+        result = cordon("reload")
+        assert result.returncode == 1 and f"{target} holds a service that logins need" in result.stderr
+    assert status()["attached"] == []
+    assert cordon("reload", "--force").returncode == 0 and cordon("reload").returncode == 0
+    daemon.attach("p", ["ssh.service"], default="allow")
+
+
 def test_targets_that_bind_nothing(daemon):
     present = new_cgroup()
     os.mkdir(f"{CGROUPS}{present}")

@@ -109,21 +109,37 @@ static bool is_confined(const struct daemon *daemon, const char *cgroup)
 	return false;
 }
 
-static int check_lockout(const pending_policies *list, const char *cgroup, const char *who)
+static int refuse_lockout(const struct entry *entry, const char *who)
 {
-	for_each(pending, list) {
-		const struct entry *entry = attach_find_target(pending->plan->policy, cgroup);
-		_cleanup_free_ char *error = NULL;
+	_cleanup_free_ char *error = NULL;
 
-		if (!entry || pending->plan->policy->guard)
+	set_message_at(&error, &entry->origin,
+	               "%s holds %s, which would lose root's privileges and could not undo "
+	               "this; for a guard add 'default: allow', or else reload with --force",
+	               entry->text, who);
+	log_plain(error);
+	return -EDEADLK;
+}
+
+static int check_lockout(const struct daemon *daemon, const struct pending_policy *pending,
+                         const char *caller)
+{
+	const struct policy *policy = pending->plan->policy;
+	const struct entry *found = caller ? attach_find_target(policy, caller) : NULL;
+
+	if (found)
+		return refuse_lockout(found, "this command and its shell");
+	found = attach_find_target(policy, ROOT_LOGINS);
+	if (found && !is_confined(daemon, ROOT_LOGINS))
+		return refuse_lockout(found, "root's logins");
+	for_each_target(entry, pending) {
+		_cleanup_free_ char *cgroup = NULL;
+
+		if (!attach_target_serves_logins(entry->text))
 			continue;
-		set_message_at(
-			&error, &entry->origin,
-			"%s holds %s, which would lose root's privileges and could not undo "
-			"this; for a guard add 'default: allow', or else reload with --force",
-			entry->text, who);
-		log_plain(error);
-		return -EDEADLK;
+		cgroup = likely_cgroup(entry);
+		if (!is_confined(daemon, cgroup))
+			return refuse_lockout(entry, "a service that logins need");
 	}
 	return 0;
 }
@@ -131,11 +147,13 @@ static int check_lockout(const pending_policies *list, const char *cgroup, const
 int targets_check_lockout(const struct daemon *daemon, const pending_policies *list,
                           const char *caller)
 {
-	int r = caller ? check_lockout(list, caller, "this command and its shell") : 0;
+	for_each(pending, list) {
+		int r = pending->plan->policy->guard ? 0 : check_lockout(daemon, pending, caller);
 
-	if (r < 0 || is_confined(daemon, ROOT_LOGINS))
-		return r;
-	return check_lockout(list, ROOT_LOGINS, "root's logins");
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 /* Of two policies on one cgroup, the one whose file sorts first is the outer. */

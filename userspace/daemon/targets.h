@@ -12,8 +12,8 @@ int targets_check(const struct daemon *daemon, const pending_policies *list);
 void targets_warn(const struct policy *policy);
 
 /*
- * Fails, and logs, if a deny policy would newly bind root's logins, or the cgroup `caller`, which
- * may be NULL.
+ * Fails, and logs, if a deny policy would newly bind root's logins or a service that logins need,
+ * or if it binds the cgroup `caller`, which may be NULL.
  */
 int targets_check_lockout(const struct daemon *daemon, const pending_policies *list,
                           const char *caller);

@@ -36,16 +36,26 @@ bool attach_target_is_suspect(const char *text)
 	return text[0] == '!' || misspelled_slice(text);
 }
 
-static bool holds_logins(const char *text)
+bool attach_target_serves_logins(const char *text)
 {
-	static const char *const patterns[] = {"/user.slice", "/user.slice/user-*.slice",
-	                                       "ssh.service", "sshd.service", "*getty@*.service"};
+	static const char *const patterns[] = {
+		"ssh.service",      "sshd.service",        "ssh@*.service",
+		"sshd@*.service",   "system-ssh.slice",    "system-sshd.slice",
+		"*getty@*.service", "system-*getty.slice", "systemd-logind.service"};
 	_cleanup_free_ char *target = attach_target_path(text);
 
 	for (size_t i = 0; i < ELEMENTS(patterns); i++)
-		if (fnmatch(patterns[i], target, FNM_PATHNAME) == 0)
+		if (fnmatch(patterns[i], basename(target), 0) == 0)
 			return true;
 	return false;
+}
+
+static bool holds_logins(const char *text)
+{
+	_cleanup_free_ char *target = attach_target_path(text);
+
+	return attach_target_serves_logins(text) || streq(target, "/user.slice") ||
+	       fnmatch("/user.slice/user-*.slice", target, FNM_PATHNAME) == 0;
 }
 
 void attach_lint(const struct policy *policy, strings *out)

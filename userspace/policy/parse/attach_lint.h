@@ -13,5 +13,8 @@ const struct entry *attach_find_target(const struct policy *policy, const char *
 /* Returns whether this target's spelling already draws a warning. */
 bool attach_target_is_suspect(const char *text);
 
+/* Returns whether the target is a service that logins need, such as ssh.service, or its slice. */
+bool attach_target_serves_logins(const char *text);
+
 /* Appends each "FILE:LINE:COLUMN: warning: cause". */
 void attach_lint(const struct policy *policy, strings *out);
