@@ -30,6 +30,7 @@ files() {
 		echo 644 "$unit" "$PREFIX/lib/systemd/system/${unit##*/}"
 	done
 	echo 644 packaging/sysusers.conf "$PREFIX/lib/sysusers.d/cordon.conf"
+	echo 644 packaging/tmpfiles.conf "$PREFIX/lib/tmpfiles.d/cordon.conf"
 	echo 644 packaging/logrotate.conf /etc/logrotate.d/cordon
 	for example in packaging/examples/*; do
 		echo 644 "$example" "$PREFIX/share/cordon/examples/${example##*/}"

@@ -116,6 +116,22 @@ def test_a_slice_has_temporary_files(daemon, work):
         second.refuses(lambda: os.unlink("hosts"), EACCES, op="remove")
 
 
+def test_each_slice_has_a_tmpdir(daemon):
+    outer, apart, top = new_cgroup(), new_cgroup(), "/var/cache/cordon/tmp"
+    daemon.write("outer", [outer])
+    daemon.write("inner", [f"{outer}/inner"])
+    daemon.attach("apart", [apart])
+    with CgroupMember(daemon, "inner", f"{outer}/inner") as inner, CgroupMember(daemon, "apart", apart) as other:
+        inner.allows(lambda: calls.shell(f"export TMPDIR={top}/inner; rm -r $(mktemp -d); echo a >$TMPDIR/own"))
+        other.refuses(lambda: calls.read(f"{top}/inner/own"), ENOENT, op="read", rule="builtin:tmpdir")
+        other.allows(lambda: (calls.write(f"{top}/apart/own"), os.unlink(f"{top}/apart/own")))
+        daemon.kill()
+        assert daemon.start()
+        inner.allows(lambda: os.unlink(f"{top}/inner/own"))
+    (daemon.directory / "apart.yaml").unlink()
+    assert cordon("reload").returncode == 0 and not os.path.exists(f"{top}/apart")
+
+
 def test_a_child_that_stayed_outside(daemon):
     """The program that forked it may end it, as systemd-run does. The next program may not."""
     cgroup = new_cgroup()

@@ -80,6 +80,15 @@ def test_nested_slices_and_a_slice_that_is_started_again(home):
             assert where in agent.refuses(lambda: calls.read("/home/dev/.netrc"), ENOENT, op="read")["cgroup"]
 
 
+def test_a_unit_in_the_slice_has_a_tmpdir():
+    tmpdir = "/var/cache/cordon/tmp/agents"
+    with service(f"Environment=TMPDIR={tmpdir}", "PrivateTmp=yes") as agent:
+        made = agent.call(lambda: subprocess.check_output("mktemp", text=True).strip())
+    assert os.path.dirname(made) == tmpdir
+    sh("sed s/10d/0/ /usr/lib/tmpfiles.d/cordon.conf | systemd-tmpfiles --clean -")
+    assert os.listdir(tmpdir) == []
+
+
 def test_a_scope_in_the_slice(home):
     """With a terminal, systemd-run has a password agent to end once it is in the slice."""
     make_tree(home, ".netrc")

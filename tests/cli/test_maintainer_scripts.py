@@ -66,4 +66,4 @@ def test_a_refused_unload_calls_the_removal_off(run):
 def test_work_on_an_image_leaves_the_running_system_alone(run):
     assert run("prerm", "remove", root="/image") == (0, [])
     assert RESTART not in run("postinst", "configure", "", root="/image")[1]
-    assert run("postrm", "purge", root="/image")[1][-1] == "rm -rf /image/var/log/cordon"
+    assert run("postrm", "purge", root="/image")[1][-1] == "rm -rf /image/var/log/cordon /image/var/cache/cordon"

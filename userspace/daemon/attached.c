@@ -13,6 +13,7 @@
 #include "backend/bpf/instance_record.h"
 #include "backend/bpf/publish.h"
 #include "daemon/attached_proxy.h"
+#include "daemon/attached_tmpdir.h"
 #include "daemon/daemon.h"
 #include "daemon/event_pipeline.h"
 #include "daemon/policy_directory.h"
@@ -187,9 +188,12 @@ int attached_compile(const struct daemon *daemon, const struct rule_base bases[M
 	protected_files_add(&protect, daemon->policies, "builtin:policy-file");
 	protected_files_add(&protect, daemon->sinks.path, "builtin:audit-file");
 	for_each(pending, list) {
-		struct plan_additions additions = {.protect = &protect};
+		_cleanup_(strings_clear) strings tmpdirs = {};
+		struct plan_additions additions = {.protect = &protect,
+		                                   .attached_tmpdirs = &tmpdirs};
 		int r;
 
+		attached_tmpdirs_list(list, pending, &tmpdirs);
 		for (int i = 0; i < MAX_ATTACHED; i++)
 			if (streq(bases[i].name, pending->name))
 				additions.rule_base = bases[i].base;
@@ -220,6 +224,8 @@ static int fill_inactive_slot(const struct daemon *daemon, struct pending_policy
 	int r;
 
 	stpcpy(next->name, pending->name);
+	if (!pending->config.guard)
+		attached_tmpdir_make(pending->name);
 	if (!next->id)
 		next->id = active->id ?: kernel_new_id(kernel);
 	r = attached_proxy_prepare(daemon, pending);
@@ -264,6 +270,7 @@ static void remove_attachment(struct daemon *daemon, struct attachment *attachme
 		kernel_free_slot(&daemon->kernel,
 		                 slot_number(daemon, slot_of(daemon, attachment, bank)));
 	cgroup_remove(cgroup);
+	attached_tmpdir_remove(attachment->name);
 	plan_free(TAKE_PTR(attachment->plan));
 	free(TAKE_AS(attachment->exempt, (uids){}).items);
 	*attachment->name = 0;

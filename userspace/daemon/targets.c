@@ -168,6 +168,11 @@ static bool encloses(const struct pending_policy *outer, const struct pending_po
 	return false;
 }
 
+bool targets_overlap(const struct pending_policy *a, const struct pending_policy *b)
+{
+	return encloses(a, b) || encloses(b, a);
+}
+
 int targets_check(const struct daemon *daemon, const pending_policies *list)
 {
 	_cleanup_free_ char *error = NULL;

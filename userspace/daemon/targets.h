@@ -8,6 +8,9 @@
  */
 int targets_check(const struct daemon *daemon, const pending_policies *list);
 
+/* Returns whether two policies of one list bind a cgroup in common. */
+bool targets_overlap(const struct pending_policy *a, const struct pending_policy *b);
+
 /* Logs a warning for each target that binds nothing, or more than is likely to be meant. */
 void targets_warn(const struct policy *policy);
 

@@ -163,13 +163,15 @@ static void protect_cordon(struct policy *policy, const protected_files *others)
 			policy_add_builtin(policy, PATH_PROTECT, file->path, file->rule_name);
 }
 
-/* Hides the temporary directories of all sandboxes but this one. */
-static void add_tmpdir(struct policy *policy, const char *tmpdir)
+/* `pattern` matches the temporary directories of all sandboxes of one kind. */
+static void hide_tmpdirs(struct policy *policy, const char *pattern)
 {
-	policy_append(policy, PATH_DENY, xstrdup(TMPDIR_PREFIX "*/"),
+	policy_append(policy, PATH_DENY, xstrdup(pattern),
 	              (struct origin){.file = "builtin:tmpdir"});
-	if (!tmpdir)
-		return;
+}
+
+static void allow_tmpdir(struct policy *policy, const char *tmpdir)
+{
 	policy_add_builtin(policy, PATH_WRITE, tmpdir, "builtin:tmpdir");
 	policy_add_builtin(policy, PATH_EXCEPT, tmpdir, "builtin:tmpdir");
 }
@@ -200,9 +202,11 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 
 	if (additions->learn)
 		policy->mode = MODE_LEARN;
-	add_tmpdir(policy, additions->tmpdir);
-	if (additions->tmpdir)
+	hide_tmpdirs(policy, TMPDIR_PREFIX "*/");
+	if (additions->tmpdir) {
+		allow_tmpdir(policy, additions->tmpdir);
 		add_jvm_directory(plan, policy);
+	}
 	if (additions->spawner)
 		policy_add_builtin(policy, PATH_READ, additions->spawner, "builtin:cordon");
 	if (additions->readable)
@@ -221,6 +225,21 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 	if (r < 0)
 		return r;
 	return registries_expand(plan, policy);
+}
+
+static int add_rules_of_attached(struct plan *plan, const struct plan_additions *additions,
+                                 struct policy *policy)
+{
+	int r;
+
+	if (!policy->guard)
+		hide_tmpdirs(policy, ATTACHED_TMPDIRS "/*/");
+	if (additions->attached_tmpdirs)
+		for_each(tmpdir, additions->attached_tmpdirs)
+			allow_tmpdir(policy, *tmpdir);
+	strings_clear(&plan->homes);
+	r = homes_list(&plan->homes);
+	return r < 0 ? log_error(r, "cannot list the users' homes: %m") : 0;
 }
 
 static int build_ruleset(struct ruleset_source source, struct ruleset *ret)
@@ -252,16 +271,10 @@ int plan_compile(struct plan *plan, const struct plan_additions *additions)
 	if (!policy->guard)
 		protect_cordon(policy, additions->protect);
 	credentials_add_rules(plan, policy, additions->tmpdir);
-	if (plan->scope.homes) {
-		strings_clear(&plan->homes);
-		r = homes_list(&plan->homes);
-		if (r < 0)
-			return log_error(r, "cannot list the users' homes: %m");
-	} else {
-		r = add_rules_of_run(plan, additions, policy);
-		if (r < 0)
-			return r;
-	}
+	r = plan->scope.homes ? add_rules_of_attached(plan, additions, policy)
+	                      : add_rules_of_run(plan, additions, policy);
+	if (r < 0)
+		return r;
 	r = build_ruleset((struct ruleset_source){.policy = policy_freeze(policy),
 	                                          .scope = &plan->scope,
 	                                          .rule_base = additions->rule_base},

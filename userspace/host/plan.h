@@ -12,6 +12,9 @@
 
 #define TMPDIR_PREFIX "/tmp/.cordon-"
 
+/* This has a directory for each attached deny policy, by its name. */
+#define ATTACHED_TMPDIRS "/var/cache/cordon/tmp"
+
 /* `run` writes a checked file under such a name first. */
 #define CHECKED_TEMPORARY ".cordon-checked-"
 
@@ -50,6 +53,7 @@ struct plan_additions {
 	const char *control_socket; /* the abstract socket at which `cordon why` is answered */
 	const char *spawner;        /* the program that starts the commands of `cordon exec` */
 	const strings *readable, *writable; /* what runs another kernel needs these */
+	const strings *attached_tmpdirs;    /* those in ATTACHED_TMPDIRS that it may use */
 	const protected_files *protect;
 	bool learn;         /* let through, and log, what only no entry allows */
 	uint32_t rule_base; /* as in struct ruleset_source */
