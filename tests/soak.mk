@@ -1,4 +1,4 @@
-# The soak test. Each part has a guest of its own, and can run alone.
+# The soak test. Each part can run alone, and all but the rootless one have a guest of their own.
 
 SANDBOXES ?= 1000
 CHURN ?= 10000
@@ -7,9 +7,9 @@ SOAK_SETTINGS = $(foreach name,$(filter TEST_%,$(.VARIABLES)),$(name)="$($(name)
 # Counting instructions rules KVM out, and is otherwise the faster.
 SOAK_GUEST = $(GUEST) $(if $(shell grep -lwE "vmx|svm" /proc/cpuinfo),,--boot count_instructions)
 
-.PHONY: soak soak-scale soak-churn soak-faults soak-programs
+.PHONY: soak soak-scale soak-churn soak-faults soak-rootless soak-programs
 
-soak: soak-scale soak-faults soak-churn
+soak: soak-scale soak-faults soak-churn soak-rootless
 
 soak-scale: soak-programs
 	$(SOAK_GUEST) --memory $$((2048 + 4 * $(SANDBOXES))) '$(SOAK_SETTINGS) $(SCRIPT)/soak/scale.py $(SANDBOXES)'
@@ -19,6 +19,10 @@ soak-churn: soak-programs
 
 soak-faults: soak-programs
 	$(SOAK_GUEST) '$(SOAK_SETTINGS) $(SCRIPT)/soak/faults.py $(FAULTS)'
+
+soak-rootless: soak-programs
+	$(PYTHON) -B tests/vm/guest.py --kernel native \
+		'$(SOAK_SETTINGS) TEST_BACKEND=rootless TEST_NATIVE=1 $(SCRIPT)/soak/churn.py $(CHURN)'
 
 soak-programs:
 	@scripts/packages.sh install build guest test

@@ -13,6 +13,7 @@ import time
 
 import harness
 import internet
+from backend import BACKEND
 from harness import make_tree, policy_file, sh
 from internet import ECHO, NEAR4, OTHER_ECHO
 
@@ -74,8 +75,10 @@ def prepared_host():
     os.setgroups([])
     # Under emulation, these two halve the cost of a start.
     libraries = f"LD_DEBUG=libs {harness.CORDON} status 2>&1 | sed -n 's/.*calling init: //p'"
-    sh(f"mkdir {PROGRAMS}; cp /src/build/soak/* {harness.CORDON}{{,-proxy,-gate,-bpf.so}} $({libraries}) "
-       f"{PROGRAMS}; chmod -R a+rX {PROGRAMS}; echo 1 >/sys/kernel/rcu_expedited")
+    sh(f"mkdir {PROGRAMS}; cp /src/build/soak/* {harness.CORDON}{{,-proxy,-gate,-spawner,-bpf.so}} $({libraries}) "
+       f"{PROGRAMS}; chmod -R a+rX {PROGRAMS}")
+    if BACKEND.has("own_kernel"):
+        sh("echo 1 >/sys/kernel/rcu_expedited")
     os.environ["LD_LIBRARY_PATH"] = PROGRAMS
     for path in [*make_tree(PROJECT, "red", "blue").iterdir(), PROJECT]:
         path.chmod(0o777)
@@ -87,6 +90,24 @@ def prepared_host():
     yield
     say(f"{len(problems)} problems")
     sys.exit(bool(problems))
+
+
+def children(pid):
+    """In the order in which they were started."""
+    try:
+        return [int(child) for child in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def descendants(pid, name=None):
+    found = [each for child in children(pid) for each in [child, *descendants(child)]]
+    return [each for each in found if not name or name_of(each) == name]
+
+
+def name_of(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return pathlib.Path(f"/proc/{pid}/comm").read_text().strip()
 
 
 class Trial:
@@ -153,4 +174,4 @@ class Subject:
 
 def sandboxed(trial, caller, *options):
     with acting_as(caller):
-        return Subject(trial, [CORDON, "run", "-q", "-p", trial.file, *options, "--"])
+        return Subject(trial, [CORDON, "run", *BACKEND.run_options, "-q", "-p", trial.file, *options, "--"])

@@ -21,8 +21,8 @@ import leaks
 from daemons import CGROUPS, Daemon, enter
 from harness import HOME, make_tree, policy_file, sh, wait_for
 from internet import ECHO, NEAR4, OTHER_ECHO
-from common import (CORDON, PROGRAMS, PROJECT, SCRATCH, SUBJECT, Subject, Trial, acting_as, expect, prepared_host,
-                    reset_timeout, say)
+from common import (CORDON, PROGRAMS, PROJECT, SCRATCH, SUBJECT, Subject, Trial, acting_as, children, expect,
+                    name_of, prepared_host, reset_timeout, say)
 
 SHARED, FAIL_CALL, FAIL_ALLOCATION = "/work/faults", f"{PROGRAMS}/fail_call", f"{PROGRAMS}/fail_allocation.so"
 CALLERS = "/callers"
@@ -81,11 +81,12 @@ def flaws(run, caller):
     """What the command has that it should not, as seen from outside."""
     cgroup = CGROUPS / f"cordon-{run.id}"
     (procs,) = cgroup.glob("*/cgroup.procs")
-    process = pathlib.Path("/proc", procs.read_text().strip() or "gone")
+    inside = [int(pid) for pid in procs.read_text().split()]
+    (command,) = [pid for pid in inside if name_of(pid) == "subject"]
+    process = pathlib.Path(f"/proc/{command}")
     lines = [line.split() for line in (process / "status").read_text().splitlines()]
     status = {line[0].rstrip(":"): " ".join(line[1:]) for line in lines}
-    children = calls.read(f"/proc/{run.process.pid}/task/{run.process.pid}/children").split()
-    watchdog = children[children.index(process.name) + 1:]
+    watchdog = [pid for pid in children(run.process.pid) if pid > command and pid not in inside]
     seen = {**status, **{name: (cgroup / name).read_text().strip() for name in LIMITS if (cgroup / name).exists()},
             "descriptors": sorted(os.listdir(process / "fd")),
             "has the secret": SECRET in (process / "environ").read_text(),
@@ -129,7 +130,7 @@ class Campaign:
         return leaks.glance(self.victim != "root" and self.daemon)
 
     def launch(self):
-        line = [CORDON, "run", "-q", "--user", "dev", "-p", self.trial.file, *self.options, "--"]
+        line = [CORDON, "run", "--backend", "bpf", "-q", "--user", "dev", "-p", self.trial.file, *self.options, "--"]
         process = dict(env={**os.environ, "HOME": self.caller.pw_dir, SECRET: "1"}, pass_fds=[self.stray.fileno()])
         if self.victim != "daemon" and self.kind == "calls":
             return Subject(self.trial, [FAIL_CALL, str(self.caller.pw_uid), *line], **process)

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 import calls
+from backend import BACKEND
 from daemons import CGROUPS
 from common import SCRATCH, expect
 
@@ -75,7 +76,8 @@ def glance(daemon=None):
 
 
 def take(daemon=None):
-    return glance(daemon) + collections.Counter([*processes(), *mounts()]) + bpf()
+    held = bpf() if BACKEND.name == "bpf" else collections.Counter(f"sandbox {each}" for each in BACKEND.sandbox_ids())
+    return glance(daemon) + collections.Counter([*processes(), *mounts()]) + held
 
 
 def changes(before, count, seconds=SETTLING_SECONDS):
