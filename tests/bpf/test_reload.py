@@ -89,6 +89,26 @@ def test_old_proxies_are_bounded(daemon):
         wait_for(lambda: len(proxies()) == 1, "the old proxies to be reaped")
 
 
+@pytest.mark.usefixtures("servers")
+def test_the_proxy_of_a_slice_within_a_slice(daemon):
+    """Each proxy of the inner policy but the first starts under the outer one."""
+    outer = new_cgroup()
+    daemon.write("outer", [outer], network={"allow": [f"echo.test:{ECHO}"]})
+    daemon.attach("inner", [f"{outer}/inner"], network={"allow": [f"*.test:{ECHO}"]})
+    with CgroupMember(daemon, "inner", f"{outer}/inner") as member:
+        def check_names():
+            member.allows(lambda: calls.echo("echo.test", ECHO))
+            assert member.errno(lambda: calls.echo("web.test", ECHO)) and problems() == []
+
+        result = cordon("reload")
+        assert result.returncode == 0, result.stderr
+        check_names()
+        daemon.kill()
+        assert daemon.start()
+        check_names()
+        member.control(lambda: calls.echo("web.test", ECHO))
+
+
 def test_a_reload_that_would_lock_root_out(daemon):
     def reload_from(cgroup, *options):
         os.makedirs(f"{CGROUPS}{cgroup}", exist_ok=True)

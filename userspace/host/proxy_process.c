@@ -87,6 +87,26 @@ static int drop_privilege(const struct user *user)
 	return prctl(PR_SET_DUMPABLE, 0) < 0 ? last_error() : 0;
 }
 
+/*
+ * An outer deny policy may bind the cgroup, and would refuse the change of user. The kernel checks
+ * a move against the credentials with which cgroup.procs was opened, so the move can come last.
+ */
+static int drop_privilege_and_enter_cgroup(const struct proxy_options *options)
+{
+	_cleanup_close_ int procs = -EBADF;
+	int r;
+
+	if (!options->cgroup_procs)
+		return drop_privilege(options->user);
+	procs = open(options->cgroup_procs, O_WRONLY | O_CLOEXEC);
+	if (procs < 0)
+		return last_error();
+	r = drop_privilege(options->user);
+	if (r < 0)
+		return r;
+	return write(procs, "0", 1) < 0 ? last_error() : 0;
+}
+
 /* Whether the other end has closed a socket over which it hands connections, and left none. */
 static bool has_ended(const struct pollfd *listener)
 {
@@ -156,18 +176,13 @@ static int exec_proxy(const struct proxy_options *options, bool on_demand, int c
 	struct ancillary_data listeners = {};
 	int setup, r;
 
-	if (options->cgroup_procs) {
-		r = file_write_at(AT_FDCWD, options->cgroup_procs, "0");
-		if (r < 0)
-			return r;
-	}
 	r = fds_close_others((int[]){control, program}, 2);
 	if (r < 0)
 		return r;
 	r = fds_detach_streams(STDERR_FILENO);
 	if (r < 0)
 		return r;
-	r = drop_privilege(options->user);
+	r = drop_privilege_and_enter_cgroup(options);
 	if (r < 0)
 		return r;
 	if (options->open_listeners) {
