@@ -252,7 +252,7 @@ static char *list_revisions(const struct changes *changes, const struct sides *s
 static int verify_objects(struct changes *changes)
 {
 	const char *revisions = changes->revisions;
-	_cleanup_close_ int pack = private_git_run(
+	_cleanup_close_ int pack = private_git_output(
 		&changes->git,
 		&(struct git_call){GIT_ARGUMENTS("pack-objects", "-q", "--revs", "--stdout"),
 	                           .input = revisions});

@@ -138,8 +138,7 @@ static int log_failure(const struct git_call *call, int messages)
 	                 (int)strcspn(text, "\n"), text);
 }
 
-/* Returns a memfd with the output, at its start. */
-static int run_into_memfd(const struct private_git *git, const struct git_call *call)
+int private_git_output(const struct private_git *git, const struct git_call *call)
 {
 	const char *text = call->input ?: "";
 	_cleanup_close_ int input = memfd_with(text, call->input_size ?: strlen(text));
@@ -159,7 +158,7 @@ static int run_into_memfd(const struct private_git *git, const struct git_call *
 
 int private_git_run(const struct private_git *git, const struct git_call *call)
 {
-	_cleanup_close_ int output = run_into_memfd(git, call);
+	_cleanup_close_ int output = private_git_output(git, call);
 
 	return output < 0 ? output : 0;
 }
@@ -167,7 +166,7 @@ int private_git_run(const struct private_git *git, const struct git_call *call)
 int private_git_read(const struct private_git *git, const struct git_call *call, char **ret,
                      size_t *ret_size)
 {
-	_cleanup_close_ int output = run_into_memfd(git, call);
+	_cleanup_close_ int output = private_git_output(git, call);
 	int r;
 
 	if (output < 0)

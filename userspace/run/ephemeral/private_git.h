@@ -43,6 +43,9 @@ struct git_call {
 /* Runs git, and drops its output. If git may say no and does, returns -ENODATA. */
 int private_git_run(const struct private_git *git, const struct git_call *call);
 
+/* The same, but returns a memfd with the output, at its start. */
+int private_git_output(const struct private_git *git, const struct git_call *call);
+
 /* The same, but sets *ret to the output. `ret_size` may be NULL. */
 int private_git_read(const struct private_git *git, const struct git_call *call, char **ret,
                      size_t *ret_size);
