@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "host/credentials.h"
 #include "host/git_locks.h"
-#include "host/libexec.h"
+#include "host/installation.h"
 #include "host/registries.h"
 #include "policy/model/attach.h"
 #include "policy/resolve/pattern.h"
@@ -140,22 +140,11 @@ char *plan_entry_path(const struct plan *plan, const struct entry *entry)
 /* Adds the rules that hold whatever a policy says. */
 static void protect_cordon(struct policy *policy, const protected_files *others)
 {
-	static const char *const parts[] = {"cordon-proxy", "cordon-gate", "cordon-spawner",
-	                                    "cordon-shim",  "cordon-init", "cordon-bpf.so"};
-	_cleanup_free_ char *program = realpath("/proc/self/exe", NULL);
-
 	policy_add_builtin(policy, PATH_PROTECT, "/sys", "builtin:kernel-files");
 	policy_add_builtin(policy, PATH_PROTECT, INSTALLED_POLICIES, "builtin:cordon");
 	policy_add_builtin(policy, PATH_PROTECT, RUNTIME_DIRECTORY, "builtin:cordon");
 	policy_add_builtin(policy, PATH_PROTECT, LOG_DIRECTORY, "builtin:audit-file");
-	if (program)
-		policy_add_builtin(policy, PATH_PROTECT, program, "builtin:cordon");
-	for (size_t i = 0; i < ELEMENTS(parts); i++) {
-		_cleanup_free_ char *path = NULL;
-
-		if (libexec_path(parts[i], &path) >= 0)
-			policy_add_builtin(policy, PATH_PROTECT, path, "builtin:cordon");
-	}
+	installation_protect(policy);
 	for_each(file, &policy->files)
 		policy_add_builtin(policy, PATH_PROTECT, *file, "builtin:policy-file");
 	if (others)
