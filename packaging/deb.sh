@@ -38,7 +38,8 @@ install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian
 	find etc -type f -printf '/%p\n' | sort >DEBIAN/conffiles
 	find usr -type f | sort | xargs md5sum >DEBIAN/md5sums
 	cd "$work"
-	dpkg-shlibdeps debian/cordon/usr/bin/cordon debian/cordon/usr/libexec/cordon/*
+	dpkg-shlibdeps debian/cordon/usr/bin/cordon debian/cordon/usr/libexec/cordon/cordon-proxy \
+		debian/cordon/usr/libexec/cordon/cordon-gate debian/cordon/usr/libexec/cordon/cordon-bpf.so
 	dpkg-gencontrol -P"$root"
 )
 dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null
