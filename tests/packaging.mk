@@ -2,7 +2,7 @@
 
 HOST_TESTS = $(PYTHON) -B -m pytest -q -p no:cacheprovider
 
-.PHONY: deb test-compilers test-deb test-host test-install
+.PHONY: deb test-archive test-workflow test-compilers test-deb test-host test-install
 
 deb:
 	@scripts/packages.sh install build deb
@@ -15,9 +15,21 @@ test-deb:
 	@$(SUBMAKE) all
 	$(HOST_TESTS) tests/cli/package.py
 
+test-archive: sdk
+	@scripts/packages.sh install build guest deb host
+	@$(SUBMAKE) $(RELOCATABLE)/npm.path
+	@cd tests/vm && $(PYTHON) -Bc 'import image; image.bare_root("bookworm"); image.bare_root("trixie")'
+	$(GUEST) --kernel native 'TEST_BACKEND=rootless TEST_NATIVE=1 /src/tests/lib/pytest /src/tests/release/relocatable $(if $(TEST),-k "$(TEST)")'
+
+test-workflow: $(BUILD)/guest/actionlint
+	$</bin/actionlint packaging/examples/github-actions.yml
+
+$(BUILD)/guest/actionlint:
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge actionlint || { rm -rf $@; false; }
+
 test-install:
 	@scripts/packages.sh install build guest test deb
-	@$(SUBMAKE) all
+	@$(SUBMAKE) all $(RELOCATABLE)/archive.path
 	$(PYTHON) -B tests/release/install.py --kernels "$(KERNEL)" $(if $(TEST),-k "$(TEST)")
 
 test-compilers:
