@@ -2,7 +2,7 @@
 
     install.py [--kernels "6.1 6.12"] [PYTEST ARGUMENTS]
 
-In place of the project, a guest gets a kit: the last release's package and this tree's, a bare
+In place of the project, a guest gets a kit: the last release's package and this tree's, its archive, a bare
 repository of HEAD, the tests, and dpkg's record of the /usr that it shares with the host.
 """
 
@@ -24,7 +24,6 @@ import released  # noqa: E402
 DPKG = pathlib.Path("/var/lib/dpkg")
 SYSTEMD = "systemd.unit=job.service systemd.default_timeout_start_sec=600"
 BOOTS = {"test_package.py": SYSTEMD, "test_unfit_host.py": f"{SYSTEMD} lsm=landlock,yama", "test_source.py": SYSTEMD}
-HELPERS = ["backend.py", "calls.py", "daemons.py", "harness.py", "internet.py", "remote.py", "pytest.ini"]
 PYTEST = ("cd /src/tests/guest && PYTHONPATH=$PWD PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 COLUMNS=100 "
           "/usr/bin/python3 -B -m pytest --color=no -xv")
 
@@ -40,11 +39,11 @@ def last_package():
 def pack_kit(kit):
     shutil.copy(last_package(), kit / "last.deb")
     os.rename(image.output("packaging/deb.sh", kit).strip(), kit / "this.deb")
+    shutil.copy(pathlib.Path("build/relocatable/archive.path").read_text().strip(), kit / "this.tar.gz")
     image.output("git", "clone", "-q", "--bare", "--depth=1", image.PROJECT.as_uri(), kit / "cordon.git")
     shutil.copytree("tests/vm", kit / "tests/vm")
     shutil.copytree("tests/release/guest", kit / "tests/guest")
-    for name in HELPERS:
-        shutil.copy(f"tests/lib/{name}", kit / "tests/guest")
+    shutil.copytree("tests/lib", kit / "tests/guest", dirs_exist_ok=True)
     with tarfile.open(kit / "dpkg.tar", "w") as archive:
         archive.add(DPKG / "status")
         archive.add(DPKG / "info/format")

@@ -56,6 +56,17 @@ def state():
     return attempt("dpkg-query -W -f '${db:Status-Status}' cordon").stdout
 
 
+def test_the_archive_enforces_with_bpf_and_its_own_libraries(before):
+    cordon = "/work/cordon/bin/cordon"
+    sh("mkdir /work/cordon; tar -xf /src/this.tar.gz -C /work/cordon --strip-components=1")
+    sandboxed, control = Loop(f"{cordon} run -q --backend bpf --user dev --"), Loop(**as_user("dev"))
+    assert "/work/cordon/libexec/cordon/libbpf.so.1" in sh(f"cat /proc/{sandboxed.process.pid}/maps")
+    assert len(json.loads(sh(f"{cordon} status --json"))["sandboxes"]) == 1 and PINS.exists()
+    assert set(sandboxed.end()) == CONFINED and set(control.end()) == FREE
+    succeed(f"{cordon} unload")
+    assert_nothing_is_left(before)
+
+
 def test_installing_attaches_no_policy():
     succeed("dpkg -i /src/this.deb")
     assert_installed_with_no_policy()

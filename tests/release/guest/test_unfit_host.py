@@ -1,7 +1,7 @@
 """The package on a host that was booted without bpf in lsm=."""
 
 from harness import as_user, sh
-from server import PROJECT, assert_nothing_is_left, assert_the_slice_starts_nothing, attempt, succeed, unit
+from server import KEY, PROJECT, assert_nothing_is_left, assert_the_slice_starts_nothing, attempt, succeed, unit
 
 
 def test_it_installs_and_the_daemon_says_why_it_fails_once():
@@ -13,8 +13,15 @@ def test_it_installs_and_the_daemon_says_why_it_fails_once():
 
 def test_nothing_starts_unconfined():
     sh("cp /usr/share/cordon/examples/agents.yaml /etc/cordon/policies.d")
-    assert attempt("cordon run -- touch started", cwd=PROJECT, **as_user("dev")).returncode == 125
+    assert attempt("cordon run --backend bpf -- touch started", cwd=PROJECT, **as_user("dev")).returncode == 125
     assert_the_slice_starts_nothing()
+
+
+def test_a_user_can_run_without_it():
+    job, dev = f"sh -c 'echo built >made; cat made {KEY}'", dict(cwd=PROJECT, **as_user("dev"))
+    result = attempt(f"cordon run -- {job}", **dev)
+    assert result.returncode == 1 and result.stdout.startswith(f"built\ncat: {KEY}: No such file or directory\n")
+    assert f"read {KEY}" in result.stdout and attempt(job, **dev).stdout == "built\n.ssh/id_ed25519"
 
 
 def test_it_can_be_purged(before):
