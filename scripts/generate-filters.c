@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Prints the C source of the rootless back end's seccomp programs, and of the one for checked
+ * Prints the C source of the rootless back end's seccomp programs, and of those for checked
  * writes under BPF, for the architecture in its argument. libseccomp takes milliseconds to build
  * them, which is too long for each start.
  */
@@ -281,7 +281,7 @@ static void add_checked_rules(void)
 		NOTIFY_IF(openat, from_cwd, IS(2, creations[i]), BITS(3, 0666, 0666));
 	}
 	NOTIFY_IF(rename, always);
-	NOTIFY_IF(renameat, always); /* gVisor's file server renames from a descriptor */
+	NOTIFY_IF(renameat, always);
 	NOTIFY_IF(renameat2, from_cwd, IS(4, 0));
 	NOTIFY_IF(link, always);
 	NOTIFY_IF(linkat, from_cwd, IS(4, 0));
@@ -298,6 +298,27 @@ static void add_checked_rules(void)
 	NOTIFY_IF(close, IS(0, CHECKED_FD));
 	NOTIFY_IF(fstat, IS(0, CHECKED_FD));
 	NOTIFY_IF(newfstatat, IS(0, CHECKED_FD));
+}
+
+/* The calls as gVisor makes them. The self-test's mkdir() tells that the listener is served. */
+static void add_gofer_rules(void)
+{
+	const struct scmp_arg_cmp always = BITS(0, 0, 0);
+
+	check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW), "ACT_BADARCH");
+	NOTIFY_IF(openat, BITS(2, O_CREAT | O_EXCL, O_CREAT | O_EXCL));
+	NOTIFY_IF(openat, BITS(2, O_CREAT | O_TRUNC, O_TRUNC));
+	NOTIFY_IF(pwrite64, IS(3, 0));
+	NOTIFY_IF(pwritev2, IS(3, 0));
+	NOTIFY_IF(renameat, always);
+	NOTIFY_IF(renameat2, IS(4, 0));
+	NOTIFY_IF(linkat, IS(4, 0));
+	NOTIFY_IF(unlinkat, always);
+	NOTIFY_IF(mkdir, always);
+	NOTIFY_IF(mkdirat, always);
+	NOTIFY_IF(symlinkat, always);
+	NOTIFY_IF(fchmod, always);
+	NOTIFY_IF(fchownat, always);
 }
 
 static void print_program(const char *name)
@@ -338,5 +359,8 @@ int main(int argc, char **argv)
 	begin(argv[1], SCMP_ACT_ALLOW);
 	add_checked_rules();
 	print_program("checked_filter");
+	begin(argv[1], SCMP_ACT_ALLOW);
+	add_gofer_rules();
+	print_program("gofer_filter");
 	return fflush(stdout) != 0 || ferror(stdout);
 }

@@ -112,8 +112,8 @@ static bool decode(const struct seccomp_data *data, struct entry_call *ret)
 	}
 }
 
-/* Reads a string of the caller's. The page after its end may not be mapped. */
-static bool read_text(pid_t tid, uint64_t address, char ret[PATH_MAX])
+/* The page after the string's end may not be mapped. */
+bool checked_read_text(pid_t tid, uint64_t address, char ret[PATH_MAX])
 {
 	for (size_t done = 0, part; done < PATH_MAX; done += part) {
 		struct iovec local = {.iov_base = ret + done}, remote;
@@ -134,7 +134,7 @@ static bool read_text(pid_t tid, uint64_t address, char ret[PATH_MAX])
 /* Reads a path, less its final slashes. */
 static bool read_path(pid_t tid, uint64_t address, char ret[PATH_MAX])
 {
-	if (!read_text(tid, address, ret))
+	if (!checked_read_text(tid, address, ret))
 		return false;
 	for (char *end = strchr(ret, 0); end > ret + 1 && end[-1] == '/';)
 		*--end = 0;
@@ -156,7 +156,7 @@ static bool has_name(const char *path, const char *name)
 	return false;
 }
 
-static bool is_listed(const struct checked_client *client, enum checked_op op, const char *path)
+bool checked_client_lists(const struct checked_client *client, enum checked_op op, const char *path)
 {
 	if (op == CHECKED_RENAME && client->wants_index && streq(basename(path), "index"))
 		return true;
@@ -213,23 +213,6 @@ static bool is_same_file(const struct stat *status, int fd)
 	       other.st_ino == status->st_ino;
 }
 
-/* gVisor's file server has the host's tree in a mount namespace, beneath the root that it has
- * changed to. */
-static void strip_foreign_root(pid_t tid, const struct stat *directory, char *path)
-{
-	_cleanup_free_ char *link = xformat("/proc/%d/root", tid);
-	char root[PATH_MAX] = "";
-	struct stat status;
-	const char *rest;
-
-	if (readlinkat(AT_FDCWD, link, root, sizeof(root) - 1) <= 1 ||
-	    !(rest = path_within(path, root)))
-		return;
-	if (stat(rest, &status) == 0 && status.st_dev == directory->st_dev &&
-	    status.st_ino == directory->st_ino)
-		memmove(path, rest, strlen(rest) + 1);
-}
-
 /* Fills in the names and the directory. A mount that the sandbox made read-only stays so. */
 static bool locate(const struct entry_call *call, const char *path, struct checked_request *request)
 {
@@ -245,10 +228,10 @@ static bool locate(const struct entry_call *call, const char *path, struct check
 	    (mount.f_flag & ST_RDONLY) ||
 	    readlinkat(AT_FDCWD, link, request->directory, PATH_MAX - 1) < 0)
 		return false;
-	strip_foreign_root(request->pid, &status, request->directory);
 	request->device = status.st_dev;
 	request->inode = status.st_ino;
-	if (call->op == CHECKED_SYMLINK && read_text(request->pid, call->source.address, source) &&
+	if (call->op == CHECKED_SYMLINK &&
+	    checked_read_text(request->pid, call->source.address, source) &&
 	    strlen(source) <= NAME_MAX)
 		stpcpy(request->source, source);
 	if (!checked_op_has_source(call->op))
@@ -271,7 +254,18 @@ static int ask(struct checked_client *client, const struct checked_request *requ
 	return reply.result;
 }
 
-static void answer(const struct checked_client *client, struct seccomp_notif_resp response)
+int checked_client_ask(struct checked_client *client, const struct checked_request *request,
+                       int memfd)
+{
+	int r;
+
+	pthread_mutex_lock(&client->lock);
+	r = ask(client, request, memfd);
+	pthread_mutex_unlock(&client->lock);
+	return r;
+}
+
+void checked_client_answer(const struct checked_client *client, struct seccomp_notif_resp response)
 {
 	TEMP_FAILURE_RETRY(ioctl(client->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
@@ -330,11 +324,8 @@ static void announce_move(struct checked_client *client, pid_t tid, struct path_
 	request = xcalloc(1, sizeof(*request));
 	request->op = call.op;
 	request->pid = tid;
-	if (!locate(&call, path, request))
-		return;
-	pthread_mutex_lock(&client->lock);
-	ask(client, request, -EBADF);
-	pthread_mutex_unlock(&client->lock);
+	if (locate(&call, path, request))
+		checked_client_ask(client, request, -EBADF);
 }
 
 static bool serve_entry_call(struct checked_client *client,
@@ -350,7 +341,7 @@ static bool serve_entry_call(struct checked_client *client,
 	if (call->op == CHECKED_RENAME && streq(client->names, CHECKED_OVERLAYS))
 		announce_move(client, tid, call->source);
 	if (!client->names_size || !read_path(tid, call->path.address, path) ||
-	    !is_listed(client, call->op, path))
+	    !checked_client_lists(client, call->op, path))
 		return false;
 	by_git = is_git(tid);
 	if ((!by_git && !checked_op_has_source(call->op)) ||
@@ -373,10 +364,11 @@ static bool serve_entry_call(struct checked_client *client,
 	pthread_mutex_unlock(&client->lock);
 	if (r == CHECKED_PASS)
 		return false;
-	answer(client, (struct seccomp_notif_resp){
-			       .id = notification->id,
-			       .val = r == 0 && call->op == CHECKED_OPEN ? CHECKED_FD : 0,
-			       .error = r});
+	checked_client_answer(client,
+	                      (struct seccomp_notif_resp){
+				      .id = notification->id,
+				      .val = r == 0 && call->op == CHECKED_OPEN ? CHECKED_FD : 0,
+				      .error = r});
 	return true;
 }
 
@@ -406,7 +398,7 @@ static bool serve_staged_call(struct checked_client *client, const struct seccom
 	pthread_mutex_unlock(&client->lock);
 	if (client->leaves_stat && !closing && !response.error)
 		return false;
-	answer(client, response);
+	checked_client_answer(client, response);
 	return true;
 }
 

@@ -5,6 +5,7 @@
 #include "checked/protocol.h"
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <stdint.h>
 
 #define MAX_STAGED_FILES 32
 
@@ -38,3 +39,17 @@ int checked_client_init(struct checked_client *client, int socket, int listener)
 
 /* Returns true if it has answered the call. Otherwise the back end decides as usual. */
 bool checked_client_serve(struct checked_client *client, const struct seccomp_notif *call);
+
+/* The rest serves gofer.c too. This reads a string from a thread's memory. */
+bool checked_read_text(pid_t tid, uint64_t address, char ret[PATH_MAX]);
+
+/* Whether a name in the path is one about which `run` wants to be asked. */
+bool checked_client_lists(const struct checked_client *client, enum checked_op op,
+                          const char *path);
+
+/* Returns the result of `run`'s reply. `memfd` is negative except for CHECKED_WRITE. */
+int checked_client_ask(struct checked_client *client, const struct checked_request *request,
+                       int memfd);
+
+/* Sends the response to a call. */
+void checked_client_answer(const struct checked_client *client, struct seccomp_notif_resp response);

@@ -6,3 +6,6 @@
 /* Stops the calls that checked_client_serve() takes, and allows all others.
  * scripts/generate-filters.c makes it. */
 extern const struct sock_fprog checked_filter;
+
+/* Does the same for gofer_serve(). */
+extern const struct sock_fprog gofer_filter;

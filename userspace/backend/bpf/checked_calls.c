@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "checked/client.h"
 #include "checked/filter.h"
+#include "checked/gofer.h"
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -20,6 +21,12 @@ struct call_server {
 	struct checked_client client;
 	int from_child;
 	char *cgroup; /* the command's /proc/PID/cgroup */
+};
+
+/* The child sends this with the listener. */
+struct greeting {
+	pid_t pid;
+	int has_gofer;
 };
 
 #define STAND_BY_US 50000
@@ -46,8 +53,9 @@ static bool is_in_own_cgroup(const struct checked_client *client, pid_t tid)
 	return cgroup && server->cgroup && streq(cgroup, server->cgroup);
 }
 
-static void serve_calls(struct checked_client *client)
+static void serve_calls(struct checked_client *client, bool has_gofer)
 {
+	_cleanup_(gofer_clear) struct gofer gofer = {};
 	struct pollfd listener = {.fd = client->listener, .events = POLLIN};
 
 	ioctl(client->listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
@@ -56,7 +64,8 @@ static void serve_calls(struct checked_client *client)
 		struct seccomp_notif_resp response = {.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
 
 		if (ioctl(client->listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0 ||
-		    checked_client_serve(client, &call))
+		    (has_gofer ? gofer_serve(&gofer, client, &call)
+		               : checked_client_serve(client, &call)))
 			continue;
 		response.id = call.id;
 		ioctl(client->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
@@ -69,16 +78,16 @@ static void *work(void *context)
 	_cleanup_(ancillary_data_clear) struct ancillary_data listener = {};
 	_cleanup_free_ struct call_server *server = context;
 	_cleanup_close_ int socket = server->client.socket;
-	pid_t child;
+	struct greeting child;
 
 	if (message_receive(server->from_child, &child, sizeof(child), &listener, 0) ==
 	            sizeof(child) &&
 	    listener.count == 1 &&
 	    checked_client_init(&server->client, socket, listener.fds[0]) >= 0) {
 		server->client.serves = is_in_own_cgroup;
-		server->cgroup = read_cgroup(child);
+		server->cgroup = read_cgroup(child.pid);
 		command_listener = listener.fds[0];
-		serve_calls(&server->client);
+		serve_calls(&server->client, child.has_gofer);
 	}
 	close(server->from_child);
 	free(server->cgroup);
@@ -147,7 +156,8 @@ int checked_calls_prepare(struct backend_sandbox *sandbox)
 int checked_calls_enter(const struct backend_sandbox *sandbox, const struct plan *plan)
 {
 	_cleanup_close_ int listener = -EBADF, channel = sandbox->child_fds[0];
-	pid_t self = getpid();
+	const struct greeting self = {.pid = getpid(),
+	                              .has_gofer = plan->policy->isolation == ISOLATION_GVISOR};
 	int r;
 
 	if (channel < 0)
@@ -156,7 +166,7 @@ int checked_calls_enter(const struct backend_sandbox *sandbox, const struct plan
 	                        SECCOMP_FILTER_FLAG_NEW_LISTENER |
 	                                SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
 	                                SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-	                        &checked_filter);
+	                        self.has_gofer ? &gofer_filter : &checked_filter);
 	/* A process can have one listener. Inside another sandbox, the checked files just stay
 	 * read-only. */
 	if (listener < 0)
