@@ -3,6 +3,8 @@
 
 #include "fs/file.h"
 
+#include <linux/fcntl.h>
+
 #define FMODE_EXEC 0x20 /* in f_flags, during execve() */
 #define FLAG_TMPFILE 020000000
 
@@ -71,21 +73,38 @@ static __always_inline __u32 open_mode_of(const struct file *file)
 	return (file->f_mode & (FMODE_READ | FMODE_WRITE)) ?: FMODE_READ | FMODE_WRITE;
 }
 
+/*
+ * gVisor's file server opens each name that it looks up with these flags. After ENOENT it gives up,
+ * and with that on all exceptions beneath a denied directory. After any other error it takes an
+ * O_PATH descriptor, and what the program then does is refused and logged as usual.
+ */
+static __always_inline bool is_lookup_by_gofer(const struct sandbox *sandbox,
+                                               const struct file *file)
+{
+	return sandbox->config.has_gofer && sandbox->config.mode == MODE_ENFORCE &&
+	       (file->f_flags & (O_ACCMODE | O_NONBLOCK | O_NOFOLLOW)) == (O_NONBLOCK | O_NOFOLLOW);
+}
+
 static __always_inline int check_open(struct sandbox *sandbox, struct file *file)
 {
 	__u32 mode = open_mode_of(file);
 	struct file_request request =
 		file_request(opened_dentry(file), mode & FMODE_WRITE ? ACCESS_WRITE : ACCESS_READ);
-	int result;
+	int result = 0;
 
 	request.via = mount_of(&file->f_path);
 	request.mode = mode;
 	request.opening = true;
 	request.tmpfile = (file->f_flags & FLAG_TMPFILE) && !BPF_CORE_READ(file, f_inode, i_nlink);
-	result = check_request(sandbox, &request,
-	                       mode & FMODE_WRITE           ? OP_WRITE
-	                       : file->f_flags & FMODE_EXEC ? OP_EXEC
-	                                                    : OP_READ);
+	if (!directory_cache_allows(sandbox, &request))
+		file_rule(sandbox, &request);
+	if (request.refusal && is_lookup_by_gofer(sandbox, file))
+		return -EACCES;
+	if (request.refusal)
+		result = file_refuse(sandbox, &request,
+		                     mode & FMODE_WRITE           ? OP_WRITE
+		                     : file->f_flags & FMODE_EXEC ? OP_EXEC
+		                                                  : OP_READ);
 	if (!result && request.tmpfile && request.in_scratch)
 		created_inodes_add((__u64)BPF_CORE_READ(file, f_inode));
 	return result;

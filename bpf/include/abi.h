@@ -53,6 +53,7 @@ struct sandbox_config {
 	__u8 guard; /* an attached policy with `default: allow`, which only denies */
 	__u8 ephemeral;
 	__u8 has_exemptions; /* a guard with users in the `names` map; this byte was once padding */
+	__u8 has_gofer;      /* gVisor's file server runs in it; this one was padding too */
 	struct proxy_listener proxy_listeners[MAX_LISTENERS];
 };
 

@@ -355,7 +355,8 @@ int managed_sandbox_start(const struct call *call)
 	struct create_params params = {
 		.config = {.mode = request->mode,
 	                   .listen = request->listen,
-	                   .ephemeral = request->ephemeral},
+	                   .ephemeral = request->ephemeral,
+	                   .has_gofer = request->has_gofer},
 		.limits = request_limits(request),
 		.tables = &blob.tables,
 		.rule_names = &blob.rule_names,

@@ -96,7 +96,10 @@ struct request {
 		uint8_t isolation; /* VERB_EMIT of OP_START */
 	};
 	uint8_t listen, ephemeral; /* VERB_START */
-	uint8_t force; /* VERB_RELOAD and VERB_UNLOAD; in VERB_UPDATE, `listen` counts */
+	union {
+		uint8_t force; /* VERB_RELOAD and VERB_UNLOAD; in VERB_UPDATE, `listen` counts */
+		uint8_t has_gofer; /* VERB_START */
+	};
 	struct {
 		uint8_t isolation, is_trial;
 	} for_floor; /* VERB_START */

@@ -134,6 +134,7 @@ static int start(struct backend_sandbox *common, const struct plan *plan,
 		.mode = plan->policy->mode,
 		.listen = policy_listen(plan->policy),
 		.ephemeral = plan->policy->ephemeral,
+		.has_gofer = plan->policy->isolation == ISOLATION_GVISOR,
 		.for_floor = {.isolation = plan->policy->isolation, .is_trial = plan->is_trial},
 	};
 	_cleanup_close_ int blob = policy_blob_pack(&plan->ruleset, &request);
