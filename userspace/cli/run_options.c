@@ -130,7 +130,10 @@ int options_make_plan(const struct command_line *line, struct plan *plan)
 	r = apply_options(line, &plan->written);
 	if (r < 0)
 		return r;
-	r = plan->written.lists[LIST_ATTACH].count ? 0 : floor_apply(&plan->written);
+	if (!plan->written.lists[LIST_ATTACH].count)
+		r = floor_apply(&plan->written);
+	else if (command_usage_status(line->command) == EXIT_CORDON)
+		r = plan_check(plan, &plan->written); /* refuses `attach`, and blames no option */
 	if (r < 0)
 		return r;
 	for_each(warning, &plan->written.warnings)

@@ -17,21 +17,6 @@
 #define MAX_CONFIG_SIZE (16 << 20)
 #define FORMAT_1 "[core]\nrepositoryformatversion = 1\n[extensions]\n"
 
-/* Whether root owns the file and every directory above it, and the caller can write none. */
-static bool only_root_can_change(const char *path)
-{
-	_cleanup_free_ char *part = xstrdup(path);
-
-	for (;; replace(&part, path_parent(part))) {
-		struct stat status;
-
-		if (stat(part, &status) < 0 || status.st_uid != 0 || access(part, W_OK) == 0)
-			return false;
-		if (streq(part, "/"))
-			return true;
-	}
-}
-
 static bool is_exposed(const struct plan *plan, const char *program, const char *real)
 {
 	_cleanup_free_ char *libraries = path_absolute(real, "../../lib"), *error = NULL;

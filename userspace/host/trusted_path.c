@@ -80,3 +80,18 @@ bool any_sandbox_can_change_tree(const struct ruleset *rules, const char *path)
 	}
 	return any_sandbox_can_change(rules, path);
 }
+
+bool only_root_can_change(const char *path)
+{
+	_cleanup_free_ char *part = xstrdup(path);
+
+	for (;; replace(&part, path_parent(part))) {
+		struct stat status;
+
+		if (stat(part, &status) < 0 || status.st_uid != 0 ||
+		    faccessat(AT_FDCWD, part, W_OK, AT_EACCESS) == 0)
+			return false;
+		if (streq(part, "/"))
+			return true;
+	}
+}

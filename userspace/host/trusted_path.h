@@ -21,3 +21,6 @@ bool any_sandbox_can_change(const struct ruleset *rules, const char *path);
 
 /* As any_sandbox_can_change(), for the path and for all that lies beneath it at any depth. */
 bool any_sandbox_can_change_tree(const struct ruleset *rules, const char *path);
+
+/* Whether root owns the file and every directory above it, and the caller can write none. */
+bool only_root_can_change(const char *path);

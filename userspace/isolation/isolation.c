@@ -63,9 +63,21 @@ int isolation_find(struct isolation *isolation, const struct plan *plan, bool ca
 	return 0;
 }
 
+static bool user_can_change(const struct user *user, const char *path)
+{
+	_cleanup_free_ char *real = realpath(path, NULL);
+	bool is_safe;
+
+	if (!user->uid || !real || user_access_begin(user) < 0)
+		return true;
+	is_safe = only_root_can_change(path) && only_root_can_change(real);
+	user_access_end();
+	return !is_safe;
+}
+
 int isolation_check_trusted(const struct plan *plan, const char *path)
 {
-	if (any_sandbox_can_change(&plan->ruleset, path))
+	if (any_sandbox_can_change(&plan->ruleset, path) && user_can_change(&plan->user, path))
 		return log_error(EPERM,
 		                 "a sandbox could change %s, so it cannot isolate one; move it out "
 		                 "of the project and of all that is writable",
@@ -74,12 +86,12 @@ int isolation_check_trusted(const struct plan *plan, const char *path)
 }
 
 int isolation_prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
-                      const char *control_socket, bool quiet)
+                      const char *control_socket)
 {
 	int r = isolation_check_trusted(plan, isolation->program);
 
 	if (r >= 0)
-		r = isolation->runtime->prepare(isolation, plan, tmpdir, quiet);
+		r = isolation->runtime->prepare(isolation, plan, tmpdir);
 	if (r < 0)
 		return r;
 	settings_add(&isolation->settings, SET_ADVICE, "%s", isolation->runtime->advice);

@@ -20,6 +20,7 @@ struct isolation {
 	const struct isolation_runtime *runtime; /* NULL for the host's kernel */
 	char *program, *init;       /* the paths of runsc or QEMU, and of cordon-init */
 	strings readable, writable; /* what those need, whatever the policy says */
+	const char *warning;        /* for the user, or NULL */
 	strings settings;
 	int settings_fd;
 	int memory, state; /* of a saved guest, or negative */
@@ -40,8 +41,7 @@ struct isolation_runtime {
 	void (*add_paths)(struct isolation *isolation, const struct user *user);
 
 	/* Adds the runtime's command line to isolation->settings, with all else that it needs. */
-	int (*prepare)(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
-	               bool quiet);
+	int (*prepare)(struct isolation *isolation, const struct plan *plan, const char *tmpdir);
 };
 
 /* Does nothing unless the policy asks for isolation. Comes before the policy is compiled. */
@@ -49,7 +49,7 @@ int isolation_find(struct isolation *isolation, const struct plan *plan, bool ca
 
 /* Takes the compiled plan. The first start of a microVM boots a guest here, and saves it. */
 int isolation_prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
-                      const char *control_socket, bool quiet);
+                      const char *control_socket);
 
 /*
  * In the confined child: executes the shim, with the two sockets that link/settings.h describes.

@@ -171,8 +171,7 @@ static int prepare_isolation(struct run *run)
 
 	if (!run->isolation.runtime)
 		return 0;
-	return isolation_prepare(&run->isolation, run->plan, run->tmpdir, control_socket,
-	                         run->options->quiet);
+	return isolation_prepare(&run->isolation, run->plan, run->tmpdir, control_socket);
 }
 
 /* From here on signals wait, and are passed to the command once it runs. */
@@ -395,6 +394,8 @@ static int execute(struct run *run)
 		*run->options->ret_backend = run->sandbox->backend->name;
 	if ((arguments || run->options->lasting) && !run->options->quiet)
 		warn_of_open_secrets(plan);
+	if (run->isolation.warning && !run->options->quiet)
+		log_notice("warning: %s", run->isolation.warning);
 	run->sandbox->backend->emit(run->sandbox,
 	                            (struct event){
 					    .op = OP_START,

@@ -44,8 +44,7 @@ static char *describe_container(const char *init, const char *bundle, const char
 	return config ? must(json_dumps(config, 0)) : NULL;
 }
 
-static int prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
-                   bool quiet)
+static int prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir)
 {
 	_cleanup_free_ char *bundle = xformat("%s/.gvisor", tmpdir),
 			    *empty = xformat("%s/empty", bundle);

@@ -200,6 +200,14 @@ static int serve(struct init *init, int signals)
 	}
 }
 
+/* gVisor knows the user as its root. */
+static uid_t user_of_commands(const struct init *init)
+{
+	return init->is_microvm && !settings_get(&init->settings, SET_ROOT)
+	               ? settings_number(&init->settings, SET_UID)
+	               : 0;
+}
+
 static int run(struct init *init)
 {
 	int r = init->is_microvm ? boot(&init->transport, &init->files) : 0, signals;
@@ -218,6 +226,7 @@ static int run(struct init *init)
 	init->calls.link = link_new(&(struct link_params){.transport = init->transport,
 	                                                  .first = r,
 	                                                  .is_guest = true,
+	                                                  .pipe_owner = user_of_commands(init),
 	                                                  .connect = socket_calls_connect,
 	                                                  .listen = link_socket_listen});
 	signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);

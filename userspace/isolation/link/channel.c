@@ -61,6 +61,12 @@ int channel_add_attached(struct link *link, uint32_t id, enum attachment attachm
 	if (is_pipe ? pipe2(ends, O_CLOEXEC) < 0
 	            : socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
 		return last_error();
+	if (is_pipe && link->params.pipe_owner &&
+	    fchown(ends[0], link->params.pipe_owner, -1) < 0) {
+		closep(&ends[0]);
+		closep(&ends[1]);
+		return last_error();
+	}
 	fcntl(ends[ours], F_SETFL, O_NONBLOCK);
 	channel = channel_add(link, id, ends[ours]);
 	channel->parent = parent;

@@ -33,6 +33,7 @@ struct link_params {
 	int transport; /* stays the caller's */
 	int first;     /* the SOCK_SEQPACKET socket of the one channel that exists from the start */
 	bool is_guest;
+	uid_t pipe_owner; /* unless 0; only its owner can open a pipe again, as /dev/stdout */
 
 	/* These serve the peer's requests. They return a non-blocking socket, or a negative errno.
 	 */

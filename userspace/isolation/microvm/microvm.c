@@ -192,8 +192,7 @@ static int restore(struct guest *guest, struct isolation *isolation)
 	return 0;
 }
 
-static int prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir,
-                   bool quiet)
+static int prepare(struct isolation *isolation, const struct plan *plan, const char *tmpdir)
 {
 	const bool is_accelerated = strings_have(&isolation->writable, KVM_DEVICE);
 	struct guest guest = {.plan = plan,
@@ -205,8 +204,7 @@ static int prepare(struct isolation *isolation, const struct plan *plan, const c
 	int r = restore(&guest, isolation);
 
 	guest_kernel_clear(&guest.kernel);
-	if (r >= 0 && !is_accelerated && !quiet)
-		log_notice("warning: " WITHOUT_KVM);
+	isolation->warning = is_accelerated ? NULL : WITHOUT_KVM;
 	return r;
 }
 

@@ -70,8 +70,9 @@ static void add_machine(strings *words, const struct machine *machine,
 	          "-object "
 	          "memory-backend-file,id=memory,share=on,size=%llu,mem-path=/proc/self/fd/%d",
 	          (unsigned long long)machine->memory, fds->memory);
-	add_words(words,
-	          "-chardev file,id=console,path=/dev/stderr,append=on -serial chardev:console");
+	add_words(
+		words,
+		"-chardev file,id=console,path=/proc/self/fd/2,append=on -serial chardev:console");
 	add_words(words, "-chardev socket,id=control,fd=%d -mon control,mode=control",
 	          fds->control);
 	add_words(words,
