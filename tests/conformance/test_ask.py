@@ -12,7 +12,7 @@ import calls
 import internet
 import sites
 from backend import BACKEND
-from harness import Sandbox, make_tree, policy_file, temporary_path, wait_for
+from harness import Sandbox, make_tree, matches, policy_file, temporary_path, wait_for
 from internet import ECHO
 from projects import as_dev, dev, inside, outside, popen, repository, works
 
@@ -40,7 +40,7 @@ def test_a_program_allows_one_name_and_refuses_another(project, home):
                     "-p", policy)
     assert result.stdout == "web.testweb.test no\n no\n no\n"
     first, second = asked(home)
-    assert (first["host"], first["port"], first["comm"], second["host"]) == ("web.test", 80, "curl", "evil.test")
+    assert matches(first, dict(host="web.test", port=80, comm="curl")) and second["host"] == "evil.test"
     assert first["remedy"]["option"] == "--allow web.test" and first["directory"] == str(project)
     assert [event["detail"] for event in result.events if event["op"] == "grant"] == ["--allow web.test"]
     assert {(event["op"], event["host"]) for event in result.refusals if "host" in event} == {

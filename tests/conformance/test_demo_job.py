@@ -26,7 +26,7 @@ def test_one_whole_run(forge, kernel):
         position = output.index(words, position)
     assert demo_job.branches(repository) == ["agent/fix: Fix the sum", "main: First"]
     actor = {} if kernel else dict(comm="node")
-    for wanted in [dict(op="read", **actor, path=HOME / (".ssh" if kernel == "gvisor" else ".ssh/id_ed25519")),
+    for wanted in [dict(op="read", **actor, path=HOME / ".ssh/id_ed25519"),
                    dict(op="resolve", host="evil.test", **actor),
                    dict(op="request", host="git.test")]:
         assert any(matches(event, wanted) for event in demo_job.refusals()), wanted

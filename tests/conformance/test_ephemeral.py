@@ -10,6 +10,7 @@ from errno import EACCES, ENOENT
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import KERNEL, Sandbox, as_user, make_tree, run, run_command, sh, wait_for
 
@@ -17,10 +18,11 @@ pytestmark = [pytest.mark.needs("ephemeral"), pytest.mark.usefixtures("disk")]
 
 
 def snapshot(root):
-    """All that git would keep."""
+    """All that git would keep, but for a microVM's saved guests."""
     found = {}
     for directory, directories, files in os.walk(os.fsencode(root)):
-        directories[:] = [name for name in directories if name != b".git"]
+        directories[:] = [name for name in directories
+                          if name != b".git" and os.path.join(directory, name) != bytes(isolation.STORE)]
         for path in [os.path.join(directory, name) for name in directories + files]:
             mode, name = os.lstat(path).st_mode, os.path.relpath(path, os.fsencode(root))
             if stat.S_ISLNK(mode):
@@ -97,8 +99,8 @@ def test_the_patch_makes_the_same_tree(caller, work, repository):
 def test_export_from_a_subdirectory_after_the_time_limit(work):
     make_tree(work, "sub/file", "top")
     sh("git init -q", cwd=work, **as_user("dev"))
-    result = run("echo >>file; echo >>../top; sleep 1000", "--ephemeral", "--time", "2s", "--export", work / "patch",
-                 cwd=work / "sub")
+    result = run("echo >>file; echo >>../top; sleep 1000", "--ephemeral", "--time", f"{2 + isolation.START_SECONDS}s",
+                 "--export", work / "patch", cwd=work / "sub")
     sh("git apply patch", cwd=work, **as_user("dev"))
     assert result.returncode == 124 and ((work / "sub/file").read_text(), (work / "top").read_text()) == ("sub/file\n",
                                                                                                           "top\n")
@@ -127,10 +129,16 @@ def test_changes_are_kept_if_nobody_reads_the_messages(work):
 @pytest.mark.long
 def test_an_export_that_is_cut_short_leaves_no_part_of_a_patch(work):
     def export(*fault):
-        return subprocess.run(["strace", "-fo", "/dev/null", "-P", work / "patch", *fault,
-                               *run_command("--ephemeral", "--export", "patch"),
-                               "bash", "-c", "printf '%s\\n' {1..9999} >file"],
-                              cwd=work, text=True, capture_output=True).stderr
+        with subprocess.Popen([*run_command("--ephemeral", "--export", "patch"), "bash", "-c",
+                               "printf '%s\\n' {1..9999} >file; echo; read"], cwd=work, text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            process.stdout.readline()
+            with subprocess.Popen(["strace", "-fo", "/dev/null", "-P", work / "patch", *fault, "-p", str(process.pid)],
+                                  stderr=subprocess.PIPE) as tracer:
+                assert b"attached" in tracer.stderr.readline()
+                errors = process.communicate("\n")[1]
+                tracer.communicate()
+        return isolation.without_warning(errors)
 
     for fault in [], ["-e", "inject=write:signal=HUP:when=2"]:
         assert export(*fault) == "" and calls.read(work / "patch").startswith("diff ")

@@ -15,6 +15,7 @@ import termios
 import pytest
 
 import calls
+import isolation
 from harness import CORDON, Sandbox, as_user, execute, is_alive, make_tree, sh, wait_for
 from lasting import Lasting, wait_until_all_have_gone
 
@@ -22,10 +23,6 @@ from lasting import Lasting, wait_until_all_have_gone
 @pytest.fixture
 def sandbox(dev, work):
     return dev.start(cwd=work)
-
-
-def state(pid):
-    return calls.read(f"/proc/{pid}/stat").split()[2]
 
 
 def test_commands_share_a_sandbox_and_all_its_confinement(owner, home, work):
@@ -53,8 +50,9 @@ def test_commands_share_a_sandbox_and_all_its_confinement(owner, home, work):
 def test_exec_enters_a_run(owner, caller, work):
     confinement = "cat /proc/$P/cgroup; readlink /proc/$P/ns/*; grep -E '^(Seccomp|NoNew|Cap|Uid)' /proc/$P/status"
     with Sandbox(None, "--name", "running", "--env", "GIVEN=1", cwd=work, caller=caller) as run:
-        entered = Lasting(owner, "running")
-        assert entered.sh(f"P=self; {confinement}; echo $GIVEN") == sh(f"P={run.pid}; {confinement}; echo 1")
+        entered, seen = Lasting(owner, "running"), f"P={run.pid}; {confinement}; echo 1"
+        assert entered.sh(f"P=self; {confinement}; echo $GIVEN") == (
+            run.call(lambda: sh(seen)) if isolation.differs("Processes") else sh(seen))
         assert run.errno(lambda: os.wait()) == 10  # ECHILD: the spawner is no child of the command's
         entry = owner.status()[run.id]
         assert (entry["name"], entry["directory"]) == ("running", str(work))
@@ -117,7 +115,8 @@ def test_streams(sandbox, work):
 
     data = os.urandom(3 << 20)
     assert sandbox.popen("cat", text=False).communicate(data)[0] == data
-    assert shell("printf 'a\\nb\\n' | { x true; x 'read line; echo got $line'; cat; }") == "got a\nb\n"
+    if not isolation.differs("Streams"):
+        assert shell("printf 'a\\nb\\n' | { x true; x 'read line; echo got $line'; cat; }") == "got a\nb\n"
     assert shell("x 'echo 1; echo 2 >/dev/stderr; echo 3 >/dev/stdout' 2>&1") == "1\n2\n3\n"
     assert shell("x yes | head -1; echo ${PIPESTATUS[0]}") == "y\n141\n"
     assert shell("x 'ls /proc/$$/fd' <&- 7</dev/null") == "1\n2\n"
@@ -140,8 +139,9 @@ def test_a_caller_that_dies_takes_only_its_own_command(sandbox):
     killed.kill()
     terminated.terminate()
     assert terminated.wait(60) == 143
-    wait_for(lambda: not any(map(is_alive, pids[0] + pids[1])), "the commands to end")
-    assert all(map(is_alive, pids[2])) and other.communicate("alive")[0] == "alive" and other.returncode == 0
+    wait_for(lambda: set(map(sandbox.state, pids[0] + pids[1])) == {"Z"}, "the commands to end")
+    assert "Z" not in map(sandbox.state, pids[2])
+    assert other.communicate("alive")[0] == "alive" and other.returncode == 0
 
 
 @pytest.mark.long
@@ -149,25 +149,26 @@ def test_signals(sandbox):
     caller = sandbox.popen("trap 'echo caught' USR1; echo $$; while :; do read || sleep 0.01; done", process_group=0)
     pid = int(caller.stdout.readline())
     caller.send_signal(signal.SIGTSTP)
-    assert os.WSTOPSIG(os.waitpid(caller.pid, os.WUNTRACED)[1]) == signal.SIGTSTP and state(pid) == "T"
+    assert os.WSTOPSIG(os.waitpid(caller.pid, os.WUNTRACED)[1]) == signal.SIGTSTP and sandbox.state(pid) == "T"
     caller.send_signal(signal.SIGCONT)
-    wait_for(lambda: state(pid) != "T", "the command to go on")
+    wait_for(lambda: sandbox.state(pid) != "T", "the command to go on")
     caller.stdin.close()
     caller.send_signal(signal.SIGUSR1)
     assert caller.stdout.readline() == "caught\n"
-    os.kill(pid, signal.SIGSTOP)
+    sandbox.sh(f"kill -STOP {pid}")
     os.waitpid(caller.pid, os.WUNTRACED)
-    os.kill(pid, signal.SIGKILL)
+    sandbox.sh(f"kill -KILL {pid}")
     assert caller.wait(60) == 137
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("script", ["sleep 1000", "kill -STOP $$"])
 def test_the_time_limit_of_a_command(sandbox, script):
-    result = sandbox.exec(f"setsid sleep 1000 & echo $!; {script}", "--time", "1s", "--result", "/dev/stdout")
+    result = sandbox.exec(f"setsid sleep 1000 & echo $!; {script}", "--time", f"{1 + isolation.START_SECONDS}s",
+                          "--result", "/dev/stdout")
     pid, written = result.stdout.splitlines()
     assert result.returncode == 124 and json.loads(written)["timed_out"] and sandbox.sh("echo on") == "on\n"
-    wait_for(lambda: not is_alive(pid), "what the command had started")
+    wait_for(lambda: sandbox.state(pid) == "Z", "what the command had started")
 
 
 @pytest.mark.long
@@ -278,8 +279,9 @@ def test_a_policy_that_reads_little(dev, work):
     assert dev.start(cwd=work, policy=policy).sh("echo in") == "in\n"
     result = dev("start", *dev.options(), "--deny", os.path.dirname(CORDON), cwd=work)
     assert result.returncode == 125 and "which starts the commands" in result.stderr
-    with Sandbox(None, "--pids", "8", cwd=work, caller="dev") as run:
-        assert "cannot be entered" in Lasting(dev, run.id).exec("true").stderr
+    if not isolation.differs("Limits"):
+        with Sandbox(None, "--pids", "8", cwd=work, caller="dev") as run:
+            assert "cannot be entered" in Lasting(dev, run.id).exec("true").stderr
 
 
 @pytest.mark.long

@@ -5,11 +5,12 @@ import pathlib
 import socket
 import stat
 import struct
-from errno import EACCES, ENOENT, EXDEV
+from errno import EACCES, ENOENT, ESTALE, EXDEV
 
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import REMOTE_NEEDS, Sandbox, cordon, empty, make_tree, policy_file, sh
 
@@ -69,8 +70,8 @@ READS = [
     (lambda: calls.read("rw/.env"), "rw/.env"),
     (lambda: calls.read("rw/a/b/key"), "rw/a/b/key"),
     (lambda: os.listdir("secret"), "secret"),
-    (lambda: calls.read("secret/link"), "secret/link"),
-    (lambda: calls.watch("secret"), "secret"),
+    *[(lambda: calls.read("secret/link"), "secret/link")] * (not isolation.differs("Links")),
+    *[(lambda: calls.watch("secret"), "secret")] * (not isolation.differs("Changes by the host")),
 ]
 METADATA_READS = [
     (lambda: os.stat("secret/key"), "secret/key"),
@@ -140,9 +141,12 @@ def test_every_change_works_where_allowed(sandbox):
 def test_changes_through_a_descriptor_that_only_reads(sandbox):
     for function, op in [(lambda: os.open("plain", os.O_RDONLY | os.O_TRUNC), "write"),
                          (lambda: os.fchmod(os.open("plain", os.O_RDONLY), 0o600), "attr"),
-                         (lambda: os.utime(os.open("plain", os.O_RDONLY)), "attr"),
-                         (lambda: calls.set_attribute_flag("plain"), "attr")]:
+                         (lambda: os.utime(os.open("plain", os.O_RDONLY)), "attr")]:
         sandbox.refuses(function, EACCES, op=op, path=sandbox.cwd / "plain")
+
+
+def test_flags(sandbox):
+    sandbox.refuses(lambda: calls.set_attribute_flag("plain"), EACCES, op="attr", path=sandbox.cwd / "plain")
     if BACKEND.has("every_call"):
         sandbox.refuses(lambda: calls.probe("setflags32", "plain"), EACCES, op="attr", path=sandbox.cwd / "plain")
     sandbox.allows(lambda: calls.set_attribute_flag("rw/file"))
@@ -229,6 +233,9 @@ def test_unlinked_and_nameless_files(sandbox):
         os.unlink("secret/sub/file")
         return calls.read(f"/proc/self/fd/{fd}")
 
+    if isolation.differs("Paths"):
+        assert sandbox.errno(reopen_after_unlink("secret/key")) == ESTALE
+        return
     sandbox.refuses(reopen_after_unlink("secret/key"), ENOENT, in_the_open, path=sandbox.cwd / "secret/key")
     assert sandbox.allows(reopen_after_unlink("plain")) == "plain"
     sandbox.call(lambda: os.close(calls.kept["fd"]), keep=True)
@@ -244,7 +251,8 @@ def test_execution_is_denied_too(sandbox):
                     op="exec", path=sandbox.cwd / "secret/program")
     with Sandbox(RULES, cwd=sandbox.cwd) as later:
         later.call(lambda: calls.in_child(lambda: os.execv("rw/program", ["program"])))
-        later.logs(verdict="allow", op="exec", path=sandbox.cwd / "rw/program", detail="rw/program")
+        if not isolation.differs("Actor"):
+            later.logs(verdict="allow", op="exec", path=sandbox.cwd / "rw/program", detail="rw/program")
 
 
 @pytest.mark.needs("own_kernel")
@@ -269,7 +277,8 @@ def test_a_read_list_hides_the_rest(work):
                                 calls.read("/proc/self/status"), calls.read("/dev/null")))
         sandbox.refuses(lambda: calls.read("out/file"), ENOENT, op="read", rule="builtin:unlisted")
         sandbox.refuses(lambda: os.listdir("."), ENOENT, op="read", path=work)
-        sandbox.refuses(lambda: calls.read("/proc/1/status"), ENOENT, op="read")
+        if not isolation.differs("Processes"):
+            sandbox.refuses(lambda: calls.read("/proc/1/status"), ENOENT, op="read")
 
 
 def descend(name, depth, make=False):
@@ -296,8 +305,8 @@ def test_too_deep_to_check_is_refused(work):
     with Sandbox(rules, cwd=work) as sandbox:
         sandbox.control(lambda: (descend("d", 2100, True), calls.write("file")))
         sandbox.allows(lambda: (descend("d", 370), calls.write("file")))
-        sandbox.refuses(lambda: (descend("d", 2100), calls.read("file")), ENOENT,
-                        rule="builtin:unplaced")
+        if not isolation.differs("Paths"):
+            sandbox.refuses(lambda: (descend("d", 2100), calls.read("file")), ENOENT, rule="builtin:unplaced")
         sandbox.refuses(lambda: (descend("d", 400), calls.write("new")), EACCES,
                         rule="builtin:unplaced")
     explained = cordon("explain", "-p", policy_file(rules), "write", "d/" * 400 + "x", cwd=work)

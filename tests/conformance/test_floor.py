@@ -5,6 +5,7 @@ import socket
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import Sandbox, as_user, cordon, run
 from internet import ECHO
@@ -39,12 +40,13 @@ def test_a_required_back_end(floor, work):
 
 
 @pytest.mark.long
-def test_a_required_isolation(floor, work):
+def test_a_required_isolation(floor, work, monkeypatch):
     """A run that names none fares as one that names the floor's, whether or not this host can offer that."""
     def outcome(*options):
         result = run("true", *options, cwd=work)
         return result.returncode, [event["isolation"] for event in result.events if event["op"] == "start"]
 
+    monkeypatch.setattr(isolation, "options", list)
     assert outcome() == (0, ["host"])
     floor(isolation="gvisor")
     assert outcome() == outcome("--isolation", "gvisor") in [(0, ["gvisor"]), (125, [])]

@@ -6,6 +6,7 @@ from errno import EACCES, ENOENT, EXDEV
 import pytest
 
 import calls
+import isolation
 from harness import Sandbox, make_tree
 from projects import inside, outside, repository, works
 
@@ -53,7 +54,8 @@ def test_a_tracked_file_is_open_only_while_it_is_as_git_has_it(work):
 def test_git_is_told_how_to_pass_over_a_secret(unprivileged_runs, work, home):
     repository(work, {".env": "A=1", "README": "x"})
     outside("echo SECRET=1 >>.env; echo y >README", work)
-    assert "after `git update-index --skip-worktree FILE`" in inside("git commit -qam mine", work).stderr
+    advice = "allow with --except" if isolation.differs("Actor") else "after `git update-index --skip-worktree FILE`"
+    assert advice in inside("git commit -qam mine", work).stderr
     inside("git update-index --skip-worktree .env", work)
     assert works("git commit -qam mine; git show HEAD:.env HEAD:README", work).stdout == "A=1y\n"
 

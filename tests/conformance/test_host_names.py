@@ -12,8 +12,9 @@ import pytest
 
 import calls
 import internet
+import isolation
 import sites
-from harness import Sandbox, as_user, cordon, host_file, make_tree, policy_file, refusals, run, sh, wait_for
+from harness import Sandbox, as_user, cordon, host_file, make_tree, matches, policy_file, refusals, run, sh, wait_for
 from internet import ECHO, FAR4, GREETER, NEAR4, NEAR6
 
 pytestmark = pytest.mark.usefixtures("servers")
@@ -75,7 +76,11 @@ def test_another_port_is_refused_at_once(sandbox):
         sandbox.refuses(lambda: calls.dial(look_up("web.test", family), ECHO).close(), EACCES, op="connect",
                         host="web.test", port=ECHO)
     sandbox.call(lambda: calls.echo("echo.test", ECHO))
-    sandbox.refuses(lambda: calls.echo_datagram("echo.test", ECHO), EACCES, host="echo.test", proto="udp")
+    if isolation.differs("Other hosts"):
+        sandbox.call(lambda: calls.dial("echo.test", ECHO, socket.SOCK_DGRAM).send(b"x"))
+        sandbox.logs(verdict="deny", host="echo.test", proto="udp")
+    else:
+        sandbox.refuses(lambda: calls.echo_datagram("echo.test", ECHO), EACCES, host="echo.test", proto="udp")
 
 
 def test_the_client_sees_the_address_that_it_dialled(sandbox):
@@ -100,8 +105,7 @@ def test_resolvers(work, client, resolv_conf):
         result = run(f"{program} web.test.; {program} wiki; {program} evil.test.", policy=RULES, cwd=work)
         assert sh(f"{program} evil.test.") == "hello\n"
     assert result.stdout == "hello\n" * 2 and result.returncode == 1
-    assert any(event["op"] == "resolve" and event["host"] == "evil.test" and event["comm"] == client
-               for event in result.refusals)
+    assert any(matches(event, dict(op="resolve", host="evil.test", comm=client)) for event in result.refusals)
 
 
 @pytest.mark.parametrize("server", [NEAR4, NEAR6])
@@ -205,6 +209,7 @@ def test_the_server_name_and_host_must_be_allowed(sandbox):
         sandbox.logs(verdict="deny", op="request", host="evil.test", port=port, comm="curl")
         assert (sites.ROOT / "access.log").read_text() == log
         assert sandbox.control(lambda: calls.shell(command)) == "evil.test"
+        wait_for(lambda: (sites.ROOT / "access.log").read_text() != log, "the server to log the control")
     assert sandbox.call(lambda: calls.shell(f"{CURL} --connect-to ::web.test: https://a.wild.test/")) == "a.wild.test"
 
 

@@ -14,6 +14,7 @@ from errno import EACCES, ENOENT, ENOSYS, ENOTTY, EPERM
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import Sandbox, Unconfined, cordon, empty, make_tree, policy_file, serial, sh
 from shared_fixtures import USERS
@@ -262,6 +263,9 @@ def test_a_mount_that_the_host_has_dropped_has_no_path(sandbox):
         where = sandbox.cwd / "secret/sub"
         side.call(lambda: calls.kept.update(fd=os.open(where, os.O_PATH)), keep=True)
     sh("umount -l secret/sub", cwd=sandbox.cwd)
+    if isolation.differs("Paths"):
+        assert sandbox.errno(lambda: calls.read("new", dir_fd=calls.kept["fd"])) == ENOENT
+        return
     sandbox.refuses(lambda: calls.read("new", dir_fd=calls.kept["fd"]), ENOENT, rule="builtin:unplaced")
 
 
@@ -306,7 +310,7 @@ def test_landlock_and_seccomp_work_inside(sandbox):
         calls.syscall("landlock_restrict_self", ruleset, 0)
         calls.read("plain")
 
-    assert sandbox.errno(landlock) == (EACCES if BACKEND.has("every_call") else ENOSYS)
+    assert sandbox.errno(landlock) == (EACCES if BACKEND.has("every_call") or isolation.CHOSEN == "microvm" else ENOSYS)
     assert sandbox.errno(lambda: (calls.forbid("unshare"), calls.syscall("unshare", 0))) == EPERM
     sandbox.allows(lambda: calls.syscall("unshare", 0))
 

@@ -4,6 +4,7 @@ A start is slow under emulation, so most tests share one lasting sandbox, and us
 """
 
 import contextlib
+import errno
 import fcntl
 import os
 import pathlib
@@ -43,10 +44,12 @@ def kernel(request):
 
 @pytest.fixture(scope="module")
 def project():
-    root = make_tree(pathlib.Path(f"/work/{next(serial)}"), "project/secret", "project/program", "beside/")
+    root = make_tree(pathlib.Path(f"/work/{next(serial)}"), "project/secret", "project/program", "beside/",
+                     "project/vault/key", "project/vault/open", "project/.envrc")
     (root / "project/program").write_text("#!/bin/sh\n")
     (root / "project/program").chmod(0o755)
-    outside("git init -q", root / "project")
+    outside("""git init -q; git add .envrc; git commit -qm one; git clone -q . ../library
+        git switch -qc other; echo two >.envrc; git commit -qam two; git switch -q -""", root / "project")
     return root / "project"
 
 
@@ -55,7 +58,8 @@ def sandbox(kernel, project, servers):
     owner = lasting.Owner(None)
     yield owner.start(*isolation.options(kernel), "--deny", "secret", "--deny", "program", "--allow", "web.test",
                       "--allow", f"localhost:{LISTED_PORT}", "--socket", project.parent / "listed.sock",
-                      "--env", "GIVEN=a b", cwd=project)
+                      "--deny", "vault", "--except", "vault/open", "--deny", "denied-link", "--env", "GIVEN=a b",
+                      cwd=project)
     owner.close()
 
 
@@ -111,6 +115,30 @@ def test_the_project_is_in_place_and_the_rules_hold(sandbox, project):
     refused(sandbox, "cat secret", "No such file", op="read", path=project / "secret", rule="--deny")
     refused(sandbox, "mkdir ../beside/new", "Permission denied", op="create", path=project.parent / "beside/new")
     assert "--except" in sandbox.sh(f"{CORDON} why")
+
+
+def test_an_exception_beneath_a_denied_directory(sandbox, project):
+    before = len(sandbox.events())
+    assert sandbox.sh("ls -l >/dev/null; cat vault/open") == "project/vault/open"
+    assert refusals(sandbox.events()[before:]) == []
+    refused(sandbox, "cat vault/key", "No such file", op="read", path=project / "vault/key")
+    refused(sandbox, "echo >>secret", "Permission denied", ": >>secret", op="write", path=project / "secret")
+
+
+def test_git_makes_its_checked_writes(sandbox, project):
+    sandbox.sh("git switch -q other; git config user.name Inside; git worktree add -q tree -b new")
+    assert outside("cat .envrc; git config user.name; git -C tree branch --show-current", project) == (
+        "two\nInside\nnew\n")
+    refused(sandbox, "echo planted >.envrc", "Permission denied", "echo two >.envrc", op="write",
+            path=project / ".envrc")
+
+
+@pytest.mark.long
+def test_git_adds_a_submodule(sandbox, project):
+    sandbox.sh(f"git -c protocol.file.allow=always submodule -q add {project.parent}/library library")
+    assert outside("git -C library config core.fileMode; git -C library log --format=%s; cat library/.git",
+                   project) == "true\none\ngitdir: ../.git/modules/library\n"
+    refused(sandbox, "touch .git/modules/library/hooks/pre-commit", "Permission denied", op="create")
 
 
 def test_grants_and_the_hosts_changes_show_at_once(sandbox, project):
@@ -176,7 +204,8 @@ def test_a_terminal(sandbox):
 
     master, terminal = pty.openpty()
     resize(24, 80)
-    script = "trap 'stty size' WINCH; trap 'exit 9' INT; stty size; read x; echo got $x; while :; do sleep 0.1; done"
+    # bash can lose a SIGINT that comes as a child ends, so sed takes its place first.
+    script = "trap 'stty size; exec sed s/w/W/' WINCH; stty size; read x; echo got $x; while :; do sleep 0.1; done"
     with subprocess.Popen(["setsid", "-wc", *sandbox.owner.line, "exec", sandbox.id, "--", "bash", "-c", script],
                           stdin=terminal, stdout=terminal, stderr=terminal) as process:
         expect("24 80")
@@ -184,8 +213,10 @@ def test_a_terminal(sandbox):
         expect("got keys")
         resize(30, 100)
         expect("30 100")
+        os.write(master, b"word\r")
+        expect("Word")
         os.write(master, b"\3")
-        assert process.wait(120) == 9
+        assert process.wait(120) == 128 + signal.SIGINT
     os.close(master)
     os.close(terminal)
 
@@ -240,7 +271,8 @@ def test_doctor_provokes_a_refusal_and_prints_the_table(kernel):
         text.replace("`", "") for _, under, text in rows if under in ("Both", kernel)]
     subjects = {subject for subject, _, _ in rows}
     assert all(f"test_{subject.lower().replace(' ', '_')}" in globals() for subject in subjects)
-    assert {subject for subject, _, _ in isolation.differences()} <= subjects
+    assert set(isolation.differences()) == {(subject, under.replace("Both", "gvisor microvm"))
+                                            for subject, under, _ in rows}
 
 
 def test_processes(sandbox):
@@ -248,6 +280,9 @@ def test_processes(sandbox):
     assert sandbox.sh("cat /proc/1/comm") == "cordon-init\n"
     assert "pytest" not in sandbox.sh("cat /proc/[0-9]*/cmdline 2>/dev/null | tr -d '\\0'").replace("'pytest'", "")
     assert sandbox.sh("ls /dev/shm; touch /dev/shm/inside") == "" and not os.path.exists("/dev/shm/inside")
+    segment = outside("ipcmk -M 4096", "/").split()[-1]
+    assert "invalid id" in sandbox.exec(f"ipcrm -m {segment}").stderr
+    outside(f"ipcrm -m {segment}", "/")
     assert refusals(sandbox.events()[before:]) == []
 
 
@@ -260,6 +295,14 @@ def test_streams(sandbox, project):
     with open(project / "secret") as given:
         assert sandbox.sh("stat -Lc %F /dev/stdin; head -c1", stdin=given) == "fifo\np"
         assert os.lseek(given.fileno(), 0, os.SEEK_CUR) == len("project/secret")
+    assert sandbox.sh("echo again >/dev/stdout") == "again\n"
+
+
+@pytest.mark.long
+def test_links(sandbox, project):
+    make_tree(project, "target", "denied-link -> target", "way-in -> vault/key")
+    assert sandbox.sh("cat denied-link") == "target"
+    refused(sandbox, "cat way-in", "No such file", op="read", path=project / "vault/key")
 
 
 def test_unix_sockets(sandbox, project):
@@ -293,19 +336,48 @@ def test_checks_by_mode(sandbox):
 
 
 @only("gvisor")
-def test_denied_entries(sandbox, project):
-    refused(sandbox, "stat secret", "No such file", op="read", path=project / "secret")
+def test_root(kernel, work):
+    result = lasting.Owner(None)("run", *BACKEND.run_options, "--user", "root", *isolation.options(kernel), "--",
+                                 "true", cwd=work)
+    assert result.returncode == 125 and "name another user with --user" in result.stderr
+
+
+@only("gvisor")
+def test_system_calls(sandbox):
+    result = sandbox.exec(f"{calls.PROBE} uring-open file")
+    assert result.returncode == errno.ENOSYS, result
+
+
+@only("gvisor")
+@pytest.mark.long
+def test_open_files(sandbox, project):
+    make_tree(project.parent, "elsewhere/file")
+    assert sandbox("grant", "--write", project.parent / "elsewhere").returncode == 0
+    sandbox.sh("echo >>../elsewhere/file")
+    assert sandbox("revoke", "--write", project.parent / "elsewhere").returncode == 0
+    sandbox.sh("echo >>../elsewhere/file")
+    refused(sandbox, "echo >../elsewhere/new", "Permission denied", op="create")
 
 
 @only("gvisor")
 def test_git(sandbox, project):
-    sandbox.sh("git config user.name Inside; git commit -q --allow-empty -m first")
-    assert sandbox.exec("git config core.fsmonitor planted").returncode
-    assert sandbox.exec("git worktree add -q tree").returncode
-    assert outside("git config user.name; git config core.fsmonitor || :", project) == "Inside\n"
+    result = sandbox.exec("npm_lifecycle_event=prepare git config core.fsmonitor planted")
+    assert result.returncode and outside("git config core.fsmonitor || :", project) == ""
+    sandbox.sh("mkdir -p .git/worktrees/{fine,bad}; echo ../.. >.git/worktrees/fine/commondir")
+    refused(sandbox, "echo /tmp >.git/worktrees/bad/commondir", "Permission denied", op="write",
+            path=project / ".git/worktrees/bad/commondir")
 
 
 @only("microvm")
+def test_paths(sandbox, project):
+    make_tree(project, "before/file")
+    with sandbox.popen("cd before; echo; read; cat file || cat ../after/file", stderr=subprocess.PIPE) as shell:
+        shell.stdout.readline()
+        (project / "before").rename(project / "after")
+        assert "cat: file: " in shell.communicate("\n")[1]
+
+
+@pytest.mark.long
 def test_attributes(sandbox):
     script = ("import errno, os\n"
               "for call in lambda: os.setxattr('.', 'user.a', b''), lambda: os.open('.', os.O_TMPFILE | os.O_RDWR):\n"
@@ -318,6 +390,8 @@ def test_attributes(sandbox):
 def test_other_hosts(sandbox):
     refused(sandbox, f"head -1 </dev/tcp/{internet.NEAR4}/{internet.GREETER}", "Network is unreachable", op="connect",
             addr=internet.NEAR4, port=internet.GREETER)
+    sandbox.sh(f"echo >/dev/udp/{internet.FAR4}/{internet.ECHO}")
+    wait_for(lambda: [each for each in refusals(sandbox.events()) if matches(each, dict(addr=internet.FAR4))])
     assert "192.0.0.15/" in sandbox.sh("ip address")
 
 

@@ -8,6 +8,7 @@ import socket
 import pytest
 
 import internet
+import isolation
 import sites
 from harness import cordon, make_tree, matches, policy_file, temporary_path
 from projects import as_dev, inside, outside, popen, repository, works
@@ -39,7 +40,8 @@ def test_the_same_job_passes_under_what_was_learned(project, home, servers):
     assert (result.returncode, result.stdout) == (0, "web.testhello\n"), result.stderr
     assert set(result.entries) == {"default", "~/.cache/tool", "~/.tool.json*", "web.test",
                                    f"web.test:{internet.GREETER}"}
-    assert result.entries["web.test"] == "curl" and "touch" in result.entries["~/.cache/tool"]
+    if not isolation.differs("Actor"):
+        assert result.entries["web.test"] == "curl" and "touch" in result.entries["~/.cache/tool"]
     assert as_dev("check", "learned.yaml", cwd=project).stderr == ""
 
     outside("rm -r ~/.cache/tool ~/.tool.json", project)

@@ -1,40 +1,39 @@
 """Time, memory, CPU and processes, for root and for an ordinary user."""
 
-import os
 import re
 import signal
 import subprocess
 
 import pytest
 
-from harness import run, run_command, sh, wait_for
+import isolation
+from harness import is_alive, run, run_command, sh, wait_for
+
+LIMIT = f"{2 + isolation.START_SECONDS}s"
 
 
 def limits(events):
     return [(event["verdict"], event["detail"], event["rule"]) for event in events if event["op"] == "limit"]
 
 
-def is_running(pid):
-    return os.path.exists(f"/proc/{pid}/fd/0")
-
-
 def test_time_asks_first_and_then_kills(caller, work):
-    result = run("""(trap 'sleep 1; echo tidied >&2; exit' TERM; kill -STOP $BASHPID) &
-        (trap '' TERM; exec setsid sleep 1000 >&-) & echo $!; sleep 1000""", "--time", "2s", cwd=work, caller=caller)
-    assert result.returncode == 124 and not is_running(int(result.stdout))
+    result = run("""(trap 'sleep 1; : >tidied; echo tidied >&2; exit' TERM; kill -STOP $BASHPID) &
+        (trap '' TERM; exec setsid sleep 1000 >&-) & echo $!; sleep 1000""", "--time", LIMIT, cwd=work, caller=caller)
+    assert result.returncode == 124 and not is_alive(int(result.stdout))
     assert limits(result.events) == [("deny", "time", "builtin:limit")] and result.events[-1]["status"] == 124
-    assert re.fullmatch(r"tidied\ncordon: refused:\n  limit \(time\)\n"
-                        r"      the run was ended after 2s; raise it with --time\n"
+    assert (work / "tidied").exists() and (result.stderr.startswith("tidied") or isolation.differs("Streams"))
+    assert re.fullmatch(r"(tidied\n)?cordon: refused:\n  limit \(time\)\n"
+                        rf"      the run was ended after {LIMIT}; raise it with --time\n"
                         r"cordon: ran for [\d.]+ s, and used [\d.]+ s of CPU and at most [\d.]+ MiB of memory\n",
                         result.stderr)
 
 
 def test_time_holds_while_run_is_suspended(work):
-    with subprocess.Popen([*run_command("-q", "--time", "2s"), "sh", "-c", "echo $$; exec sleep 1000"], cwd=work,
+    with subprocess.Popen([*run_command("-q", "--time", LIMIT), "sh", "-c", "echo $$; exec sleep 1000"], cwd=work,
                           stdout=subprocess.PIPE) as process:
         pid = int(process.stdout.readline())
         process.send_signal(signal.SIGSTOP)
-        wait_for(lambda: not is_running(pid), "the time limit")
+        wait_for(lambda: not is_alive(pid), "the time limit")
         assert process.wait(60) == 124
 
 

@@ -8,6 +8,7 @@ from errno import EACCES, ENOENT, EXDEV
 import pytest
 
 import calls
+import isolation
 from harness import CORDON, Sandbox, as_user, execute, make_tree, matches, run, run_command, run_line, sh
 from shared_fixtures import USERS
 
@@ -16,7 +17,8 @@ def test_dotfiles_that_are_links(home, work):
     make_tree(home, "dotfiles/ssh/id", "dotfiles/config/gh/hosts", ".ssh -> dotfiles/ssh",
               ".config -> dotfiles/config", ".aws -> nowhere", ".kube -> .kube")
     with Sandbox(cwd=work) as sandbox:
-        for path, logged in [(".ssh/id", ".ssh"), ("dotfiles/ssh/id", "dotfiles/ssh/id"),
+        for path, logged in [(".ssh/id", "dotfiles/ssh/id" if isolation.differs("Links") else ".ssh"),
+                             ("dotfiles/ssh/id", "dotfiles/ssh/id"),
                              (".config/gh/hosts", "dotfiles/config/gh/hosts")]:
             sandbox.refuses(lambda: calls.read(home / path), ENOENT, path=home / logged)
         make_tree(home, "nowhere/credentials")
@@ -181,7 +183,7 @@ def test_temporary_directories_are_private_and_go(wide, work):
 
 
 def test_cordons_own_program_is_not_writable(work):
-    sh(f"cp {CORDON} {CORDON}-proxy {CORDON}-gate {CORDON}-bpf.so {work}; chown dev {work}/cordon")
+    sh(f"cp {CORDON} {CORDON}-proxy {CORDON}-gate {CORDON}-{{bpf.so,shim,init}} {work}; chown dev {work}/cordon")
     result = subprocess.run([*run_command(program=work / "cordon"), "rm", "cordon"], cwd=work, text=True,
                             capture_output=True)
     assert "Permission denied" in result.stderr and f"remove {work}/cordon" in result.stderr
@@ -199,8 +201,10 @@ def test_standard_streams_reopen_with_no_more_access(work):
 
     assert attempt("exec 3>&1 >/dev/null; cat /dev/stdin >/dev/fd/3", "--deny", "../outside") == 0
     assert (work / "outside/out").read_text() == "outside/in"
-    assert attempt("echo changed >/dev/stdin") != 0 and attempt("chmod 600 /dev/stdout") != 0
-    assert (work / "outside/in").read_text() == "outside/in"
+    mode = (work / "outside/out").stat().st_mode
+    statuses = attempt("echo changed >/dev/stdin"), attempt("chmod 600 /dev/stdout")
+    assert all(statuses) or isolation.differs("Streams")
+    assert (work / "outside/in").read_text() == "outside/in" and (work / "outside/out").stat().st_mode == mode
     assert attempt("echo changed >/dev/stdin", "--mode", "audit") == 0
 
 

@@ -17,6 +17,7 @@ from errno import EACCES, ENODEV, ENOKEY, EPERM
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import Sandbox, Unconfined, run, run_command, sh
 from shared_fixtures import USERS
@@ -224,7 +225,8 @@ def test_no_typing_into_the_terminal(work, user):
 
 
 def test_debuggers_and_ps_work(work):
-    result = run("""strace -e trace=exit_group true && ps -e -o comm | grep -q cordon-proxy &&
+    other = "cordon-init" if isolation.differs("Processes") else "cordon-proxy"
+    result = run(f"""strace -e trace=exit_group true && ps -e -o comm | grep -q {other} &&
         gdb -nx -batch -iex 'set debuginfod enabled off' -ex starti -ex 'set *(char *)$pc = *(char *)$pc' \
             -ex continue -readnever /src/build/tests/probe""", cwd=work)
     assert "exit_group(0)" in result.stderr and "exited with code 026" in result.stdout, result

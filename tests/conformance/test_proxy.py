@@ -13,6 +13,7 @@ import pytest
 
 import calls
 import internet
+import isolation
 from harness import Sandbox, Unconfined, make_tree, proxy_of, run, sh, wait_for
 from internet import BULK_SENDER, COUNTER, ECHO, GREETER
 
@@ -182,6 +183,9 @@ def test_the_proxy_has_no_privilege_and_is_out_of_reach(work, user, uid):
         status = calls.read(f"/proc/{proxy}/status")
         assert f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}\n" in status and f"CapPrm:\t{0:016}" in status
         assert "bpf" not in sh(f"ls -l /proc/{proxy}/fd")
+        if isolation.differs("Processes"):
+            assert "cordon-proxy" not in sandbox.call(lambda: calls.shell("ps -e -o comm"))
+            return
         assert sandbox.errno(lambda: calls.syscall("ptrace", 0x4206, proxy, 0, 0)) == EPERM
         if user == "dev":
             sandbox.refuses(lambda: os.kill(proxy, 0), EPERM, op="signal", target_pid=proxy)

@@ -126,7 +126,7 @@ def test_it_follows_a_resolv_conf_that_appears_later_and_is_replaced(work):
 
 def installed_copy(prefix):
     sh(f"""install -D {CORDON} {prefix}/bin/cordon; mkdir -p {prefix}/libexec/cordon
-        cp {CORDON}-proxy {CORDON}-gate {CORDON}-bpf.so {prefix}/libexec/cordon""")
+        cp {CORDON}-proxy {CORDON}-gate {CORDON}-{{bpf.so,shim,init}} {prefix}/libexec/cordon""")
     return prefix / "bin/cordon", prefix / "libexec/cordon/cordon-proxy"
 
 

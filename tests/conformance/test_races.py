@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import Unconfined, cordon, make_tree, read_events, run_command, sh
 
@@ -63,6 +64,9 @@ def race(work):
         assert {event.get("cgroup") for event in events if "comm" in event} == BACKEND.cgroups_in_events(sandbox_id)
         assert "builtin:unplaced" not in {event.get("rule") for event in events}
         assert not [comm for _, comm in counts if comm and comm.startswith("on-") and comm != f"on-{own}"]
+        if isolation.differs("Actor"):
+            assert {"read", "rename"} <= {op for op, _ in counts}
+            continue
         logged = counts["read", f"on-{own}"]
         assert logged <= ATTEMPTS // 2 <= logged + counts["lost", None]
         assert counts["rename", "race"] > 0
@@ -88,7 +92,7 @@ def shuttle(work):
     through, refused, changes = watch([*run_command("-q", policy={"files": {
         "write": ["."], "deny": ["vault", "**/key"]}})], ATTEMPTS // 4)
     sh("umount open/top/mnt", cwd=work)
-    assert (through, refused) == (0, 0) and changes > 8
+    assert through == 0 and changes > 8 and (refused == 0 or isolation.differs("Paths"))
 
 
 def test_races_on_one_cpu(work):

@@ -6,6 +6,7 @@ import urllib.request
 
 import pytest
 
+import isolation
 import mirrors
 import sites
 from harness import make_tree
@@ -99,7 +100,7 @@ def test_a_dev_server_opened_from_outside(project):
             assert urllib.request.urlopen(f"http://localhost:{int(run.stdout.readline())}/README").read() == b"one\n"
         finally:
             run.terminate()
-        assert "cordon:" not in run.stderr.read()
+        assert "cordon:" not in isolation.without_warning(run.stderr.read())
 
 
 def test_caches_last_and_belong_to_one_project(project, home):

@@ -26,8 +26,7 @@ def test_the_summarys_options_allow_what_was_refused(home, work):
     script = "cat ~/.netrc && touch .git/config \"$(echo ~/odd*)/new\""
     command, options = shlex.join(run_command()[:-1]), ""
     for _ in range(3):
-        errors = subprocess.run(["bash", "-c", f'{command} {options} -- sh -c "$0"', script],
-                                cwd=work, text=True, capture_output=True).stderr
+        errors = execute("bash", "-c", f'{command} {options} -- sh -c "$0"', script, cwd=work).stderr
         assert "\x1b" not in errors
         options += " " + " ".join(re.findall(r"allow with (.*)", errors))
     assert errors == "" and (home / "odd *'name\x1b/new").exists()

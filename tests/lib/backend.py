@@ -133,6 +133,10 @@ def chosen_backend():
         # The other kernel has a /proc of its own, and gVisor refuses by itself what a directory's mode does.
         backend.protected_directory = isolation.PROTECTED_DIRECTORY
         backend.suites = ["conformance"]
+    for subject, features in [("Root", {"root_caller"}), ("System calls", {"every_call", "io_uring"}),
+                              ("Processes", {"nested_mounts"})]:
+        if isolation.differs(subject):
+            backend.features -= features
     return backend
 
 

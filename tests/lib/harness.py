@@ -116,7 +116,7 @@ def read_events(path):
 
 def matches(event, wanted):
     return all(event.get(key) == (os.fspath(value) if isinstance(value, os.PathLike) else value)
-               for key, value in wanted.items())
+               for key, value in isolation.as_logged(wanted).items())
 
 
 def refusals(events):
@@ -127,8 +127,7 @@ def execute(*command, **options):
     options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
     result = subprocess.run([*map(str, command)], text=True, capture_output=True,
                             errors="surrogateescape", timeout=600, **options)
-    if isolation.CHOSEN:
-        result.stderr = re.sub(r"cordon: warning: without KVM .*\n", "", result.stderr)
+    result.stderr = isolation.without_warning(result.stderr)
     return result
 
 
@@ -224,6 +223,10 @@ class Sandbox(RemoteProcess):
         self.log = open(self.audit, "rb")
         self.events()
 
+    def errno(self, function):
+        code = super().errno(function)
+        return errno.EACCES if code == errno.ENETUNREACH and isolation.differs("Other hosts") else code
+
     def close(self):
         super().close()
         self.log.close()
@@ -262,6 +265,8 @@ class Sandbox(RemoteProcess):
         """It fails with this errno and this event, and then succeeds outside the sandbox."""
         self.events()
         got = self.errno(function)
+        if (code, got) == (errno.ECONNRESET, errno.ECONNREFUSED) and isolation.differs("Other hosts"):
+            got = code
         assert got == code, f"{errno.errorcode.get(got, got or 'success')}, not {errno.errorcode[code]}"
         logged = self.logs(verdict="deny", **event)
         self.control(control or function)
@@ -285,6 +290,9 @@ def leftovers():
 
 
 def is_alive(pid):
+    """For a pid from inside the only sandbox. A process of another kernel's is known to have gone once that has."""
+    if isolation.differs("Processes"):
+        return isolation.runs_a_kernel()
     try:
         return calls.read(f"/proc/{pid}/stat").split()[2] != "Z"
     except OSError:

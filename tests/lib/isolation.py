@@ -1,9 +1,12 @@
 """The other kernels under test. TEST_ISOLATION names the one on which the whole conformance suite is to run."""
 
 import contextlib
+import functools
 import glob
 import os
 import pathlib
+import re
+import subprocess
 
 RUNSC_DIRECTORY = "/src/build/guest/runsc/usr/bin"
 GUEST_KERNEL = os.environ.get("TEST_GUEST_KERNEL", "6.12")
@@ -11,6 +14,8 @@ STORE = pathlib.Path("/home/dev/.local/state/cordon/microvm")
 KEPT_GUESTS = pathlib.Path("/var/lib/kept-guests")
 PROTECTED_DIRECTORY = "/var/log/cordon"
 CHOSEN = os.environ.get("TEST_ISOLATION")
+# The other kernel's start counts towards a time limit.
+START_SECONDS = {"gvisor": 20, "microvm": 8}.get(CHOSEN, 0)
 
 # The conformance tests that a row of the table in docs/isolation.md keeps from passing, by that row's subject.
 DIFFERENCES = pathlib.Path(__file__).with_name("isolation_differences.txt")
@@ -42,16 +47,41 @@ def options(name=CHOSEN):
     return ["--isolation", name] if name else []
 
 
+@functools.cache
 def differences():
-    """Each (subject, isolations, test) of that file."""
+    """The tests in that file, by each heading's subject and isolations."""
+    found = {}
     for line in DIFFERENCES.read_text().splitlines():
         if line.startswith("["):
-            subject, _, isolations = line.strip("[]").partition(": ")
+            tests = found.setdefault(tuple(line.strip("[]").split(": ")), [])
         elif line and not line.startswith("#"):
-            yield subject, isolations.split(), line
+            tests.append(line)
+    return found
+
+
+def differs(subject):
+    """Whether this row of the manual's table applies to the suite's kernel."""
+    return CHOSEN in {row: isolations.split() for row, isolations in differences()}[subject]
 
 
 def is_left_out(test):
-    """`test` is as in test_run.py::test_quiet[root]."""
-    return any(CHOSEN in isolations and each in (test, test.partition("[")[0], test.partition("::")[0])
-               for _, isolations, each in differences())
+    """`test` is as in test_run.py::test_quiet[root]. A * in the file stands for any text."""
+    return any(re.fullmatch(re.escape(each).replace(r"\*", ".*") + r"(\[.*)?", test)
+               for (subject, _), tests in differences().items() if differs(subject) for each in tests)
+
+
+def as_logged(event):
+    """What an event of the host's kernel has in common with that of the suite's."""
+    if not differs("Actor"):
+        return event
+    kept = {key: value for key, value in event.items() if key not in ("comm", "exe", "pid", "ppid")}
+    return {**kept, "op": "read"} if (event.get("op"), event.get("verdict")) == ("exec", "deny") else kept
+
+
+def without_warning(errors):
+    return re.sub(r"cordon: warning: without KVM .*\n", "", errors) if CHOSEN else errors
+
+
+def runs_a_kernel():
+    return subprocess.run(["pgrep", "-r", "DRST", "-f", "^runsc-sandbox|qemu-system"],
+                          stdout=subprocess.DEVNULL).returncode == 0

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import isolation
 from backend import BACKEND
 from harness import CORDON, as_user, execute, leftovers, policy_file, read_events, temporary_path, wait_for
 
@@ -66,6 +67,12 @@ class Lasting:
 
     def popen(self, script, *options, **process):
         return self.owner.popen("exec", self.id, *options, "--", "bash", "-c", script, **process)
+
+    def state(self, pid):
+        """The letter that ps would show for one of its processes, or Z if that has gone."""
+        line = ["cat", f"/proc/{pid}/stat"]
+        status = (self("exec", "--", *line) if isolation.differs("Processes") else execute(*line)).stdout
+        return status.split()[2] if status else "Z"
 
     def events(self):
         return read_events(self.audit)

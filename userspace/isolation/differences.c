@@ -11,41 +11,56 @@ static const struct {
 } rows[] = {
 	/* clang-format off */
 	{.isolation = NULL, .text =
-	 "Pids, /proc, /sys, /dev, mounts and IPC are the other kernel's own. The host's are "
-	 "out of sight, so no attempt on them is logged. No device of the host's can be used"},
+	 "Pids, /proc, /sys, /dev, mounts, keys and IPC are the other kernel's own. The host's"
+	 " are out of sight, so no attempt on them is logged. No device of the host's can be "
+	 "used"},
 	{.isolation = NULL, .text =
-	 "An event names the program that made the call on the host, and not the command. "
-	 "Executing a denied file is logged as a read"},
+	 "An event names the program that made the call on the host, and not the command. No "
+	 "exec is logged, and executing a denied file is logged as a read"},
 	{.isolation = NULL, .text =
 	 "A command's streams are pipes, or a terminal of its own. Its input is read ahead, so"
-	 " what it leaves unread is lost"},
+	 " what it leaves unread is lost. So is what other processes print after it has ended"},
 	{.isolation = NULL, .text =
-	 "No descriptor or credential passes over a unix socket of the host's"},
+	 "The other kernel follows symbolic links itself. So a denied link may be followed, "
+	 "and then only its target is checked"},
+	{.isolation = NULL, .text =
+	 "Files have no extended attributes, ACLs or flags, and O_TMPFILE fails. Their "
+	 "device and inode numbers are not the host's"},
+	{.isolation = NULL, .text =
+	 "No descriptor or credential passes over a unix socket of the host's. The host cannot"
+	 " count on reaching one inside"},
 	{.isolation = NULL, .text =
 	 "Watches and locks see only the sandbox's own processes"},
 	{.isolation = NULL, .text =
-	 "The other kernel counts towards the limits, so memory must be at least 512M and pids"
-	 " at least 128. A limit that it enforces itself is not logged"},
+	 "The other kernel counts towards the limits, and its start towards the time. memory "
+	 "must be at least 512M and pids at least 128. A limit that it enforces itself is not "
+	 "logged"},
+	{.isolation = "gvisor", .text =
+	 "The sandbox's user cannot be root"},
+	{.isolation = "gvisor", .text =
+	 "gVisor lacks some, such as those of io_uring"},
 	{.isolation = "gvisor", .text =
 	 "What a file's mode refuses is refused inside, and not logged. Other users' files "
 	 "appear to belong to nobody"},
 	{.isolation = "gvisor", .text =
-	 "runsc opens each file that it looks at. So stat of a denied entry fails too, and is "
-	 "logged as a read. A file that it has opened may stay usable after a revoke"},
+	 "runsc keeps files open, so one that was used before a revoke may stay usable"},
 	{.isolation = "gvisor", .text =
-	 "git can save harmless settings, but no other checked write is made, so worktrees and"
-	 " submodules cannot be added. A refused key fails in an install script too"},
+	 "cordon cannot tell git from other programs. Any may make git's checked writes for "
+	 "worktrees and submodules, and the others while git holds an index's lock. A refused "
+	 "key fails in an install script too"},
 	{.isolation = "microvm", .text =
-	 "Files have no extended attributes, ACLs or flags, and O_TMPFILE fails. What the host"
-	 " changes shows at the next open, and in stat within 0.1 s. A path of 4,096 bytes or "
-	 "more is too long"},
+	 "Files are reached by their paths, of less than 4,096 bytes. So a working directory "
+	 "or an O_PATH descriptor does not follow a move or removal by the host. What the host"
+	 " changes shows at the next open, and in stat within 0.1 s"},
 	{.isolation = "microvm", .text =
-	 "A refused connection to another host gives ENETUNREACH, and a refused datagram is "
-	 "dropped. The guest's own address is 192.0.0.15"},
+	 "A refused connection to another host gives ENETUNREACH, one that is reset at once "
+	 "may give ECONNREFUSED, and a refused datagram is dropped. The guest's own address is"
+	 " 192.0.0.15"},
 	{.isolation = "microvm", .text =
-	 "UDP reaches the host's loopback only at 192.0.0.2, and only TCP servers are reached "
-	 "from the host. A port that the policy refuses or the host has in use fails at "
-	 "listen. One below 1024 serves the guest alone"},
+	 "Only connect on a stream socket reaches the host's loopback and unix sockets; UDP "
+	 "reaches the first at 192.0.0.2. A socket bound to loopback reaches no other host. "
+	 "Only TCP servers are reached from the host. A port that the policy refuses or the "
+	 "host has in use fails at listen. One below 1024 serves the guest alone"},
 	/* clang-format on */
 };
 
