@@ -11,7 +11,7 @@ import pytest
 import calls
 import released
 from daemons import CgroupMember, Daemon, count_refusals, new_cgroup, retry_denied, status
-from harness import CORDON, Sandbox, as_user, cordon, execute, make_tree, refusals, sh, wait_for
+from harness import CORDON, Sandbox, as_user, cordon, execute, make_tree, read_events, refusals, sh, wait_for
 from internet import ECHO, NEAR4
 
 pytestmark = pytest.mark.usefixtures("servers")
@@ -115,6 +115,10 @@ def test_sandboxes_and_a_guard_of_the_release_survive_the_upgrade(released_daemo
             own = f"/tmp/{run.id}"
             run.allows(lambda: calls.write(own))
         maps, old_programs = pinned_maps(), programs()
+        for log in daemon.audit, roots.audit:
+            written = read_events(log)
+            shown = [json.loads(line) for line in cordon("log", "--json", log).stdout.splitlines()]
+            assert written and shown[:len(written)] == written
 
         with retrying_denied([guard, users, roots], work):
             upgrade(daemon)
