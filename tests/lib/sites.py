@@ -76,7 +76,7 @@ def start():
         (ROOT / name).write_text(text)
     names = ",".join(f"DNS:{name}" for name in [*RECORDS, "pinned.test"])
     sh(f"""mkdir -p /run/sshd /var/lib/nginx /var/log/nginx /var/lib/misc
-        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
+        openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
             -addext subjectAltName={names} -keyout key.pem -out {CERTIFICATE} 2>/dev/null
         ssh-keygen -qt ed25519 -N '' -f host_key; ssh-keygen -qt ed25519 -N '' -f user_key
         chown dev user_key""", cwd=ROOT)
