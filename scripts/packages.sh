@@ -30,7 +30,7 @@ packages_of() {
 	arm64) echo linux-libc-dev-arm64-cross ;;
 	arm64-guest) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm ;;
 	gcc-* | clang-*) echo "$1" ;;
-	bench) echo ripgrep ;;
+	bench) echo ripgrep time ;;
 	lint) echo clang-format clang-tidy shellcheck flake8 mypy ;;
 	sdk) echo python3-pip python3-setuptools python3-wheel ;;
 	*) echo "packages.sh: unknown group $1" >&2 && exit 2 ;;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Most calls are passed over at once, because no name in their path is one that `run` has listed.
- * The caller can change its path after it has been read, and its pid may even be reused. That does
- * no harm: `run` would have done the same for any request.
+ * The caller can change its path after it has been read. That does no harm: `run` would have done
+ * the same for any request.
  */
 
 #include "checked/client.h"
@@ -32,6 +32,8 @@ struct entry_call {
 	struct path_in_call path, source;
 	int flags; /* of an open */
 	mode_t mode;
+	int listener;
+	uint64_t id;
 };
 
 int checked_client_init(struct checked_client *client, int socket, int listener)
@@ -213,6 +215,15 @@ static bool is_same_file(const struct stat *status, int fd)
 	       other.st_ino == status->st_ino;
 }
 
+/*
+ * If not, what has been read of the caller must not be used. Its id may have gone to a sibling that
+ * executes a denied program, which is about to be killed for that.
+ */
+static bool is_waiting(const struct entry_call *call)
+{
+	return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+}
+
 /* Fills in the names and the directory. A mount that the sandbox made read-only stays so. */
 static bool locate(const struct entry_call *call, const char *path, struct checked_request *request)
 {
@@ -235,8 +246,8 @@ static bool locate(const struct entry_call *call, const char *path, struct check
 	    strlen(source) <= NAME_MAX)
 		stpcpy(request->source, source);
 	if (!checked_op_has_source(call->op))
-		return true;
-	if (!read_path(request->pid, call->source.address, source))
+		return is_waiting(call);
+	if (!read_path(request->pid, call->source.address, source) || !is_waiting(call))
 		return false;
 	other = open_parent(request->pid, call->source.dirfd, source, request->source);
 	return is_same_file(&status, other);
@@ -307,15 +318,17 @@ static int stage(struct checked_client *client, uint64_t id, const struct checke
 }
 
 /* Whatever `run` does about it, the call itself is left to the back end. */
-static void announce_move(struct checked_client *client, pid_t tid, struct path_in_call source)
+static void announce_move(struct checked_client *client, pid_t tid, const struct entry_call *move)
 {
-	const struct entry_call call = {.op = CHECKED_COPY_UP, .path = source};
+	const struct path_in_call source = move->source;
+	const struct entry_call call = {
+		.op = CHECKED_COPY_UP, .path = source, .listener = move->listener, .id = move->id};
 	_cleanup_free_ struct checked_request *request = NULL;
 	_cleanup_free_ char *entry = NULL;
 	char path[PATH_MAX];
 	struct stat status;
 
-	if (!is_git(tid) || !read_path(tid, source.address, path))
+	if (!is_git(tid) || !read_path(tid, source.address, path) || !is_waiting(move))
 		return;
 	entry = path_in_proc(tid, source.dirfd, path, strlen(path));
 	if (fstatat(AT_FDCWD, entry, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -339,9 +352,9 @@ static bool serve_entry_call(struct checked_client *client,
 	int r;
 
 	if (call->op == CHECKED_RENAME && streq(client->names, CHECKED_OVERLAYS))
-		announce_move(client, tid, call->source);
+		announce_move(client, tid, call);
 	if (!client->names_size || !read_path(tid, call->path.address, path) ||
-	    !checked_client_lists(client, call->op, path))
+	    !checked_client_lists(client, call->op, path) || !is_waiting(call))
 		return false;
 	by_git = is_git(tid);
 	if ((!by_git && !checked_op_has_source(call->op)) ||
@@ -409,5 +422,9 @@ bool checked_client_serve(struct checked_client *client, const struct seccomp_no
 
 	if (number == SYS_close || number == SYS_fstat || number == SYS_newfstatat)
 		return call->data.args[0] == CHECKED_FD && serve_staged_call(client, call);
-	return decode(&call->data, &decoded) && serve_entry_call(client, call, &decoded);
+	if (!decode(&call->data, &decoded))
+		return false;
+	decoded.listener = client->listener;
+	decoded.id = call->id;
+	return serve_entry_call(client, call, &decoded);
 }
