@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 
-/* Prints "cordon: MESSAGE" to standard error. %m in the format describes `error`, of either sign. */
+/* Prints "cordon: MESSAGE" to standard error. %m describes `error`, which may have either sign. */
 void log_message(int error, const char *format, ...) _printf_(2, 3);
 
 /*
