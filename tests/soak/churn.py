@@ -25,7 +25,7 @@ from common import (CORDON, PROJECT, SCRATCH, Subject, Trial, acting_as, add_use
                     opposite_trials, prepared_host, reset_timeout, sandboxed, say)
 
 STAGES, BATCH, DISTURB_EVERY = 20, 10, 5
-ROOT = pwd.getpwuid(0)
+ROOT, DEV = pwd.getpwuid(0), pwd.getpwnam("dev")
 GUARDED, FLIPPED = PROJECT / "guarded", PROJECT / "flipped"
 CALLERS, SLICE = "/callers", "/slice"
 OUTCOMES = {"exits": 80, "run is killed while starting": 5, "run is killed": 5, "run is terminated": 3,
@@ -250,12 +250,13 @@ class RootlessChurn(Churn):
     outcomes = {**OUTCOMES, "everything is killed": 0, "gate is killed": 3}
 
     def prepare(self):
-        self.audits = {user: temporary_path(".jsonl") for user in self.users}
+        self.audits = {user: temporary_path(".jsonl") for user in [DEV, *self.users]}
         return []
 
     def choose_caller(self):
-        caller = self.random.choice(self.users)
-        return caller, ["--audit", self.audits[caller]], True
+        """Without root, an overlay can change only its user's own files."""
+        caller = self.random.choice(list(self.audits))
+        return caller, ["--audit", self.audits[caller]], caller is DEV
 
     def choose_disturbance(self, with_faults):
         return None

@@ -71,13 +71,13 @@ def acting_as(user):
 def prepared_host():
     """Ends the program, with a failure if there was a problem."""
     signal.signal(signal.SIGALRM, give_up)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (1 << 16, 1 << 16))
     os.setgroups([])
     # Under emulation, these two halve the cost of a start.
-    libraries = f"LD_DEBUG=libs {harness.CORDON} status 2>&1 | sed -n 's/.*calling init: //p'"
+    libraries = f"LD_DEBUG=libs {harness.CORDON} status 2>&1 | sed -n '/cordon-bpf/d; s/.*calling init: //p'"
     sh(f"mkdir {PROGRAMS}; cp /src/build/soak/* {harness.CORDON}{{,-proxy,-gate,-spawner,-bpf.so}} $({libraries}) "
        f"{PROGRAMS}; chmod -R a+rX {PROGRAMS}")
     if BACKEND.has("own_kernel"):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1 << 16, 1 << 16))
         sh("echo 1 >/sys/kernel/rcu_expedited")
     os.environ["LD_LIBRARY_PATH"] = PROGRAMS
     for path in [*make_tree(PROJECT, "red", "blue").iterdir(), PROJECT]:
