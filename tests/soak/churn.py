@@ -9,8 +9,10 @@ import collections
 import contextlib
 import json
 import os
+import pathlib
 import pwd
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -19,7 +21,7 @@ from errno import EACCES, ENOENT
 import leaks
 from backend import BACKEND
 from daemons import Daemon, enter
-from harness import cordon, make_tree, read_events, temporary_path
+from harness import cordon, make_tree, read_events, temporary_path, wait_for
 from internet import ECHO, NEAR4, OTHER_ECHO
 from common import (CORDON, PROJECT, SCRATCH, Subject, Trial, acting_as, add_users, children, descendants, expect,
                     opposite_trials, prepared_host, reset_timeout, sandboxed, say)
@@ -168,12 +170,16 @@ class Churn:
                        f"{sandbox} ({run.outcome}) has only the events {seen[sandbox]}")
         self.started_runs.clear()
 
+    def remove_known_leftovers(self):
+        pass
+
     def run(self, count):
         before = leaks.take(self.daemon)
         for stage in range(STAGES):
             while self.tally["started"] < (stage + 1) * count // STAGES:
                 self.batch(with_faults=stage % 5 < 2)
             reset_timeout()
+            self.remove_known_leftovers()
             if not leaks.compare(before, self.daemon):
                 before = leaks.take(self.daemon)
             self.check_events()
@@ -263,6 +269,18 @@ class RootlessChurn(Churn):
 
     def logs(self):
         return self.audits.values()
+
+    def remove_known_leftovers(self):
+        """A `run` that is killed before it has a watchdog leaves its TMPDIR. Its command has not started by then."""
+        lasting = {subject.id for subject in self.residents}
+        wait_for(lambda: set(BACKEND.sandbox_ids()) == lasting, "the watchdogs to finish")
+        started = lasting | {event["sandbox"] for path in self.logs() for event in read_events(path)
+                             if event["op"] == "start"}
+        for path in pathlib.Path("/tmp").glob(".cordon-*"):
+            if path.name.removeprefix(".cordon-") not in started:
+                shutil.rmtree(path)
+                self.tally["left a TMPDIR"] += 1
+        expect(self.tally["left a TMPDIR"] <= self.tally["killed before the command reported"], "too many TMPDIRs")
 
     def check_memory(self, stage):
         """No process but the resident sandbox's lasts, and the kernel is the whole host's."""
