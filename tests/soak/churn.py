@@ -170,9 +170,6 @@ class Churn:
                        f"{sandbox} ({run.outcome}) has only the events {seen[sandbox]}")
         self.started_runs.clear()
 
-    def remove_known_leftovers(self):
-        pass
-
     def run(self, count):
         before = leaks.take(self.daemon)
         for stage in range(STAGES):
@@ -235,6 +232,10 @@ class BpfChurn(Churn):
 
     def logs(self):
         return [self.daemon.audit, self.audit]
+
+    def remove_known_leftovers(self):
+        """After a restart, the inactive bank has the listeners of the slice's last proxy until it is filled again."""
+        self.reload()
 
     def check_memory(self, stage):
         memory = self.memory
