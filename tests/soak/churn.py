@@ -198,6 +198,7 @@ class BpfChurn(Churn):
         self.daemon.write("guard", [CALLERS], default="allow", files={"deny": [GUARDED]})
         for _ in range(3):
             self.reload()
+        wait_for(lambda: len(children(self.daemon.process.pid)) == 1, "the replaced proxies to be reaped")
         with acting_as(self.users[0]):
             member = Subject(self.in_slice)
         member.hear()
