@@ -38,7 +38,7 @@ Test in QEMU guests (docs/development.md has the variables)
   test-install           install, upgrade and remove cordon under systemd
   test-arm64             the conformance suite on both back ends, in an arm64 guest
   test-compilers         build with each gcc and clang, and try each build
-  soak                   soak-scale, soak-churn and soak-faults
+  soak                   soak-scale, soak-churn, soak-faults and soak-rootless
   bench                  the benchmarks; BENCH selects some
   bench-rootless         that of the rootless back end, on this host; ROWS selects some
   bench-proxy            that of the proxy, on this host
