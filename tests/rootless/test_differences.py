@@ -148,6 +148,7 @@ def test_renames(work):
     with Sandbox(cwd=work) as sandbox:
         assert sandbox.errno(lambda: os.mkdir(".cordon-move-1")) == errno.EINVAL
         sandbox.control(lambda: os.mkdir(".cordon-move-1"))
+        assert sandbox.errno(lambda: os.rename(".cordon-move-1", "taken")) == errno.EINVAL
         sandbox.refuses(lambda: calls.write(".cordon-move-1/file"), EACCES, path=work / ".cordon-move-1/file")
 
 

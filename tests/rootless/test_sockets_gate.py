@@ -457,3 +457,17 @@ def test_a_signal_interrupts_or_restarts_only_the_send_of_the_thread_that_takes_
 
     assert sandbox.allows(send_from_two_threads) == sandbox.control(send_from_two_threads) == {
         "first": 0 if restart else EINTR, "other": 0}
+
+
+def test_a_socket_is_not_bound_by_a_path_that_another_sandbox_could_redirect(work):
+    def name(path):
+        with calls.unix() as server:
+            server.bind(path)
+            os.unlink(path)
+            return server.getsockname()
+
+    make_tree(work, "real/", "link -> .")
+    with Sandbox(cwd=work) as sandbox:
+        assert sandbox.allows(lambda: [name(path) for path in ["real/a", "link/a", "real/../a"]]) == [
+            "real/a", f"{work}/a", f"{work}/a"]
+        assert sandbox.control(lambda: name("link/a")) == "link/a"

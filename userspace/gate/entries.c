@@ -216,7 +216,7 @@ static int check_rename_arguments(const struct directory_entry *from,
 		return -EXDEV;
 	if (is_dot_or_dot_dot(from) || is_dot_or_dot_dot(to))
 		return (flags & RENAME_NOREPLACE) && !is_dot_or_dot_dot(from) ? -EEXIST : -EBUSY;
-	if (is_reserved(to) || (exchange && is_reserved(from)))
+	if (is_reserved(from) || is_reserved(to))
 		return -EINVAL;
 	if (from->file.fd < 0 || (exchange && to->file.fd < 0))
 		return -ENOENT;

@@ -71,11 +71,14 @@ void exec_watch_note_options(const struct call *call)
 {
 	struct tracer_note new = {.has_seized = call->args[0] == PTRACE_SEIZE};
 	uint64_t options = call->args[3];
+	pid_t target = (pid_t)call->args[1];
 	HOLD_MUTEX(&notes_lock);
 
-	/* A child that is traced from its start inherits the options. */
+	/* A child inherits the options, and a thread other than the first can get another id. */
 	if (!(options & PTRACE_O_TRACEEXEC))
-		new.unstopped = options &FOLLOWS_CHILDREN ? -1 : (pid_t)call->args[1];
+		new.unstopped = (options & FOLLOWS_CHILDREN) || process_of_thread(target) != target
+		                        ? -1
+		                        : target;
 	if (notes.count == MAX_TRACER_NOTES)
 		forget_dead_tracers();
 	if (notes.count == MAX_TRACER_NOTES || process_info_read(call->tid, &new.tracer) < 0) {

@@ -204,7 +204,9 @@ static void *bind_beneath(void *context)
 	return NULL;
 }
 
-/* Whether the kernel, asked by the gate, finds the same directory for the path as resolve_entry().
+/*
+ * Whether the path can name the entry in that second lookup. Another sandbox could make a link or a
+ * ".." lead further down meanwhile, beneath the same directory and under other rules.
  */
 static bool leads_to_entry(const char *path, const struct directory_entry *entry)
 {
@@ -212,15 +214,18 @@ static bool leads_to_entry(const char *path, const struct directory_entry *entry
 		xformat("%.*s.", (int)(strlen(path) - strlen(entry->name)), path);
 	_cleanup_(file_clear) struct file found = FILE_NONE;
 
-	return file_from_fd(file_openat2(AT_FDCWD, directory, O_PATH, 0, RESOLVE_NO_MAGICLINKS),
+	return PATH_OFFSET + strlen(path) <= sizeof(struct sockaddr_un) &&
+	       !strstr(directory, "../") &&
+	       file_from_fd(file_openat2(AT_FDCWD, directory, O_PATH, 0, RESOLVE_NO_SYMLINKS),
 	                    &found) >= 0 &&
 	       is_same_inode(&found.status, &entry->parent.status);
 }
 
 /* The caller holds names_lock for writing, which also covers the gate's working directory. */
 static int bind_entry(struct call *call, const struct held_socket *socket,
-                      const struct held_address *address, const struct directory_entry *entry)
+                      const struct held_address *address, const struct file_request *request)
 {
+	const struct directory_entry *entry = request->entry;
 	struct bind_job job = {
 		.socket = socket->fd, .directory = entry->parent.fd, .address = *address};
 	_cleanup_close_ int cwd = call_open_fd(call, AT_FDCWD);
@@ -229,10 +234,13 @@ static int bind_entry(struct call *call, const struct held_socket *socket,
 	int r;
 
 	if (fchdir(cwd) < 0 || !leads_to_entry(address->bytes + PATH_OFFSET, entry)) {
+		const char *path =
+			leads_to_entry(request->path, entry) ? request->path : entry->name;
+
 		if (fchdir(entry->parent.fd) < 0)
 			return last_error();
 		job.address.size =
-			stpcpy(job.address.bytes + PATH_OFFSET, entry->name) - job.address.bytes;
+			stpcpy(job.address.bytes + PATH_OFFSET, path) - job.address.bytes;
 	}
 	/* The new file takes its mode from the socket. */
 	if (fstat(socket->fd, &status) == 0)
@@ -273,7 +281,7 @@ static int bind_path(struct call *call, const struct held_socket *socket,
 	if (r < 0)
 		return r;
 	clock_gettime(CLOCK_REALTIME_COARSE, &started);
-	r = bind_entry(call, socket, address, &entry);
+	r = bind_entry(call, socket, address, &request);
 	if (r >= 0)
 		record_socket_file(&entry, &started, request.in_scratch);
 	return r;

@@ -51,7 +51,8 @@ static const char *const on_every_host[] = {
 	"The peer of a unix socket sees the gate's pid",
 
 	"SO_ZEROCOPY gives ENOPROTOOPT, and TCP_FASTOPEN_CONNECT has no effect. A unix datagram "
-	"server cannot answer an unlisted client. No link-local address can be bound, and the "
+	"server cannot answer an unlisted client. A socket that is bound through a symbolic link "
+	"or .. has its real path as its name. No link-local address can be bound, and the "
 	"daemon's socket cannot be listed. A non-blocking connect to a server inside whose queue "
 	"is full waits for up to 2 seconds, and then gives ETIMEDOUT",
 
