@@ -36,7 +36,7 @@ bench-log: all
 bench-isolation: ready
 	@cd tests/vm && $(PYTHON) -Bc 'import image; image.servers(); image.other_kernels()'
 	$(if $(filter gvisor,$(ISOLATION)),,tests/vm/namespaces $(CURDIR) $(BUILD)/guest/servers 'TEST_BACKEND=rootless $(SCRIPT)/bench/other_kernels.py microvm')
-	$(if $(filter microvm,$(ISOLATION)),,$(GUEST) '$(SCRIPT)/bench/other_kernels.py gvisor')
+	$(if $(filter microvm,$(ISOLATION)),,$(GUEST) --boot count_instructions '$(SCRIPT)/bench/other_kernels.py gvisor')
 
 bench-ready: ready bench-peers $(BUILD)/peers/apparmor
 

@@ -21,8 +21,11 @@ from backend import BACKEND
 from bench import PROJECT, spread
 from harness import CORDON, as_user, make_tree, sh
 
-ROUNDS, FILES = 3, 2000
-AS_DEV = {**as_user("dev"), "env": work.ENVIRONMENT}
+ROUNDS = 3
+# gVisor in an emulated guest is so slow that it gets less work, once. Its clock counts instructions.
+FILES, JOB_ROUNDS = {"microvm": 2000, "gvisor": 500}, {"microvm": ROUNDS, "gvisor": 1}
+SMALL_BUILD = "make -s userspace/base/log.o userspace/base/util.o"
+AS_DEV = {**as_user("dev"), "env": {**work.ENVIRONMENT, "PATH": f"/usr/bin:{isolation.RUNSC_DIRECTORY}"}}
 PLAIN = pathlib.Path("/opt/plain")
 INIT = f"""#!/busybox sh
 for module in /*.ko; do /busybox insmod $module; done
@@ -68,8 +71,7 @@ def plain_runsc(script, directory):
 
 
 def with_cordon(kernel, script, directory):
-    return ["env", f"PATH=/usr/bin:{isolation.RUNSC_DIRECTORY}", CORDON, "run", "-q", *isolation.options(kernel), "--",
-            "bash", "-c", script]
+    return [CORDON, "run", "-q", *isolation.options(kernel), "--", "bash", "-c", script]
 
 
 def with_cordon_booting(script, directory):
@@ -101,8 +103,7 @@ def start_up(contender):
         return (time.monotonic() - before) * 1000, memory_of_user()
 
 
-def time_job(contender, confined, job):
-    name, _, script, undo = work.JOBS[job]
+def time_job(contender, confined, name, script, undo):
     sh(undo, cwd=PROJECT / name)
     timed = bench.proven(f"before=$EPOCHREALTIME; {script} && echo took $before $EPOCHREALTIME", confined)
     result = subprocess.run(contender(timed, PROJECT / name), cwd=PROJECT / name, text=True, capture_output=True,
@@ -125,20 +126,25 @@ def main(kernel):
     if kernel == "microvm":
         make_plain_initramfs()
     with BACKEND.unprivileged_runs():
-        start_up(contenders["cordon"])
+        for each in contenders.values():
+            start_up(each)
         starts = {**contenders, **({"cordon, first start": with_cordon_booting} if kernel == "microvm" else {})}
         seen = bench.in_turns({name: functools.partial(start_up, each) for name, each in starts.items()}, ROUNDS)
         for column, row in enumerate(["start-up in ms", "memory in MiB"]):
             show(row, {name: [pair[column] for pair in pairs] for name, pairs in seen.items()})
 
-        work.FILES = FILES
-        for job in "git status", "C build":
-            name, fill, _, _ = work.JOBS[job]
+        work.FILES = FILES[kernel]
+        for job in "C build", "git status":
+            name, fill, script, undo = work.JOBS[job]
+            if (kernel, job) == ("gvisor", "C build"):
+                script = SMALL_BUILD
             fill(make_tree(PROJECT / name))
             # Otherwise each would rewrite the index with its own idea of owners and inode numbers.
             sh("[ ! -d .git ] || git config core.checkStat minimal", cwd=PROJECT / name, **as_user("dev"))
-            show(f"{job} in ms", bench.in_turns({who: functools.partial(time_job, each, who == "cordon", job)
-                                                 for who, each in contenders.items()}, ROUNDS))
+            sh(script, cwd=PROJECT / name, **AS_DEV)  # fills the host's caches
+            turns = {who: functools.partial(time_job, each, who == "cordon", name, script, undo)
+                     for who, each in contenders.items()}
+            show(f"{job} in ms", bench.in_turns(turns, JOB_ROUNDS[kernel]))
 
 
 if __name__ == "__main__":
