@@ -52,7 +52,7 @@ def test_exec_enters_a_run(owner, caller, work):
     with Sandbox(None, "--name", "running", "--env", "GIVEN=1", cwd=work, caller=caller) as run:
         entered, seen = Lasting(owner, "running"), f"P={run.pid}; {confinement}; echo 1"
         assert entered.sh(f"P=self; {confinement}; echo $GIVEN") == (
-            run.call(lambda: sh(seen)) if isolation.differs("Processes") else sh(seen))
+            run.call(lambda: subprocess.getoutput(seen) + "\n") if isolation.differs("Processes") else sh(seen))
         assert run.errno(lambda: os.wait()) == 10  # ECHILD: the spawner is no child of the command's
         entry = owner.status()[run.id]
         assert (entry["name"], entry["directory"]) == ("running", str(work))

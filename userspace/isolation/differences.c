@@ -38,12 +38,15 @@ static const struct {
 	{.isolation = "gvisor", .text =
 	 "The sandbox's user cannot be root"},
 	{.isolation = "gvisor", .text =
-	 "gVisor lacks some, such as those of io_uring"},
+	 "gVisor lacks some, such as those of io_uring, and cannot exchange two files. "
+	 "A FIFO that is made inside is not on the host"},
 	{.isolation = "gvisor", .text =
 	 "What a file's mode refuses is refused inside, and not logged. Other users' files "
 	 "appear to belong to nobody"},
 	{.isolation = "gvisor", .text =
-	 "runsc keeps files open, so one that was used before a revoke may stay usable"},
+	 "runsc keeps files open, so one that was used before a revoke may stay usable. "
+	 "What lies beneath a denied directory is refused as it is looked up, so any use of "
+	 "it gives ENOENT and is logged as a read"},
 	{.isolation = "gvisor", .text =
 	 "cordon cannot tell git from other programs. Any may make git's checked writes for "
 	 "worktrees and submodules, and the others while git holds an index's lock. A refused "
