@@ -48,6 +48,7 @@ static int check_program(struct call *call, int dirfd, uint64_t address, int fla
 
 	if (r < 0)
 		return r;
+	checked_exec_set_name(exec, dirfd, path);
 	r = resolve_file(call, dirfd, path, flags, &exec->files[0]);
 	if (r < 0)
 		return r;

@@ -13,9 +13,6 @@
 
 #define AUXV_ENTRIES 64
 
-/* For execveat(), the kernel makes up a name that can be longer than any path. */
-#define EXEC_NAME_SIZE (sizeof("/dev/fd/2147483647/") + PATH_MAX)
-
 /* Returns how many bytes could be read. */
 static size_t read_some_memory(pid_t pid, uint64_t address, void *ret, size_t size)
 {
@@ -26,18 +23,21 @@ static size_t read_some_memory(pid_t pid, uint64_t address, void *ret, size_t si
 	return got < 0 ? 0 : got;
 }
 
+void checked_exec_set_name(struct checked_exec *exec, int dirfd, const char *path)
+{
+	_cleanup_free_ char *by_fd = xformat("/dev/fd/%d/%s", dirfd, path);
+
+	memcpy(exec->known.name, path, strnlen(path, HEADER_SIZE));
+	memcpy(exec->known.name_by_fd, by_fd, strnlen(by_fd, HEADER_SIZE));
+}
+
 void checked_exec_read_arguments(struct checked_exec *exec, const struct call *call, uint64_t argv)
 {
 	uint64_t pointers[PREFIX_ARGUMENTS] = {};
-	size_t used = 0;
 
 	read_some_memory(call->tid, argv, pointers, sizeof(pointers));
-	for (size_t i = 1; i < ELEMENTS(pointers) && pointers[i - 1] && pointers[i]; i++) {
-		char *text = exec->known.arguments + used;
-
-		used += strnlen(text,
-		                read_some_memory(call->tid, pointers[i], text, PREFIX_SIZE - used));
-	}
+	for (size_t i = 0; i < ELEMENTS(pointers) && pointers[i]; i++)
+		read_some_memory(call->tid, pointers[i], exec->known.arguments[i], HEADER_SIZE);
 }
 
 void checked_exec_clear(struct checked_exec *exec)
@@ -165,29 +165,26 @@ static bool mappings_are_allowed(struct call *call, pid_t pid, const struct chec
 }
 
 /*
- * For a script the kernel puts the words of its #! line first, and then the name that it was given.
- * So whatever stands before that name must be known to the caller. The first argument is exempt: it
- * names the interpreter, which /proc/PID/exe shows to any process.
+ * For a script the kernel puts the words of its #! line first. Nothing tells where those end, so
+ * each word that could be one must be known to the caller. The first is exempt: it names the
+ * interpreter, which /proc/PID/exe shows to any process.
  */
-static bool arguments_are_known(struct call *call, pid_t pid, const struct checked_exec *exec,
-                                uint64_t name_address)
+static bool arguments_are_known(struct call *call, pid_t pid, const struct checked_exec *exec)
 {
-	char arguments[PREFIX_SIZE + EXEC_NAME_SIZE] = "", name[EXEC_NAME_SIZE] = "";
+	char arguments[(PREFIX_ARGUMENTS + 1) * HEADER_SIZE] = "";
 	size_t size = read_proc_file(pid, "cmdline", arguments, sizeof(arguments) - 1);
 	const char *word = arguments;
-	bool known = true;
 
-	if (!size || !read_some_memory(pid, name_address, name, sizeof(name) - 1))
-		return false;
-	for (int i = 0; i < PREFIX_ARGUMENTS; i++) {
-		word += strlen(word) + 1;
-		if (word >= arguments + size || word > arguments + PREFIX_SIZE)
+	for (int i = 0; i < PREFIX_ARGUMENTS && word < arguments + size; i++) {
+		size_t length = strlen(word);
+
+		if (length >= HEADER_SIZE)
 			break;
-		if (streq(word, name))
-			return known || refuse_unknown(call, name);
-		known = known && memmem(&exec->known, sizeof(exec->known), word, strlen(word));
+		if (i && !memmem(&exec->known, sizeof(exec->known), word, length))
+			return refuse_unknown(call, NULL);
+		word += length + 1;
 	}
-	return true;
+	return size > 0;
 }
 
 static bool descriptor_is_allowed(struct call *call, pid_t pid, const struct checked_exec *exec,
@@ -203,7 +200,7 @@ bool exec_image_is_allowed(struct call *call, pid_t pid, const struct checked_ex
 {
 	_cleanup_(file_clear) struct file program = FILE_NONE;
 	Elf64_auxv_t auxv[AUXV_ENTRIES] = {};
-	const Elf64_auxv_t *name, *fd;
+	const Elf64_auxv_t *fd;
 
 	if (open_proc_link(pid, "exe", &program) < 0)
 		return refuse_unknown(call, NULL);
@@ -211,9 +208,9 @@ bool exec_image_is_allowed(struct call *call, pid_t pid, const struct checked_ex
 	    !mappings_are_allowed(call, pid, exec, &program))
 		return false;
 	read_proc_file(pid, "auxv", auxv, sizeof(auxv));
-	name = auxv_find(auxv, AT_EXECFN);
 	fd = auxv_find(auxv, AT_EXECFD);
-	if (!name || (fd && !descriptor_is_allowed(call, pid, exec, (int)fd->a_un.a_val)))
+	if (!auxv_find(auxv, AT_EXECFN) ||
+	    (fd && !descriptor_is_allowed(call, pid, exec, (int)fd->a_un.a_val)))
 		return false;
-	return arguments_are_known(call, pid, exec, name->a_un.a_val);
+	return arguments_are_known(call, pid, exec);
 }

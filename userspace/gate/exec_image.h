@@ -7,9 +7,8 @@
 /* The kernel gives up on a longer chain of #! lines. */
 #define MAX_INTERPRETERS 6
 
-/* The #! lines of such a chain put no more than this before the script's own name. */
+/* The #! lines of such a chain put no more words than this before the script's own name. */
 #define PREFIX_ARGUMENTS (2 * MAX_INTERPRETERS)
-#define PREFIX_SIZE 4096
 
 /* What the gate saw of an execve() before it let that continue. */
 struct checked_exec {
@@ -18,7 +17,8 @@ struct checked_exec {
 	/* Text that the caller may know. */
 	struct {
 		char headers[MAX_INTERPRETERS][HEADER_SIZE];
-		char arguments[PREFIX_SIZE];
+		char arguments[PREFIX_ARGUMENTS][HEADER_SIZE]; /* the start of each */
+		char name[HEADER_SIZE], name_by_fd[HEADER_SIZE];
 	} known;
 };
 
@@ -26,6 +26,9 @@ struct checked_exec {
 	{                                                                                          \
 		.files = { [0 ... MAX_INTERPRETERS] = FILE_NONE }                                  \
 	}
+
+/* Records the names that the kernel may pass to a script for this path. */
+void checked_exec_set_name(struct checked_exec *exec, int dirfd, const char *path);
 
 /* Records the caller's first arguments, as far as they can be read. */
 void checked_exec_read_arguments(struct checked_exec *exec, const struct call *call, uint64_t argv);
