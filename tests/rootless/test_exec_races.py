@@ -171,3 +171,32 @@ def test_callers_that_are_stopped_or_killed_meanwhile(work):
         sh -c 'sleep 0.1; kill -KILL $PPID' & exec sh again"""
     result = run(script, cwd=work)
     assert (result.stdout, result.returncode) == ("all ended\n", 128 + signal.SIGKILL)
+
+
+@pytest.mark.long
+def test_arguments_of_every_length_pass(work):
+    """The gate compares the first ones with those that it has read, and kills the process for any other."""
+    def start_all():
+        for count, length in [(0, 0), (3, 0), (11, 255), (12, 255), (13, 256), (40, 7), (2, 100000)]:
+            words = [os.urandom(length).hex()[:length] for _ in range(count)]
+            for program in "/bin/echo", "./script", f"{'./' * 200}script":
+                assert subprocess.check_output([program, *words], text=True).endswith(" ".join(words) + "\n")
+        if not (child := os.fork()):
+            fd = os.open("script", os.O_RDONLY)
+            os.set_inheritable(fd, True)
+            os.execve(fd, ["script", "x"], {})
+        assert os.waitpid(child, 0)[1] == 0
+
+    (work / "script").write_text("#!/bin/echo one two\n")
+    (work / "script").chmod(0o755)
+    with Sandbox(cwd=work) as sandbox:
+        sandbox.allows(start_all)
+
+
+@pytest.mark.long
+def test_leak_sanitizer_works(work):
+    """Its helper shares the program's descriptors, and traces its threads."""
+    (work / "main.c").write_text("#include <stdlib.h>\nint main(int n) { while (--n) malloc(77); }")
+    result = run("gcc -w -fsanitize=address main.c && ./a.out && echo clean && ./a.out 1 2 3", cwd=work)
+    assert result.stdout == "clean\n" and "LeakSanitizer: detected memory leaks" in result.stderr, result.stderr
+    assert result.refusals == []

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -249,6 +250,13 @@ uint64_t call_status_number(struct call *call, const char *key, int base)
 	return strtoull(field_of(call->status, key) ?: "", NULL, base);
 }
 
+static atomic_bool fds_may_be_shared;
+
+void call_note_shared_fds(void)
+{
+	fds_may_be_shared = true;
+}
+
 bool call_fds_are_stable(const struct call *call)
 {
 	struct stat tasks;
@@ -256,7 +264,8 @@ bool call_fds_are_stable(const struct call *call)
 
 	/* That directory has two links, and one more for each thread. */
 	snprintf(name, sizeof(name), "%d/task", call->tid);
-	return fstatat(gate.proc, name, &tasks, 0) == 0 && tasks.st_nlink == 3;
+	return fstatat(gate.proc, name, &tasks, 0) == 0 && tasks.st_nlink == 3 &&
+	       !fds_may_be_shared;
 }
 
 /*

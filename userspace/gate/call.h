@@ -72,9 +72,12 @@ static inline pid_t call_pid(struct call *call)
 
 /*
  * Whether the caller's descriptors cannot change before its call continues. That holds if it has no
- * other thread, since the gate lets no two processes share a table of descriptors.
+ * other thread, and no two processes have ever shared a table of descriptors.
  */
 bool call_fds_are_stable(const struct call *call);
+
+/* Notes that two processes are about to share one, as LeakSanitizer's do. */
+void call_note_shared_fds(void);
 
 /* Whether the caller is still waiting. */
 bool call_is_waiting(const struct call *call);

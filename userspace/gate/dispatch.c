@@ -271,6 +271,13 @@ static long dispatch_process_call(struct call *call)
 	case SYS_sched_setparam:
 	case SYS_sched_setscheduler:
 		return gate_scheduler_call(call);
+	case SYS_clone:
+		/* The verdict depends on registers alone. */
+		if (ARG(0) &
+		    ~(uint64_t)(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_UNTRACED | CSIGNAL))
+			return UNKNOWN_CALL;
+		call_note_shared_fds();
+		return CALL_CONTINUE;
 	case SYS_prlimit64:
 		return gate_prlimit(call);
 	case SYS_rt_sigaction:

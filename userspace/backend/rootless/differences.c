@@ -42,8 +42,9 @@ static const char *const on_every_host[] = {
 	"checked calls are blocked, as on FIFOs, all others wait",
 
 	"Opening a terminal does not make it the controlling one, and TIOCSCTTY does. In a "
-	"process with several threads, an ioctl that the gate does not know gives ENOTTY. It "
-	"knows those of terminals, sockets, GPUs, KVM and chattr",
+	"process with several threads, and in all once two have shared their descriptors, as "
+	"under LeakSanitizer, an ioctl that the gate does not know gives ENOTTY. It knows those "
+	"of terminals, sockets, GPUs, KVM and chattr",
 
 	"A process cannot hide its memory from the sandbox's others: PR_SET_DUMPABLE has no "
 	"effect",
