@@ -334,8 +334,7 @@ static long dispatch_forbidden_call(struct call *call)
 	case SYS_request_key:
 	case SYS_keyctl:
 		return forbid(call, OP_PRIVILEGE, BUILTIN_KERNEL, "keyring", -EPERM);
-	/* The filter lets these through unless they ask for a namespace, or to share descriptors or
-	 * a tracer. */
+	/* These get here if they ask for a namespace, a tracer, or some rare kinds of sharing. */
 	case SYS_clone:
 	case SYS_unshare:
 	case SYS_setns:

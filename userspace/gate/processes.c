@@ -50,10 +50,21 @@ long gate_process_call(struct call *call, pid_t target, enum op op, const char *
 	return r < 0 ? r : CALL_CONTINUE;
 }
 
+/* `info` is the address of the caller's siginfo_t, or 0. */
+static long send_for_caller(const struct call *call, int pidfd, int signal, uint64_t info)
+{
+	siginfo_t copy;
+	int r = info ? call_read(call, info, &copy, sizeof(copy)) : 0;
+
+	if (r < 0)
+		return r;
+	copy.si_signo = signal;
+	return or_errno(syscall(SYS_pidfd_send_signal, pidfd, signal, info ? &copy : NULL, 0));
+}
+
 long gate_signal_process(struct call *call, pid_t target, int signal, uint64_t info)
 {
 	_cleanup_close_ int pidfd = -EBADF;
-	siginfo_t copy;
 	pid_t pid;
 	int r;
 
@@ -64,13 +75,7 @@ long gate_signal_process(struct call *call, pid_t target, int signal, uint64_t i
 	if (pidfd < 0)
 		return -ESRCH;
 	r = check_target(call, pid, OP_SIGNAL, NULL);
-	if (r < 0)
-		return r;
-	r = info ? call_read(call, info, &copy, sizeof(copy)) : 0;
-	if (r < 0)
-		return r;
-	copy.si_signo = signal;
-	return or_errno(syscall(SYS_pidfd_send_signal, pidfd, signal, info ? &copy : NULL, 0));
+	return r < 0 ? r : send_for_caller(call, pidfd, signal, info);
 }
 
 long gate_signal_thread(struct call *call, pid_t pid, pid_t tid, int signal, uint64_t info)
@@ -154,7 +159,8 @@ long gate_pidfd_send_signal(struct call *call)
 	/* A flag could extend the signal to a whole group. */
 	if ((unsigned)call->args[3])
 		return -EINVAL;
-	return stable ? CALL_CONTINUE : process_signal(pidfd, (int)call->args[1]);
+	return stable ? CALL_CONTINUE
+	              : send_for_caller(call, pidfd, (int)call->args[1], call->args[2]);
 }
 
 /* An execve() can leave a denied file open, until the gate has killed that process. */

@@ -23,7 +23,7 @@ static const char *const on_every_host[] = {
 
 	"What can be executed is fixed at the start: a file that appears later, directly in a "
 	"directory that is not writable and has a rule beneath it, gives EACCES. So does a "
-	"program that its user may not read",
+	"program that its user may not read. One whose binfmt_misc handler is a script is killed",
 
 	"execve gives EPERM in a traced process that has several threads, that would not stop "
 	"for its tracer, or whose tracer is outside the sandbox. gdb and strace work inside, but "
