@@ -39,7 +39,8 @@ static const struct {
 	 "The sandbox's user cannot be root"},
 	{.isolation = "gvisor", .text =
 	 "gVisor lacks some, such as those of io_uring, and cannot exchange two files. "
-	 "A FIFO that is made inside is not on the host"},
+	 "A FIFO that is made inside is not on the host. A refused chmod, chown, "
+	 "utime or truncate seems to succeed, though nothing changes"},
 	{.isolation = "gvisor", .text =
 	 "What a file's mode refuses is refused inside, and not logged. Other users' files "
 	 "appear to belong to nobody"},
