@@ -69,8 +69,8 @@ ROOTLESS_SAMPLE = ["test_hosts.py", "test_differences.py", "test_processes.py"]
 UPGRADE = "test_upgrade.py"
 # These try what lies above the back end and the kernel. Of the guests only the oldest runs them, unless asked.
 ON_ONE_KERNEL = {UPGRADE, *[f"test_{name}.py" for name in """
-    agent_secrets agents apply ask attached_explained cloud_clients company_network credentials daemon_faults daemon_floor
-    deciding floor git git_planting http import learn mcp readme_script reload remedies renewal secrets
+    agent_secrets agents apply ask attached_explained cloud_clients company_network credentials daemon_faults
+    daemon_floor deciding floor git git_planting http import learn mcp readme_script reload remedies renewal secrets
     shipped_policies ssh_agent tools""".split()]}
 # The second kernel alone runs this, unless it is asked for.
 GVISOR = "test_isolation.py"
