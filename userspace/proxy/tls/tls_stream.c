@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #define RECORD_SIZE SSL3_RT_MAX_PLAIN_LENGTH
-#define READ_AHEAD (4 * RECORD_SIZE)
+#define READ_AHEAD (64 << 10)
 #define LINGER_SECONDS 5
 
 static void tls_stream_free(struct tls_stream *stream)
