@@ -66,7 +66,7 @@ INIT_ONLY := $(wildcard userspace/isolation/init/*.c)
 SHIM_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(SHIM_ONLY) $(LINK_SOURCES) $(wildcard userspace/spawner/caller/*.c))
 INIT_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(INIT_ONLY) $(LINK_SOURCES) $(filter-out %/main.c,$(SPAWNER_ONLY)) \
 	userspace/checked/caller.c)
-STATIC_PROGRAMS := $(addprefix $(BUILD)/cordon-,gate spawner shim init)
+STATIC_PROGRAMS := $(addprefix $(BUILD)/cordon-,spawner shim init)
 STATIC_ONLY := $(SPAWNER_ONLY) $(SHIM_ONLY) $(INIT_ONLY) $(filter-out %/settings.c,$(wildcard userspace/isolation/link/*.c))
 
 CORDON_SOURCES := $(filter-out $(STATIC_ONLY) $(PROXY_ONLY) $(MODULE_SOURCES) $(GATE_ONLY),$(SOURCES))
@@ -87,7 +87,8 @@ packages:
 
 # cordon is of no use without its other parts. With -rdynamic, cordon-bpf.so can call into it.
 $(BUILD)/cordon: LIBRARIES = $(CORDON_LIBRARIES)
-$(BUILD)/cordon: $(OBJECTS) $(VERSION_OBJECT) | $(BUILD)/cordon-proxy $(BUILD)/cordon-bpf.so $(STATIC_PROGRAMS)
+$(BUILD)/cordon: $(OBJECTS) $(VERSION_OBJECT) | $(BUILD)/cordon-proxy $(BUILD)/cordon-gate $(BUILD)/cordon-bpf.so \
+		$(STATIC_PROGRAMS)
 	$(CC) $(CFLAGS) -pie -rdynamic $(HARDEN_LINK) -Wl,--as-needed $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 # With -Bsymbolic, no library that has a function of the same name can replace one of the module's.
@@ -103,9 +104,10 @@ $(BUILD)/cordon-proxy: $(PROXY_OBJECTS)
 	$(CC) $(CFLAGS) -pie $(HARDEN_LINK) -Wl,--as-needed,--gc-sections $(LDFLAGS) -o $@ $^ $(LDLIBS)
 	chmod 711 $@
 
-# The gate is static to start sooner. The others run inside a sandbox, whose policy need not let them
-# read any library.
 $(BUILD)/cordon-gate: $(GATE_OBJECTS)
+	$(CC) $(CFLAGS) -pie $(HARDEN_LINK) -Wl,--as-needed,--gc-sections $(LDFLAGS) -o $@ $^
+
+# These run inside a sandbox, whose policy need not let them read any library.
 $(BUILD)/cordon-spawner: $(SPAWNER_OBJECTS)
 $(BUILD)/cordon-shim: $(SHIM_OBJECTS)
 $(BUILD)/cordon-init: $(INIT_OBJECTS)

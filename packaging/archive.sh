@@ -43,7 +43,7 @@ for page in packaging/man/*; do
 	sed 's|@PREFIX@|PREFIX|' "$page" >"$root/share/man/man${page##*.}/${page##*/}"
 done
 
-# The gate, the spawner, the shim and init have glibc in them.
+# The spawner, the shim and init have glibc in them.
 "$CC" -print-file-name=libc.a | cat - "$linked"/*.inputs | grep '^/.*\.a$' | sort -u - "$work/shared" >"$work/libraries"
 while read -r library; do package_of "$library"; done <"$work/libraries" >"$work/packages"
 mkdir "$doc/third-party"

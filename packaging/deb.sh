@@ -39,7 +39,7 @@ install -m 755 packaging/debian/postinst packaging/debian/prerm packaging/debian
 	find usr -type f | sort | xargs md5sum >DEBIAN/md5sums
 	cd "$work"
 	dpkg-shlibdeps debian/cordon/usr/bin/cordon debian/cordon/usr/libexec/cordon/cordon-proxy \
-		debian/cordon/usr/libexec/cordon/cordon-bpf.so
+		debian/cordon/usr/libexec/cordon/cordon-gate debian/cordon/usr/libexec/cordon/cordon-bpf.so
 	dpkg-gencontrol -P"$root"
 )
 dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null

@@ -153,7 +153,7 @@ def pss_of_user():
 def pss_of_each(wrapper, count):
     runs = [subprocess.Popen(shell(wrapper, "echo; read line"), cwd=PROJECT, stdin=subprocess.PIPE,
                              stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **AS_DEV) for _ in range(count)]
-    assert all(run.stdout.readline() for run in runs)
+    assert all(run.stdout.readline() for run in runs), wrapper
     total = pss_of_user()
     for run in runs:
         run.communicate(b"\n")
