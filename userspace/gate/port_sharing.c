@@ -23,13 +23,6 @@ static int *wanted_values(const struct held_socket *socket)
 	return entry->values;
 }
 
-static bool has_port(const struct held_socket *socket)
-{
-	struct endpoint local;
-
-	return socket_local_endpoint(socket, &local) >= 0 && local.port;
-}
-
 static void set_option(const struct held_socket *socket, int option, bool value)
 {
 	setsockopt(socket->fd, SOL_SOCKET, option, &(int){value}, sizeof(int));
@@ -76,7 +69,7 @@ long gate_set_sharing_option(struct call *call)
 	}
 	if (is_inet(&socket) && socket.protocol == IPPROTO_UDP) {
 		wanted_values(&socket)[option == SO_REUSEPORT] = value;
-		if (!has_port(&socket))
+		if (!socket_has_port(&socket))
 			return 0;
 	}
 	return or_errno(setsockopt(socket.fd, SOL_SOCKET, option, &value, sizeof(value)));
@@ -98,7 +91,7 @@ static int disconnect(const struct held_socket *socket)
 
 	withdraw_options(socket);
 	r = (int)or_errno(connect(socket->fd, &nowhere, sizeof(nowhere)));
-	if (has_port(socket))
+	if (socket_has_port(socket))
 		apply_options(socket);
 	return r;
 }
@@ -128,7 +121,7 @@ int datagram_socket_bind_beside(const struct held_socket *own, const struct held
 	bool had_option = socket_option(server, SO_REUSEADDR) > 0;
 	int r;
 
-	if (!has_port(server))
+	if (!socket_has_port(server))
 		return -EADDRNOTAVAIL;
 	set_option(server, SO_REUSEADDR, true);
 	set_option(own, SO_REUSEADDR, true);

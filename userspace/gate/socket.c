@@ -59,17 +59,23 @@ int socket_local_endpoint(const struct held_socket *socket, struct endpoint *ret
 	return endpoint_from_socket(&address.any, ret) ? 0 : -EAFNOSUPPORT;
 }
 
+bool socket_has_port(const struct held_socket *socket)
+{
+	struct endpoint local;
+
+	return socket_local_endpoint(socket, &local) >= 0 && local.port;
+}
+
 int socket_ensure_port(const struct held_socket *socket)
 {
 	struct sockaddr_in6 any_port = {.sin6_family = socket->domain};
-	struct endpoint local;
 
-	if (socket_local_endpoint(socket, &local) >= 0 && local.port)
+	if (socket_has_port(socket))
 		return 0;
 	/* With this option, bind() would succeed and choose none. */
 	setsockopt(socket->fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){0}, sizeof(int));
 	(void)!bind(socket->fd, (struct sockaddr *)&any_port, sizeof(any_port));
-	return socket_local_endpoint(socket, &local) >= 0 && local.port ? 0 : -EAGAIN;
+	return socket_has_port(socket) ? 0 : -EAGAIN;
 }
 
 void socket_abandon_connection(const struct held_socket *socket)

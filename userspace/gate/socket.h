@@ -53,6 +53,9 @@ int socket_option(const struct held_socket *socket, int option);
 /* Where the socket is bound. Returns 0 or a negative errno. */
 int socket_local_endpoint(const struct held_socket *socket, struct endpoint *ret);
 
+/* Whether a TCP or UDP socket has a port. False also if that cannot be told. */
+bool socket_has_port(const struct held_socket *socket);
+
 /* Gives a TCP or UDP socket a port of the kernel's choice, unless it has one. Returns 0 or -EAGAIN.
  */
 int socket_ensure_port(const struct held_socket *socket);
