@@ -33,9 +33,9 @@ def fork(function):
 def keep_calling(call):
     """At this priority, the process is slow to run again once the gate has answered."""
     os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    while board[0] != STOP:
+    while (pid := board[0]) != STOP:
         with contextlib.suppress(OSError):
-            call(board[0] or os.getpid())
+            call(pid or os.getpid())
 
 
 def inside(call, attempts):
