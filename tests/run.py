@@ -88,7 +88,7 @@ failures = []
 
 def record(label, line, totals):
     print(f"[{label}] {line}", flush=True)
-    if re.search(r"\b(FAILED|ERROR) \S+|^\S+::\S+: ", line):
+    if re.search(r"\b(FAILED|ERROR) \S+|^(\[[^]]+\] )?\S+\.py::\S.*?: ", line):
         failures.append(f"[{label}] {line}")
     if re.fullmatch(r"(\d+ [a-z]+,? )+(in [\d.]+s.*)?", line.strip("= ") + " "):
         for number, word in re.findall(r"(\d+) ([a-z]+)", line):

@@ -20,7 +20,7 @@ import raw_http
 import sites
 from daemons import AttachedProcess, count_refusals, problems, retry_denied, status
 from forge import TOKEN, credential, holds_token
-from harness import Sandbox, as_user, cordon, make_tree, read_events, refusals, run, sh, wait_for
+from harness import Sandbox, as_user, background, cordon, make_tree, read_events, refusals, run, sh, wait_for
 from internet import ECHO, FAR4, PRIVATE
 
 pytestmark = pytest.mark.systemd
@@ -258,12 +258,11 @@ def test_the_journal_and_cordon_log(work):
     assert re.search(rf"^[-\d]+ [:\d]+ {mine} deny +create /var/a\\x0a.*\\x1b\[2J "
                      r"by mkdir\[\d+\], rule builtin:unlisted, user dev, unit system.slice$", plain, re.M)
     master, slave = pty.openpty()
-    with subprocess.Popen(["cordon", "log", "-f", "--verdict", "deny"], stdout=slave, **as_user("dev")) as following:
+    with background(["cordon", "log", "-f", "--verdict", "deny"], stdout=slave, **as_user("dev")):
         run("mkdir /var/later", cwd=work, caller="dev")
         seen = b""
         while b"/var/later" not in seen:
             seen += os.read(master, 4096)
-        following.kill()
     assert b"\x1b[1;31mdeny" in seen
 
 
@@ -315,7 +314,7 @@ def test_logrotate_and_forwarding_with_rsyslog(work):
     with socket.create_server(("127.0.0.1", 5140)) as collector:
         recipe = (EXAMPLES / "rsyslog.conf").read_text().replace("collector.example", "127.0.0.1")
         (work / "rsyslog.conf").write_text(recipe.replace("Ratelimit", 'IgnorePreviousMessages="on" Ratelimit'))
-        with subprocess.Popen(["rsyslogd", "-n", "-iNONE", "-f", work / "rsyslog.conf"]) as rsyslog:
+        with background(["rsyslogd", "-n", "-iNONE", "-f", work / "rsyslog.conf"]) as rsyslog:
             wait_for(lambda: ".journal" in calls.read(f"/proc/{rsyslog.pid}/maps"), "rsyslog to read the journal")
             sh("logrotate -f -s /run/logrotate.state /etc/logrotate.d/cordon")
             run("mkdir /var/first; sleep 1", cwd=work, caller="dev")
@@ -323,7 +322,6 @@ def test_logrotate_and_forwarding_with_rsyslog(work):
             collector.settimeout(60)
             host, _, text = next(line for line in collector.accept()[0].makefile()
                                  if "/var/forwarded" in line).partition(" ")
-            rsyslog.kill()
     assert host == "guest" and json.loads(text) in read_events(AUDIT) and json.loads(text)["pid"] == events[-1]["pid"]
     assert "early-agent" in calls.read(f"{AUDIT}.1") and "early-agent" not in calls.read(AUDIT)
 

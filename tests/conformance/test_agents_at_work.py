@@ -13,7 +13,7 @@ import pytest
 import forge as forges
 import scripted_model
 from cloud import cloud
-from harness import as_user, make_tree, policy_file, sh, wait_for
+from harness import as_user, background, make_tree, policy_file, sh, wait_for
 from logins import Login
 from projects import AGENTS, inside, outside
 from squid import PASSWORD, URL, squid
@@ -132,12 +132,11 @@ class Internet:
 @pytest.fixture
 def signing_agent(home):
     keys = make_tree(home, "keys/token", ".ssh/") / "keys"
-    with subprocess.Popen(["ssh-agent", "-Da", keys / "agent"], stdout=subprocess.DEVNULL, **as_user("dev")) as process:
+    with background(["ssh-agent", "-Da", keys / "agent"], stdout=subprocess.DEVNULL, **as_user("dev")):
         wait_for((keys / "agent").exists)
         outside("""ssh-keygen -qN '' -t ed25519 -f .ssh/key; ssh-add -q .ssh/key; echo "* $(cat .ssh/key.pub)" >signers
             """, home, SSH_AUTH_SOCK=keys / "agent")
         yield keys / "agent"
-        process.kill()
 
 
 @pytest.mark.parametrize("paid_by", ["key", "login"])

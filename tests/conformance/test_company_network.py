@@ -18,7 +18,7 @@ import raw_http
 import sites
 from cloud import cloud, serving
 from forge import BEARER, HOST_ROOTS, ROOT, credential, with_token
-from harness import Sandbox, proxy_of, run, sh, wait_for
+from harness import Sandbox, background, proxy_of, run, sh, wait_for
 from internet import ENTER, FAR4, GREETER, NAME_SERVER, NEAR4
 from squid import PASSWORD, PORT, URL, squid
 
@@ -112,13 +112,12 @@ def test_an_intermediate_ca_is_enough(forge, work, home):
         make leaf -CA middle.pem -CAkey {ROOT}/key.pem -addext subjectAltName=DNS:web.test""", cwd=home)
     line = ["openssl", "s_server", "-quiet", "-www", "-accept", f"{NEAR4}:8443", "-cert", "leaf.pem", "-key",
             ROOT / "key.pem"]
-    with subprocess.Popen([*ENTER, *line], cwd=home, stdin=subprocess.DEVNULL) as server:
+    with background([*ENTER, *line], cwd=home, stdin=subprocess.DEVNULL):
         wait_for(lambda: sites.is_up(NEAR4, 8443))
         without, given = [
             run("curl -s -o /dev/null -w %{http_code} https://web.test:8443/; cmp $CODEX_CA_CERTIFICATE $SSL_CERT_FILE",
                 policy={"credentials": [credential(hosts=["web.test:8443"])]}, cwd=work,
                 env=with_token(SSL_CERT_FILE=str(roots))) for roots in [HOST_ROOTS, home / "middle.pem"]]
-        server.kill()
     assert (without.stdout, given.stdout, given.returncode) == ("502", "200", 0)
 
 
@@ -206,12 +205,11 @@ def test_unanswered_lookups_starve_no_other(work, kind, script):
 def test_a_vpn_that_answers_from_the_benchmark_range(work):
     policy = {"network": {"allow": ["*.vpn.test:7005"]}}
     line = [*ENTER, "socat", f"TCP-LISTEN:7005,bind={FAKE},fork,reuseaddr", "EXEC:echo hi"]
-    with name_servers(FIRST, records=[f"--address=/vpn.test/{FAKE}"]), subprocess.Popen(line) as server:
+    with name_servers(FIRST, records=[f"--address=/vpn.test/{FAKE}"]), background(line):
         wait_for(lambda: sites.is_up(FAKE, 7005))
         refused = run("cat </dev/tcp/a.vpn.test/7005", policy=policy, cwd=work)
         policy["network"]["private"] = ["198.18.0.0/15"]
         allowed = run(f"cat </dev/tcp/a.vpn.test/7005; cat </dev/tcp/{FAKE}/7005", policy=policy, cwd=work)
-        server.kill()
     assert not refused.stdout and "network.private: [198.18.0.0/15]" in refused.stderr
     assert allowed.stdout == "hi\n" and len(allowed.refusals) == 1
 
@@ -245,13 +243,10 @@ def test_a_client_that_has_gone_is_not_held_for_a_silent_server(work):
         return len(os.listdir(f"/proc/{proxy_of(sandbox)}/fd"))
 
     script = f"import calls, time; server = calls.serve('{NEAR4}', 7006); server.listen(99); time.sleep(999)"
-    with subprocess.Popen([*ENTER, "python3", "-c", script]) as server, \
+    with background([*ENTER, "python3", "-c", script]), \
             Sandbox({"network": {"allow": ["web.test:7006"]}}, cwd=work) as sandbox:
-        try:
-            wait_for(lambda: sites.is_up(NEAR4, 7006))
-            sandbox.call(leave, True)
-            wait_for(lambda: sockets() > 100)
-            wait_for(lambda: sockets() < 30)
-            assert sh(f"ss -Htnp dst {NEAR4}:7006").count("cordon-proxy") == 1
-        finally:
-            server.kill()
+        wait_for(lambda: sites.is_up(NEAR4, 7006))
+        sandbox.call(leave, True)
+        wait_for(lambda: sockets() > 100)
+        wait_for(lambda: sockets() < 30)
+        assert sh(f"ss -Htnp dst {NEAR4}:7006").count("cordon-proxy") == 1

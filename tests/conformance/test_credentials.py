@@ -4,7 +4,6 @@ import json
 import os
 import pathlib
 import re
-import subprocess
 from errno import EACCES, ECONNRESET, ENOENT
 
 import pytest
@@ -13,7 +12,7 @@ import calls
 import raw_http
 import sites
 from forge import BASIC, BEARER, HOST_ROOTS, ROOT, SERVICE, TOKEN, USER, credential, holds_token, with_token
-from harness import Sandbox, as_user, make_tree, matches, run, sh
+from harness import Sandbox, as_user, background, make_tree, matches, run, sh
 from internet import FAR4
 
 SCOPED = credential(env="API_KEY", requests=["GET /repos/acme/**", "POST /repos/acme/*/issues", "* /any/**"])
@@ -82,14 +81,13 @@ def test_the_secret_arrives_where_it_may_and_is_found_nowhere_else(forge, work, 
         credential("by-command", requests=["GET /command"], basic=USER, **{"from": {"command": [helper]}})]}
     paths = ["/env/a?query=private", "/file", "/command", "/other"]
 
-    with subprocess.Popen(["sleep", "999"], **{**as_user("dev"), "env": with_token()}) as neighbour:
+    with background(["sleep", "999"], **{**as_user("dev"), "env": with_token()}) as neighbour:
         with Sandbox(policy, cwd=work, env=with_token(COPY=f"https://me:{TOKEN}@api.test")) as sandbox:
             answers = sandbox.call(lambda: raw_http.in_turn("api.test",
                                                             [raw_http.request(f"GET {path}") for path in paths]), True)
             sandbox.refuses(lambda: calls.read(source), ENOENT, op="read", path=source)
             assert sandbox.call(lambda: os.environ["FORGE_KEY"]) == "cordon-stand-in-by-env"
             inside, outside = sandbox.call(everything_in_reach), sandbox.control(everything_in_reach)
-        neighbour.kill()
 
     assert [status for status, _ in answers] == [200, 200, 200, 403]
     assert [(each["target"], each["headers"].get("authorization"), each["headers"].get("x-api-key"))

@@ -14,7 +14,8 @@ import calls
 import internet
 import isolation
 import sites
-from harness import Sandbox, as_user, cordon, host_file, make_tree, matches, policy_file, refusals, run, sh, wait_for
+from harness import (Sandbox, as_user, background, cordon, host_file, make_tree, matches, policy_file, refusals, run,
+                     sh, wait_for)
 from internet import ECHO, FAR4, GREETER, NEAR4, NEAR6
 
 pytestmark = pytest.mark.usefixtures("servers")
@@ -283,11 +284,8 @@ def test_npm_and_pip(sandbox):
 
 
 def test_a_database_client(work):
-    with subprocess.Popen([*internet.ENTER, "redis-server", "--bind", NEAR4, "--protected-mode", "no",
-                           "--save", ""], stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_for(lambda: sites.is_up(NEAR4, 6379), "redis")
-            result = run("redis-cli -h web.test incr visits", "--allow", "web.test:6379", cwd=work)
-        finally:
-            server.kill()
+    with background([*internet.ENTER, "redis-server", "--bind", NEAR4, "--protected-mode", "no", "--save", ""],
+                    stdout=subprocess.DEVNULL):
+        wait_for(lambda: sites.is_up(NEAR4, 6379), "redis")
+        result = run("redis-cli -h web.test incr visits", "--allow", "web.test:6379", cwd=work)
     assert result.stdout == "1\n"

@@ -14,7 +14,7 @@ import pytest
 import calls
 import internet
 from forge import ROOT, TOKEN, credential, with_token
-from harness import CORDON, Sandbox, cordon, execute, make_tree, run, run_line, sh
+from harness import CORDON, Sandbox, background, cordon, execute, make_tree, run, run_line, sh
 from internet import ECHO
 
 RESOLV_CONF = pathlib.Path("/etc/resolv.conf")
@@ -65,7 +65,7 @@ print(flush=True)
 print(server.accept()[0].makefile().read(), end="")"""
     hosts = pathlib.Path("/etc/hosts")
     before = hosts.read_text()
-    with subprocess.Popen([*internet.ENTER, "python3", "-Sc", receiver], stdout=subprocess.PIPE) as server:
+    with background([*internet.ENTER, "python3", "-Sc", receiver], stdout=subprocess.PIPE) as server:
         assert server.stdout.readline()
         hosts.write_text(f"{before}{internet.NEAR4} last.test\n")
         try:

@@ -12,7 +12,7 @@ import pytest
 
 import calls
 import sites
-from harness import Sandbox, as_user, cordon, make_tree, matches, policy_file, run, sh, wait_for
+from harness import Sandbox, as_user, background, cordon, make_tree, matches, policy_file, run, sh, wait_for
 from internet import ENTER, NEAR4
 
 OTHER_PORT = 2222
@@ -30,12 +30,11 @@ def agent(servers, home):
     """dev's environment. Its agent holds the key that the servers take, and no file of dev's does."""
     path = make_tree(home, ".ssh/") / "agent"
     environment = {**as_user("dev")["env"], "SSH_AUTH_SOCK": str(path)}
-    with subprocess.Popen(["ssh-agent", "-Da", path], stdout=subprocess.DEVNULL, **as_user("dev")) as process:
+    with background(["ssh-agent", "-Da", path], stdout=subprocess.DEVNULL, **as_user("dev")):
         wait_for(path.exists)
         as_dev(f"""ssh-add -q - <{sites.ROOT}/user_key; ssh-add -L >~/.ssh/key.pub
             echo web.test $(cat {sites.ROOT}/host_key.pub) >~/.ssh/known_hosts; ssh-keygen -qH 2>&1""", environment)
         yield environment
-        process.kill()
 
 
 @pytest.fixture
@@ -45,10 +44,9 @@ def other_server(request, agent, home, tmp_path):
         echo [web.test]:{OTHER_PORT} $(cat key.pub) >>{home}/.ssh/known_hosts""", cwd=tmp_path)
     (tmp_path / "config").write_text(f"HostKey {tmp_path}/key\nAuthorizedKeysFile {sites.ROOT}/user_key.pub\n"
                                      f"StrictModes no\nListenAddress {NEAR4}:{OTHER_PORT}\n")
-    with subprocess.Popen([*ENTER, "/usr/sbin/sshd", "-D", "-f", tmp_path / "config"]) as process:
+    with background([*ENTER, "/usr/sbin/sshd", "-D", "-f", tmp_path / "config"]):
         wait_for(lambda: sites.is_up(NEAR4, OTHER_PORT))
         yield f"{SSH} -p {OTHER_PORT} web.test echo in"
-        process.kill()
 
 
 def uses(events):

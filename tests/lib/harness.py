@@ -39,6 +39,16 @@ def as_user(name):
                 env={**os.environ, "HOME": entry.pw_dir})
 
 
+@contextlib.contextmanager
+def background(command, **options):
+    """A process that is killed at the end of the block. Popen's own block would wait for it, even after a failure."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 def wait_for(condition, what="the condition", seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -61,6 +61,16 @@ def controls():
         unconfined.close()
 
 
+@pytest.fixture(autouse=True)
+def controls_survive():
+    """All tests share the controls. The test that ends one fails, and the next test gets a new one."""
+    yield
+    everyone = harness.Unconfined.everyone
+    ended = {user: everyone.pop(user).process.returncode for user in list(everyone)
+             if everyone[user].process.poll() is not None}
+    assert not ended, f"the unconfined controls have ended with the statuses {ended}"
+
+
 @pytest.fixture(autouse="TEST_BUILD" in os.environ)
 def sanitizer_reports(monkeypatch):
     """A sanitized daemon or watchdog can fail where no test looks, so their reports go to files."""

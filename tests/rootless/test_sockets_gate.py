@@ -22,7 +22,7 @@ import pytest
 import calls
 import internet
 import remote
-from harness import Sandbox, Unconfined, make_tree, matches, run
+from harness import Sandbox, Unconfined, background, make_tree, matches, run
 from internet import ECHO, HOST4, NEAR4
 
 pytestmark = pytest.mark.usefixtures("network")
@@ -329,11 +329,8 @@ while True:
                     for _ in range(2000)}
 
     with calls.serve("127.0.0.1", 7113, UDP, reuse=socket.SO_REUSEADDR):
-        with subprocess.Popen([sys.executable, "-Sc", churn]) as busy_host:
-            try:
-                assert sandbox.call(share_and_connect) == {(EACCES, None)}
-            finally:
-                busy_host.kill()
+        with background([sys.executable, "-Sc", churn]):
+            assert sandbox.call(share_and_connect) == {(EACCES, None)}
         sandbox.logs(verdict="deny", op="listen", rule="builtin:outside")
         sandbox.control(share)
 
