@@ -387,11 +387,11 @@ def test_a_guard_exempts_users_and_groups(daemon, work):
         calls.write("/etc/group", groups.replace(":50:dev", ":50:"), os.O_TRUNC)
         try:
             wait_for(lambda: dev.errno(lambda: calls.read("secret")) == ENOENT, "the change of the group")
+            daemon.write("g", [cgroup], attach={"cgroups": [cgroup], "exempt_users": ["deb"]}, **rules)
+            assert "there is no user 'deb'" in cordon("reload").stderr
+            dev.refuses(*attempts[0])
         finally:
             calls.write("/etc/group", groups, os.O_TRUNC)
-        daemon.write("g", [cgroup], attach={"cgroups": [cgroup], "exempt_users": ["deb"]}, **rules)
-        assert "there is no user 'deb'" in cordon("reload").stderr
-        dev.refuses(*attempts[0])
 
 
 def test_a_guard_can_be_tried_first(daemon, work):

@@ -15,7 +15,7 @@ import pytest
 import calls
 from daemon_protocol import NOTE, RESERVE, RESUME, SOCKET, START, STATUS, ask, connect, dead_pidfd, request, start
 from daemons import CGROUPS, new_cgroup, status
-from harness import CORDON, Sandbox, Unconfined, as_user, cordon, make_tree, run, sh
+from harness import CORDON, Sandbox, Unconfined, as_user, background, cordon, make_tree, run, sh, wait_for
 from internet import ECHO, FAR4
 
 
@@ -165,13 +165,17 @@ def test_bad_requests_get_an_error_and_harm_nobody(daemon, work):
 
 
 def test_a_reused_pid_is_not_moved(daemon):
+    def reuse():
+        """A new thread of the kernel's can take the pid first."""
+        stale, pid = dev.call(dead_pidfd, True)
+        calls.write("/proc/sys/kernel/ns_last_pid", str(pid - 1), 0)
+        with background(["setpriv", "--no-new-privs", "cat"], stdin=subprocess.PIPE, **as_user("dev")) as stranger:
+            if stranger.pid == pid:
+                return dev.call(lambda: start(child_pidfd=stale))[1], calls.read(f"/proc/{pid}/cgroup")
+
     dev = Unconfined.named("dev")
-    stale, pid = dev.call(dead_pidfd, True)
-    calls.write("/proc/sys/kernel/ns_last_pid", str(pid - 1), 0)
-    with subprocess.Popen(["setpriv", "--no-new-privs", "cat"], stdin=subprocess.PIPE, **as_user("dev")) as stranger:
-        assert stranger.pid == pid
-        assert "No such process" in dev.call(lambda: start(child_pidfd=stale))[1]
-        assert calls.read(f"/proc/{pid}/cgroup") == "0::/\n"
+    error, cgroup = wait_for(reuse, "the pid to be used again")
+    assert "No such process" in error and cgroup == "0::/\n"
 
 
 def test_a_descriptor_that_will_not_close_stalls_nobody(daemon, work):

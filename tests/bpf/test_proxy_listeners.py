@@ -41,20 +41,21 @@ def test_a_proxy_serves_only_its_own_sandbox(sandbox, work):
     tcp, udp = listeners_of(sandbox)
     query = QUERY + b"\x09localhost\0\0\1\0\1"
 
-    def try_listener(kind, options=b""):
+    def try_listener(kind, options=b"", seconds=1):
         client = socket.socket(type=kind)
-        client.settimeout(1)
+        client.settimeout(seconds)
         if options:
             client.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, options)
         client.connect(("127.0.0.1", tcp if kind == socket.SOCK_STREAM else udp))
         return kind == socket.SOCK_STREAM or (client.send(query), client.recv(512))
 
+    sandbox.call(lambda: try_listener(socket.SOCK_DGRAM, seconds=60))
     with Sandbox(RULES, cwd=work) as neighbour:
         for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
             assert [stranger.errno(lambda: try_listener(kind)) for stranger in (neighbour, Unconfined.named("dev"))] \
                 == ["timed out"] * 2
             assert Unconfined.named("dev").errno(lambda: try_listener(kind, b"\1" * 4)) == "timed out"
-    sandbox.call(lambda: try_listener(socket.SOCK_DGRAM))
+    sandbox.call(lambda: try_listener(socket.SOCK_DGRAM, seconds=60))
     assert sandbox.errno(lambda: calls.echo("127.0.0.1", tcp)) == ECONNRESET
     sandbox.logs(verdict="deny", detail="no name has this address")
 

@@ -285,12 +285,12 @@ def test_a_stalled_journal_and_restarts(home, work):
         assert problems() == ["journal"]
         sh("pkill -CONT -x systemd-journal")
         for command in "restart systemd-journald", "restart cordon", "kill -s KILL cordon":
-            sh(f"systemctl {command}")
+            sh(f"journalctl --sync; systemctl {command}")
             wait_for(lambda: status()["daemon"], "the daemon")
             wait_for_refusals(20)
         (work / "stop").touch()
         attempts, through = sandbox.receive()[1]
-        assert problems() == []
+        wait_for(lambda: problems() == [], "the journal to catch up")
     assert through == 0 and sum(count_refusals(read_events(AUDIT), sandbox_id)) == 2 * attempts
     delivered, lost = count_refusals([json.loads(entry["CORDON_JSON"])
                                       for entry in journal(f"CORDON_SANDBOX={sandbox_id}")],
@@ -345,4 +345,4 @@ def test_unload_ends_the_daemon_and_leaves_nothing():
     assert cordon("unload").returncode == 0 and not os.path.exists("/run/cordon/attached")
     wait_for(lambda: not links_except_systemds(), "the links to go")
     wait_for(lambda: not sh("bpftool map show | grep -E 'sandboxes|cordon' || true"), "the maps to go")
-    assert sh("systemctl is-active cordon || true") == "inactive\n"
+    wait_for(lambda: sh("systemctl is-active cordon || true") == "inactive\n", "the unit to stop")

@@ -144,10 +144,12 @@ def test_a_refresh_reaches_the_hosts_file_and_not_the_sandbox(service, work, hom
 def test_a_refresh_is_finished_for_a_client_that_has_gone(service, work, home):
     login, release = Login("gemini-cli", home), threading.Event()
     service.answer = lambda request: release.wait(60) and login.answer_refresh(request)
-    script = refresh_script("-m 0.3")
+    script = f"{refresh_script()} & until [ -e sent ]; do sleep 0.05; done; kill $!; wait $!"
     with Sandbox(None, "-p", "gemini-cli", cwd=work, env=as_dev()) as sandbox:
-        assert sandbox.call(lambda: os.system(script))
+        sandbox.send(lambda: os.system(script))
         wait_for(lambda: service.requests)
+        (work / "sent").touch()
+        assert sandbox.receive()[1]
         release.set()
         wait_for(lambda: login.accepted and login.is_valid_on_host())
 

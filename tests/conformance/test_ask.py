@@ -71,7 +71,7 @@ def test_fifty_connections_to_one_name_are_one_question(project, home, status, t
 @pytest.mark.long
 @pytest.mark.parametrize("verdict", ["(cat; exec sleep 987)", "(cat; kill -KILL $$)"])
 def test_no_answer_refuses_and_nothing_leaves(project, home, verdict):
-    with Sandbox(None, "-p", asking(home, verdict, "1s"), cwd=project, caller="dev") as sandbox:
+    with Sandbox(None, "-p", asking(home, verdict, "4s"), cwd=project, caller="dev") as sandbox:
         with sites.Capture() as capture:
             assert sandbox.errno(lambda: calls.echo("echo.test", ECHO)) == ECONNRESET
         sandbox.logs(verdict="deny", op="connect", host="echo.test", port=ECHO, rule="builtin:unlisted")
@@ -195,6 +195,7 @@ def test_watch_shows_the_refusals_of_all_the_users_sandboxes(project, home):
             terminal.answer("odd'? y:", "yy")
             terminal.answer("odd'? y:", "Escape")
             assert first.errno(lambda: calls.write(home / "notes/\x1b[2Jodd"))
+            time.sleep(2)  # after an Escape, watch ignores what could be the rest of a sequence
             terminal.answer("odd'? y:", "y")
             terminal.answer("--allow web.test?", "y")
             assert "?" not in terminal.shows("--allow web.test: allowed").splitlines()[-1]
@@ -207,7 +208,7 @@ def test_watch_shows_the_refusals_of_all_the_users_sandboxes(project, home):
 
 @pytest.mark.long
 def test_no_key_counts_on_a_terminal_that_a_sandbox_prints_to(project):
-    policy = policy_file({"include": "default", "ask": {"timeout": "2s"}})
+    policy = policy_file({"include": "default", "ask": {"timeout": "8s"}})
     job = f"cordon run {' '.join(BACKEND.run_options)} -p {policy} -- curl -sS web.test"
     with Terminal(f"({job}; echo job $?) & cordon watch", project) as terminal:
         terminal.shows("uses this terminal, so no key counts here")

@@ -12,7 +12,7 @@ import pytest
 import calls
 import isolation
 from backend import BACKEND
-from harness import KERNEL, Sandbox, as_user, make_tree, run, run_command, sh, wait_for
+from harness import KERNEL, Sandbox, as_user, execute, make_tree, run, run_command, sh, wait_for
 
 pytestmark = [pytest.mark.needs("ephemeral"), pytest.mark.usefixtures("disk")]
 
@@ -150,7 +150,7 @@ def test_an_export_that_is_cut_short_leaves_no_part_of_a_patch(work):
 def test_a_run_ends_if_nothing_watches_its_size(caller, work):
     with Sandbox({"files": {"write": ["."]}}, "--ephemeral", cwd=work, caller=caller,
                  stderr=subprocess.PIPE) as sandbox:
-        sh("pkill -KILL cordon-watchdog")
+        wait_for(lambda: execute("pkill", "-KILL", "cordon-watchdog").returncode == 0, "the watchdog")
         # The others are in a tmpfs, which has a size.
         if caller and KERNEL < (6, 6):
             assert sandbox.process.wait(60) == 137

@@ -261,7 +261,7 @@ def test_the_spawner_knows_no_secret(dev, work):
         {"name": "api", "from": {"env": "API"}, "hosts": ["api.example.com"], "header": "X-Key: {secret}"}]}
     environment = {**dev.process["env"], "API": "real-secret-1", "MY_TOKEN": "real-secret-2", "SEEN": "no-secret"}
     with Sandbox(policy, cwd=work, caller="dev", env=environment) as run:
-        pid = int(sh("pgrep -r S cordon-spawner"))
+        pid = int(wait_for(lambda: execute("pgrep", "-r", "S", "cordon-spawner").stdout, "the spawner"))
         with open(f"/proc/{pid}/mem", "rb", 0) as memory:
             spans = [[int(each, 16) for each in line.split()[0].split("-")]
                      for line in calls.read(f"/proc/{pid}/maps").splitlines() if " rw" in line]

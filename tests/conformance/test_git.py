@@ -33,7 +33,7 @@ def bare(forge, sandbox):
 
 @pytest.fixture(autouse=True)
 def fresh_log(forge, bare):
-    forge.requests()
+    forge.forget()
 
 
 def shell(sandbox, script, directory="app"):
@@ -136,7 +136,7 @@ def test_a_push_too_large_for_gits_buffer(sandbox, forge, bare, http, size):
         {git} add big; git commit -qm Big; rm big; ! {git} push -q origin HEAD:{name}""", ".")
     assert status == 0 and "git.push does not list this branch" in text, text
     assert not (bare / "refs/heads" / name).exists()
-    forge.requests()
+    forge.forget()
 
     status, text = shell(sandbox, f"{git} push -q origin HEAD:agent/{name}; git rev-parse HEAD; rm -rf ../{name}", name)
     assert (status, text) == (0, tip(bare, f"agent/{name}"))

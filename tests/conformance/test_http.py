@@ -27,7 +27,7 @@ def sandbox(forge):
 
 @pytest.fixture(autouse=True)
 def fresh_log(forge):
-    forge.requests()
+    forge.forget()
 
 
 def output(script):

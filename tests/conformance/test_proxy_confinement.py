@@ -111,14 +111,14 @@ def test_it_follows_a_resolv_conf_that_appears_later_and_is_replaced(work):
     """As at boot, where the daemon starts before the network manager has made its directory."""
     target = make_tree(pathlib.Path(f"/run/manager-{work.name}")) / "state/resolv.conf"
 
-    def put(server):
+    def put(server, options=""):
         target.parent.mkdir(exist_ok=True)
-        target.with_name("new").write_text(f"nameserver {server}\noptions timeout:1 attempts:1\n")
+        target.with_name("new").write_text(f"nameserver {server}\n{options}")
         target.with_name("new").rename(target)
 
     with resolv_conf_as_link(target), Sandbox({"network": {"allow": [f"echo.test:{ECHO}"]}}, cwd=work) as sandbox:
         assert sandbox.errno(lambda: socket.gethostbyname("web.test")) == socket.EAI_NONAME  # starts the proxy
-        put("127.0.0.9")
+        put("127.0.0.9", "options timeout:1 attempts:1\n")
         assert sandbox.errno(lambda: calls.echo("echo.test", ECHO)) == socket.EAI_AGAIN
         put(internet.NAME_SERVER)
         sandbox.allows(lambda: calls.echo("echo.test", ECHO))

@@ -161,7 +161,7 @@ def test_an_unsafe_remedy_comes_after_the_safe_way_and_its_cost(project, home, k
 def test_the_remedy_for_a_limit(project):
     base = write_policy("version: 1\ninclude: default\nlimits: {time: 0.3s}")
     result = make_tree(temporary_path("")) / "result.json"
-    assert inside("sleep 0.6", project, "-p", base, "--result", result).returncode == 124
+    assert inside("sleep 600", project, "-p", base, "--result", result).returncode == 124
     remedy = json.loads(result.read_text())["refusals"][0]["remedy"]
     assert remedy["warning"]
     works("sleep 0.6", project, "-p", base, *remedy["arguments"])

@@ -84,7 +84,7 @@ def test_signals_reach_the_command(work):
 
 
 def test_a_command_that_stops_and_goes_on_by_itself(work):
-    assert run("(sleep 1; kill -CONT $$) & kill -STOP $$; exit 3", cwd=work).returncode == 3
+    assert run("(while sleep 1; do kill -CONT $$; done) & kill -STOP $$; exit 3", cwd=work).returncode == 3
 
 
 def test_terminal_and_job_control(work):
@@ -185,7 +185,7 @@ def test_a_full_disk_changes_no_verdict(home, work):
     sh("mount -t tmpfs -o size=8k,mode=777 none disk; head -c 4096 /dev/zero >disk/filler", cwd=work)
     result = execute(*run_command("-q", audit="disk/log"), "bash", "-c", """
         for n in $(seq 60); do read -r text <~/.netrc; mkdir ~/$n; done 2>/dev/null; echo "[$text]"
-        sleep 1; rm disk/filler""", cwd=work)
+        cordon why >/dev/null; sleep 1; rm disk/filler""", cwd=work)
     lines = (work / "disk/log").read_text().splitlines()
     sh("umount disk", cwd=work)
     unwritten = int(re.search(r"(\d+) events could not be written to disk/log: No space", result.stderr)[1])

@@ -10,7 +10,7 @@ import pytest
 
 import mirrors
 import sites
-from harness import make_tree, policy_file, remove, sh
+from harness import make_tree, policy_file, remove, sh, wait_for
 from projects import AGENTS, as_dev, inside, outside, popen, repository, works
 from scripted_model import Model
 
@@ -248,7 +248,7 @@ def test_the_go_policy_takes_no_upload_and_opens_no_other_bucket(project, home, 
     assert "stolen" not in (sites.ROOT / "access.log").read_text()
     assert not any("credential" in event for event in result.events)
     outside(script, project, CURL_CA_BUNDLE=sites.CERTIFICATE)
-    assert (sites.ROOT / "access.log").read_text().count("stolen") == 6
+    wait_for(lambda: (sites.ROOT / "access.log").read_text().count("stolen") == 6, "nginx to log the controls")
 
 
 @pytest.mark.slow

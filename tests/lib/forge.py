@@ -15,6 +15,7 @@ import os
 import pathlib
 import secrets
 import shutil
+import ssl
 import subprocess
 import sys
 
@@ -124,6 +125,11 @@ class Forge:
         wait_for(lambda: found.extend(map(json.loads, self.log.readlines())) or len(found) >= at_least,
                  f"{at_least} requests")
         return found
+
+    def forget(self):
+        """nginx has one process, so after a handshake it has logged all that it answered before."""
+        ssl.get_server_certificate((FRONT, 443))
+        self.requests()
 
     def arrivals(self, at_least=0):
         """Each as (method, target, whether the real token came with it)."""

@@ -295,7 +295,7 @@ def proxy_of(sandbox):
 
 def leftovers():
     processes = [path for path in glob.glob("/proc/[0-9]*/exe")
-                 if os.path.exists(path) and os.path.samefile(path, CORDON)]
+                 if remote.outcome(lambda: os.path.samefile(path, CORDON)) == ("value", True)]
     return [*BACKEND.leftovers(), *processes, *glob.glob("/tmp/.cordon-*")]
 
 

@@ -1,5 +1,6 @@
 """Servers that stand for the internet, in a network namespace of the guest."""
 
+import glob
 import os
 import pathlib
 import socket
@@ -94,9 +95,15 @@ def listen(host, port, kind=socket.SOCK_STREAM):
     return server
 
 
+def udp_port_is_used(port):
+    return any(f":{port:04X} " in calls.read(table) for table in glob.glob("/proc/net/udp*"))
+
+
 def serve_echo(host, port=0):
     """An echo server in the calling process, on TCP and UDP. Returns its port."""
     server = listen(host, port)
+    while not port and udp_port_is_used(server.getsockname()[1]):
+        server = listen(host, 0)
     spawn(accept_all, server, echo)
     spawn(echo_datagrams, listen(host, server.getsockname()[1], socket.SOCK_DGRAM))
     return server.getsockname()[1]

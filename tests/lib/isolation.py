@@ -14,8 +14,8 @@ STORE = pathlib.Path("/home/dev/.local/state/cordon/microvm")
 KEPT_GUESTS = pathlib.Path("/var/lib/kept-guests")
 PROTECTED_DIRECTORY = "/var/log/cordon"
 CHOSEN = os.environ.get("TEST_ISOLATION")
-# The other kernel's start counts towards a time limit.
-START_SECONDS = {"gvisor": 20, "microvm": 8}.get(CHOSEN, 0)
+# A command's start counts towards a time limit, and so does the other kernel's.
+START_SECONDS = {"gvisor": 20, "microvm": 8}.get(CHOSEN, 3)
 
 # The conformance tests that a row of the table in docs/isolation.md keeps from passing, by that row's subject.
 DIFFERENCES = pathlib.Path(__file__).with_name("isolation_differences.txt")

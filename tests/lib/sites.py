@@ -99,7 +99,7 @@ class Capture:
 
     def __enter__(self):
         self.process = subprocess.Popen(
-            [*ENTER, "tcpdump", "-nlti", "uplink", "--immediate-mode", "-Q", "in", "tcp or udp"],
+            [*ENTER, "tcpdump", "-nlti", "uplink", "-s", "1500", "--immediate-mode", "-Q", "in", "tcp or udp"],
             text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         while "listening on" not in (line := self.process.stderr.readline()):
             assert line, "tcpdump ended"

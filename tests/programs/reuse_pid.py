@@ -32,7 +32,8 @@ def fork(function):
 
 def keep_calling(call):
     """At this priority, the process is slow to run again once the gate has answered."""
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    if "CORDON_SANDBOX" in os.environ:
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     while (pid := board[0]) != STOP:
         with contextlib.suppress(OSError):
             call(pid or os.getpid())

@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 
 #define WATCHERS 3
+#define WAYS 5
 
 enum phase {
 	ALLOWED,
@@ -44,14 +45,14 @@ static int need(int result)
 
 static int change(unsigned way, bool back)
 {
-	static const char *const renames[][2] = {
+	static const char *const renames[WAYS - 1][2] = {
 		{"open/top", "vault/top"},              /* above the mount */
 		{"open/top/mnt/a", "open/top/mnt/key"}, /* beneath it */
 		{"open/top/mnt/a/b", "open/top/mnt/a/key"},
 		{"open/top/mnt/a/b/plain", "open/top/mnt/a/b/key"},
 	};
 
-	way %= ELEMENTS(renames) + 1;
+	way %= WAYS;
 	if (way < ELEMENTS(renames))
 		return rename(renames[way][back], renames[way][!back]);
 	return back ? umount2("vault/mnt", MNT_DETACH)
@@ -64,7 +65,8 @@ static void drive(struct board *board)
 	for (unsigned round = 0; !board->over || round % 2; round++) {
 		unsigned long seen = board->attempts;
 
-		while (board->attempts < seen + 3 && !board->over)
+		/* One of so many attempts has begun and ended within this phase. */
+		while (board->attempts < seen + WATCHERS + 1 && !board->over)
 			sched_yield();
 		board->phase++;
 		need(change(round / 2, round % 2));
@@ -74,7 +76,7 @@ static void drive(struct board *board)
 
 static void watch(struct board *board, int directory, unsigned long attempts)
 {
-	while (board->attempts < attempts) {
+	while (board->attempts < attempts || board->phase / PHASES < WAYS) {
 		unsigned long phase = board->phase;
 		_cleanup_close_ int fd = openat(directory, "plain", O_RDONLY);
 		bool seen = fstatat(directory, "plain", &(struct stat){}, 0) == 0;

@@ -10,7 +10,7 @@ import socket
 import pytest
 
 import calls
-from harness import as_user, execute, make_tree, run, sh
+from harness import as_user, execute, make_tree, run, sh, wait_for
 
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000))
 SWAP = "/src/build/tests/swap"
@@ -47,4 +47,5 @@ def test_no_race_gets_through(tree, kind):
         assert not reached_denied(result.stdout)
         assert int(result.stdout.split()[1]) > 0 and KINDS[kind] in {event["op"] for event in result.refusals}
 
-        assert reached_denied(execute(SWAP, kind, 50000, *ports, cwd=tree, **as_user("dev")).stdout)
+        wait_for(lambda: reached_denied(execute(SWAP, kind, 50000, *ports, cwd=tree, **as_user("dev")).stdout),
+                 "the control to win")

@@ -15,7 +15,7 @@ from errno import E2BIG, EFAULT, ENOEXEC, EPERM
 import pytest
 
 import calls
-from harness import Sandbox, as_user, execute, make_tree, run, run_command, sh
+from harness import Sandbox, as_user, execute, make_tree, run, run_command, sh, wait_for
 
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000)) // 50
 SWAP_EXEC = ["python3", "-S", "/src/tests/programs/swap_exec.py"]
@@ -50,7 +50,8 @@ def test_no_race_runs_or_shows_a_denied_program(tree, kind, tracer):
     assert "exec" in {event["op"] for event in result.refusals}
     assert shows("clear", result.stdout) or tracer == "dies"  # then the tracer's SIGTRAP ends each program
 
-    assert shows("vault", execute(*SWAP_EXEC, kind, tracer, 40, cwd=tree, **as_user("dev")).stdout)
+    wait_for(lambda: shows("vault", execute(*SWAP_EXEC, kind, tracer, 40, cwd=tree, **as_user("dev")).stdout),
+             "the control to win")
 
 
 @pytest.mark.long

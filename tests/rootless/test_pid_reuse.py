@@ -14,7 +14,7 @@ import time
 import pytest
 
 import calls
-from harness import Sandbox, as_user, make_tree, run
+from harness import Sandbox, as_user, make_tree, run, wait_for
 
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000)) // 50
 REUSE_PID = "python3 -S /src/tests/programs/reuse_pid.py"
@@ -37,9 +37,8 @@ def test_no_call_hits_the_next_owner_of_a_pid(work, call):
 
     seen = race(lambda: run(f"taskset -c 0 {REUSE_PID} inside {call} {ATTEMPTS}", "-q", cwd=work))
     assert set(seen) == {"reused"} and len(seen) > ATTEMPTS // 2
-    # On a busy host, the caller's low priority can keep it from running at all for a while.
     control = f"{REUSE_PID} inside {call} 20".split()
-    assert any("hit" in race(lambda: subprocess.run(control, cwd=work, **as_user("dev"))) for _ in range(20))
+    wait_for(lambda: "hit" in race(lambda: subprocess.run(control, cwd=work, **as_user("dev"))), "the control to win")
 
 
 @pytest.mark.parametrize("target", ["child", "thread", "tracee"])

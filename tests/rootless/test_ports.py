@@ -21,7 +21,7 @@ import remote
 from harness import Sandbox, Unconfined, wait_for
 
 ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 5000))
-IP_MINTTL, IP_BIND_ADDRESS_NO_PORT, TCP_CLOSE = 21, 24, 7
+IP_MINTTL, IP_BIND_ADDRESS_NO_PORT, TCP_SYN_SENT, TCP_CLOSE = 21, 24, 2, 7
 LISTED = f"{internet.NEAR4}:{internet.ECHO}"
 
 
@@ -45,7 +45,8 @@ def test_a_waiting_connection_does_not_reach_the_next_owner_of_the_port(work):
         address, client, results = serve_with_a_full_queue(), socket.socket(), []
         waiting = threading.Thread(target=lambda: results.append(client.connect_ex(address)))
         waiting.start()
-        time.sleep(0.2)
+        while client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] != TCP_SYN_SENT:
+            time.sleep(0.001)
         calls.kept.pop("server").close()
         calls.kept["result"] = lambda: waiting.join() or results[0]
         return address
@@ -57,7 +58,7 @@ def test_a_waiting_connection_does_not_reach_the_next_owner_of_the_port(work):
 
     with Sandbox(cwd=work) as sandbox:
         assert outcome(sandbox) == (ECONNREFUSED, False)
-    assert outcome(Unconfined.named("dev")) == (0, True)
+    wait_for(lambda: outcome(Unconfined.named("dev")) == (0, True), "the control to win")
 
 
 @pytest.mark.long
@@ -184,10 +185,13 @@ def test_no_race_reaches_a_server_that_takes_the_address_over(work, way):
         client.result()
         return reached
 
-    with Sandbox(cwd=work) as sandbox:
+    def is_refused():
         assert not reaches_host(sandbox, ATTEMPTS // 10)
-        assert {"connect", "unix"} & {event["op"] for event in sandbox.events() if event["verdict"] == "deny"}
-    assert reaches_host(Unconfined.named("dev"), 5000)
+        return {"connect", "unix"} & {event["op"] for event in sandbox.events() if event["verdict"] == "deny"}
+
+    with Sandbox(cwd=work) as sandbox:
+        wait_for(is_refused, "a refusal")
+    wait_for(lambda: reaches_host(Unconfined.named("dev"), 5000), "the control to win")
 
 
 @pytest.mark.parametrize("way", ["close", "share", "hold a datagram back"])

@@ -446,9 +446,13 @@ def test_a_signal_interrupts_or_restarts_only_the_send_of_the_thread_that_takes_
         signal.siginterrupt(signal.SIGALRM, not restart)
         other = threading.Thread(target=send, args=["other"])
         other.start()
-        threading.Timer(1.5, drain).start()
-        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        if restart:
+            threading.Timer(1.5, drain).start()
+        signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
         send("first")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if not restart:
+            drain()
         other.join()
         return errors
 

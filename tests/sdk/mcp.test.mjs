@@ -56,6 +56,6 @@ test("calls overlap, end at their time limit, and can be cancelled", async (t) =
   controller.abort();
   await assert.rejects(waiting);
   await waitFor(() => !existsSync(`/proc/${Number(readFileSync("pid"))}`));
-  const [text] = await call("run_command", { command: "yes", timeout_seconds: 1 });
+  const [text] = await call("run_command", { command: "yes | head -c 200000; sleep 1000", timeout_seconds: 5 });
   assert.ok(text.length < 103000 && text.endsWith("[cut off after 100 KiB]\n[ended at the time limit]"));
 });
