@@ -375,6 +375,7 @@ def test_paths(sandbox, project):
         shell.stdout.readline()
         (project / "before").rename(project / "after")
         assert "cat: file: " in shell.communicate("\n")[1]
+    sandbox.sh("cd after; ln file link; flock file flock -n link true")
 
 
 @pytest.mark.long

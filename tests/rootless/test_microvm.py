@@ -1,12 +1,15 @@
 """What only a microVM has: a saved guest, root, and a choice of kernels."""
 
 import os
+import pathlib
+import shutil
+import signal
 
 import pytest
 
 import isolation
 import sites
-from harness import execute, host_file, make_tree, matches, run, run_command, sh
+from harness import background, execute, host_file, is_alive, make_tree, matches, run, run_command, sh, wait_for
 from projects import WORK, outside, repository
 
 pytestmark = pytest.mark.needs("microvm")
@@ -43,6 +46,40 @@ def test_no_sandbox_can_change_a_saved_guest(work, home):
     outside(f"touch {guest}", work)
 
 
+def test_no_guest_can_read_a_saved_one(work):
+    result = in_guest(f"! ls {isolation.STORE}", work)
+    assert matches(result.refusals[0], dict(op="read", path=isolation.STORE, rule="builtin:isolation"))
+    assert outside(f"ls {isolation.STORE}", work)
+
+
+def test_the_project_cannot_supply_the_firmware(work):
+    """The odd size of memory makes a guest boot."""
+    make_tree(work, "qboot.rom")
+    assert in_guest("echo started", work, "--memory", "770M").stdout == "started\n"
+
+
+def test_no_part_of_the_modules_may_be_writable(work):
+    kernel = make_tree(work.with_name(f"{work.name}-kernel"), "boot/", "usr/lib/modules/")
+    image = pathlib.Path(isolation.guest_kernel())
+    modules = make_tree(kernel / "usr/lib/modules" / image.name.removeprefix("vmlinuz-"), "modules.dep", "kernel/fs/")
+    shutil.copy(image, kernel / "boot")
+    result = run("true", "--isolation", "microvm", "--kernel", kernel / "boot" / image.name,
+                 "--write", modules / "kernel/fs", cwd=work)
+    assert result.returncode == 125 and f"a sandbox could change {modules}" in result.stderr
+
+
+def test_a_boot_ends_with_a_run_that_is_killed(work):
+    def children(pid):
+        return execute("pgrep", "-P", pid).stdout.split()
+
+    with background([*run_command(*isolation.options("microvm"), "--memory", "772M"), "true"], cwd=work) as process:
+        qemu = wait_for(lambda: [each for child in children(process.pid) for each in children(child)
+                                 if execute("ps", "-o", "comm=", each).stdout.startswith("qemu")], "QEMU")[0]
+        os.kill(int(qemu), signal.SIGSTOP)
+    wait_for(lambda: not is_alive(qemu), "QEMU to end")
+    sh("rm -rf /tmp/.cordon-*")
+
+
 def test_emulation_is_said(work):
     has_kvm = os.path.exists("/dev/kvm")
     assert ("security boundary" in run("true", *isolation.options("microvm"), cwd=work).stderr) != has_kvm
@@ -77,10 +114,25 @@ def test_git_makes_its_checked_writes(work):
     outside("git switch -qc other; echo two >.envrc; git commit -qam two; git switch -q -", work)
     result = in_guest("git switch -q other; git config user.name Inside; git worktree add -q .tree -b new; "
                       "git status --short; ! git config core.fsmonitor planted; ! echo planted >.envrc; "
+                      "rm -f .envrc || :; "
                       "npm_lifecycle_event=prepare git config core.hooksPath planted", work)
     assert result.stdout == "?? .tree/\n"
     assert outside("cat .envrc; git config user.name; git config core.fsmonitor || git -C .tree branch --show-current",
                    work) == "two\nInside\nnew\n"
+
+
+def test_git_makes_them_while_many_files_are_open(work):
+    repository(work, {".envrc": "one", "file": ""})
+    outside("git switch -qc other; echo two >.envrc; git commit -qam two; git switch -q -", work)
+    in_guest("ulimit -n 2000; for i in {1..1100}; do exec {fd}<file; done; git switch -q other", work)
+    assert (work / ".envrc").read_text() == "two\n"
+
+
+def test_root_takes_no_file_of_the_project_for_empty_and_has_a_limit_of_processes(work):
+    sh("echo text >private; mkdir closed; touch closed/file; chmod 700 private closed", cwd=work)
+    result = in_guest("stat -c %s private; cat private closed/file || ls closed || "
+                      "sh -c 'for i in $(seq 140); do sleep 100 & done' || :", work, "--root", "--pids", "128")
+    assert result.stdout == "5\n" and result.stderr.count("Permission denied") == 3 and "Cannot fork" in result.stderr
 
 
 @pytest.fixture

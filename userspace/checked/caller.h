@@ -6,9 +6,10 @@
 
 /*
  * A microVM's file server makes the calls of the programs in the guest. It has the second name
- * while it acts for git in an install script.
+ * while it acts for git, and the third if that git is in an install script.
  */
 #define FILE_SERVER_NAME "cordon-files"
+#define FILE_SERVER_NAME_FOR_GIT "cordon-git"
 #define FILE_SERVER_NAME_IN_SCRIPT "cordon-script"
 
 /* `process` is the caller's directory in /proc, as a path from `base`. */

@@ -215,13 +215,14 @@ static bool is_same_file(const struct stat *status, int fd)
 	       other.st_ino == status->st_ino;
 }
 
-/*
- * If not, what has been read of the caller must not be used. Its id may have gone to a sibling that
- * executes a denied program, which is about to be killed for that.
- */
+bool checked_call_is_waiting(int listener, uint64_t id)
+{
+	return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
+}
+
 static bool is_waiting(const struct entry_call *call)
 {
-	return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+	return checked_call_is_waiting(call->listener, call->id);
 }
 
 /* Fills in the names and the directory. A mount that the sandbox made read-only stays so. */

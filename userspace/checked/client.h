@@ -43,6 +43,12 @@ bool checked_client_serve(struct checked_client *client, const struct seccomp_no
 /* The rest serves gofer.c too. This reads a string from a thread's memory. */
 bool checked_read_text(pid_t tid, uint64_t address, char ret[PATH_MAX]);
 
+/*
+ * Whether the call still waits. If not, what has been read of the caller must not be used. Its id
+ * may have gone to a sibling that executes a denied program, which is about to be killed for that.
+ */
+bool checked_call_is_waiting(int listener, uint64_t id);
+
 /* Whether a name in the path is one about which `run` wants to be asked. */
 bool checked_client_lists(const struct checked_client *client, enum checked_op op,
                           const char *path);

@@ -41,6 +41,16 @@ static bool reply(const struct gofer_call *call, int result)
 	return true;
 }
 
+static bool is_waiting(const struct gofer_call *call)
+{
+	return checked_call_is_waiting(call->client->listener, call->id);
+}
+
+static bool read_text(const struct gofer_call *call, int index, char ret[PATH_MAX])
+{
+	return checked_read_text(call->tid, call->args[index], ret) && is_waiting(call);
+}
+
 static bool stat_fd(const struct gofer_call *call, int fd, struct stat *ret)
 {
 	_cleanup_free_ char *link = xformat("/proc/%d/fd/%d", call->tid, fd);
@@ -67,9 +77,8 @@ static char *path_in_call(const struct gofer_call *call, int index)
 	_cleanup_free_ char *directory = path_of_fd(call, (int)call->args[index]);
 	char name[PATH_MAX];
 
-	return directory && checked_read_text(call->tid, call->args[index + 1], name)
-	               ? xformat("%s/%s", directory, name)
-	               : NULL;
+	return directory && read_text(call, index + 1, name) ? xformat("%s/%s", directory, name)
+	                                                     : NULL;
 }
 
 static bool look_at(const struct gofer_call *call, const char *path, struct stat *ret)
@@ -120,7 +129,8 @@ static struct checked_request *request_for(const struct gofer_call *call, enum c
 
 	if (!path || path[0] != '/' || strlen(path) >= PATH_MAX ||
 	    strlen(basename(path)) > NAME_MAX ||
-	    (op != CHECKED_COPY_UP && !checked_client_lists(call->client, op, path)))
+	    (op != CHECKED_COPY_UP && !checked_client_lists(call->client, op, path)) ||
+	    !call->client->serves(call->client, call->tid))
 		return NULL;
 	by_git = is_repository_file(path) || index_is_locked(call);
 	directory = path_parent(path);
@@ -228,7 +238,7 @@ static bool on_truncate(const struct gofer_call *call)
 	_cleanup_free_ char *path = NULL;
 	char number[PATH_MAX];
 
-	if (checked_read_text(call->tid, call->args[1], number))
+	if (read_text(call, 1, number))
 		path = path_of_fd(call, (int)strtol(number, NULL, 10));
 	return path && endswith(path, "/.git") && stage(call, path, 0666);
 }
@@ -254,7 +264,7 @@ static bool on_first_write(const struct gofer_call *call, bool has_vector)
 		return reply(call, -EIO);
 	size = process_vm_readv(call->tid, &(struct iovec){bytes, sizeof(bytes)}, 1, pieces, count,
 	                        0);
-	if (size < 0 || (size_t)size == sizeof(bytes) ||
+	if (size < 0 || (size_t)size == sizeof(bytes) || !is_waiting(call) ||
 	    pwrite(entry->memfd, bytes, size, 0) != size)
 		return reply(call, -EIO);
 	return entry_write(call, entry) != 0 && reply(call, -EACCES);
@@ -272,7 +282,7 @@ static bool on_make(const struct gofer_call *call, enum checked_op op)
 		return false;
 	if (op == CHECKED_MKDIR)
 		request->mode = call->args[2];
-	else if (checked_read_text(call->tid, call->args[0], target) && strlen(target) <= NAME_MAX)
+	else if (read_text(call, 0, target) && strlen(target) <= NAME_MAX)
 		stpcpy(request->source, target);
 	r = checked_client_ask(call->client, request, -EBADF);
 	if (r == 0 && look_at(call, path, &status))

@@ -204,6 +204,10 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 	if (additions->writable)
 		for_each(path, additions->writable)
 			policy_add_builtin(policy, PATH_WRITE, *path, "builtin:isolation");
+	/* A saved guest tells how the kernel of every guest lies in memory. */
+	if (policy->isolation == ISOLATION_MICROVM)
+		policy_append(policy, PATH_DENY, xstrdup("~/" GUEST_STORE),
+		              (struct origin){.file = "builtin:isolation"});
 	if (additions->control_socket)
 		policy_append(policy, PATH_SOCKET, xstrdup(additions->control_socket),
 		              (struct origin){.file = "builtin:why"});
@@ -221,8 +225,11 @@ static int add_rules_of_attached(struct plan *plan, const struct plan_additions 
 {
 	int r;
 
-	if (!policy->guard)
+	if (!policy->guard) {
 		hide_tmpdirs(policy, ATTACHED_TMPDIRS "/*/");
+		policy_append(policy, PATH_PROTECT, xstrdup("~/" STATE_DIRECTORY),
+		              (struct origin){.file = "builtin:cordon"});
+	}
 	if (additions->attached_tmpdirs)
 		for_each(tmpdir, additions->attached_tmpdirs)
 			allow_tmpdir(policy, *tmpdir);

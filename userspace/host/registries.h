@@ -6,6 +6,7 @@
 
 /* cordon's directory in the home. No sandbox may write there. */
 #define STATE_DIRECTORY ".local/state/cordon"
+#define GUEST_STORE STATE_DIRECTORY "/microvm"
 
 /*
  * Replaces {npm} and its like with hosts, in a policy derived from the plan's. If a package manager

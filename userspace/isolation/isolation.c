@@ -77,7 +77,7 @@ static bool user_can_change(const struct user *user, const char *path)
 
 int isolation_check_trusted(const struct plan *plan, const char *path)
 {
-	if (any_sandbox_can_change(&plan->ruleset, path) && user_can_change(&plan->user, path))
+	if (any_sandbox_can_change_tree(&plan->ruleset, path) && user_can_change(&plan->user, path))
 		return log_error(EPERM,
 		                 "a sandbox could change %s, so it cannot isolate one; move it out "
 		                 "of the project and of all that is writable",

@@ -58,7 +58,7 @@ int isolation_prepare(struct isolation *isolation, const struct plan *plan, cons
 int isolation_exec_shim(const struct isolation *isolation, int program, int spawner, int caller,
                         char *const *arguments, char **environment);
 
-/* Fails if a sandbox could have changed a file on which the isolation depends. */
+/* Fails if a sandbox could have changed a file or tree on which the isolation depends. */
 int isolation_check_trusted(const struct plan *plan, const char *path);
 
 void isolation_clear(struct isolation *isolation);

@@ -18,7 +18,7 @@ static void *serve(void *guest)
 {
 	int socket = ((struct guest *)guest)->ends[1];
 
-	file_server_main(socket, false);
+	file_server_main(socket, &(strings){});
 	close(socket);
 	return NULL;
 }

@@ -16,13 +16,19 @@ static struct {
 	int fuse, port, proc;
 } relay;
 
+static bool may_be_checked(uint32_t opcode)
+{
+	return opcode == FUSE_CREATE || opcode == FUSE_RENAME || opcode == FUSE_LINK ||
+	       opcode == FUSE_UNLINK || opcode == FUSE_MKDIR || opcode == FUSE_RMDIR ||
+	       opcode == FUSE_SYMLINK || opcode == FUSE_SETATTR;
+}
+
 static enum file_caller classify(const struct fuse_in_header *header)
 {
 	char process[16];
 
 	snprintf(process, sizeof(process), "%u", header->pid);
-	if ((header->opcode != FUSE_CREATE && header->opcode != FUSE_RENAME) ||
-	    !caller_is_git(relay.proc, process))
+	if (!may_be_checked(header->opcode) || !caller_is_git(relay.proc, process))
 		return FILE_CALLER_ANY;
 	if (header->opcode == FUSE_RENAME && caller_is_in_install_script(relay.proc, process))
 		return FILE_CALLER_GIT_IN_SCRIPT;

@@ -9,6 +9,9 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+
+#define CGROUPS "/sys/fs/cgroup"
 
 static void set_limits(const strings *settings)
 {
@@ -21,14 +24,33 @@ static void set_limits(const strings *settings)
 		setrlimit(RLIMIT_NPROC, &(struct rlimit){.rlim_cur = pids, .rlim_max = pids});
 }
 
+/* RLIMIT_NPROC does not bind uid 0. */
+static int enter_limited_cgroup(const char *pids)
+{
+	int r = file_write_at(AT_FDCWD, CGROUPS "/cgroup.subtree_control", "+pids");
+
+	if (r >= 0 && mkdir(CGROUPS "/sandbox", 0755) < 0)
+		r = last_error();
+	if (r >= 0)
+		r = file_write_at(AT_FDCWD, CGROUPS "/sandbox/pids.max", pids);
+	return r < 0 ? r : file_write_at(AT_FDCWD, CGROUPS "/sandbox/cgroup.procs", "0");
+}
+
 int user_enter_microvm(const strings *settings)
 {
 	VEC(gid_t) groups = {};
 	const char *group;
-	bool failed;
+	bool is_root = settings_get(settings, SET_ROOT), failed;
 
 	set_limits(settings);
-	if (settings_get(settings, SET_ROOT))
+	if (settings_number(settings, SET_PIDS) &&
+	    (is_root || !settings_number(settings, SET_UID))) {
+		int r = enter_limited_cgroup(settings_get(settings, SET_PIDS));
+
+		if (r < 0)
+			return log_error(r, "cannot limit the number of processes: %m");
+	}
+	if (is_root)
 		return 0;
 	settings_for_each(group, settings, SET_GROUP)
 		vec_push(&groups, (gid_t)strtoul(group, NULL, 10));

@@ -11,7 +11,9 @@
 #include "policy/parse/load.h"
 #include <sched.h>
 #include <sha2.h>
+#include <signal.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #define KVM_DEVICE "/dev/kvm"
@@ -104,6 +106,7 @@ static int load_or_boot(void *context)
 
 	if (r >= 0)
 		return 0;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	/* What this process collects would end with it. */
 	log_capture(NULL);
 	if (ftruncate(guest->saved.state, 0) < 0 || lseek(guest->saved.state, 0, SEEK_SET) < 0)

@@ -207,7 +207,9 @@ static _Noreturn void become_qemu(const struct machine *machine, const char *ker
 	fds_detach_streams(STDOUT_FILENO);
 	dup2(console, STDERR_FILENO);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	execve(machine->program, words.items, (char *[]){NULL});
+	/* QEMU looks for its firmware in the working directory first. */
+	if (chdir("/") == 0)
+		execve(machine->program, words.items, (char *[]){NULL});
 	log_message(errno, "%m");
 	_exit(EXIT_CORDON);
 }

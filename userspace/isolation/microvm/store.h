@@ -7,8 +7,6 @@
 
 #include "isolation/microvm/vmm.h"
 
-#define GUEST_STORE STATE_DIRECTORY "/microvm"
-
 /* Copies the guest at `path` into the memfds. */
 int guest_store_load(const char *path, const struct saved_guest *guest);
 

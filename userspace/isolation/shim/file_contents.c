@@ -33,7 +33,11 @@ static int open_checked(const char *path, int flags, mode_t mode, struct stat *r
 	_cleanup_close_ int fd = TEMP_FAILURE_RETRY(open(path, flags, mode));
 	int r = fd < 0 ? last_error() : check_opened(fd, ret);
 
-	return r < 0 ? r : TAKE_FD(fd);
+	if (r < 0 || fd != CHECKED_FD)
+		return r < 0 ? r : TAKE_FD(fd);
+	/* That number must stay free for checked writes. */
+	r = fcntl(fd, F_DUPFD_CLOEXEC, CHECKED_FD + 1);
+	return r < 0 ? last_error() : r;
 }
 
 static int safe_flags(uint32_t flags)

@@ -6,6 +6,8 @@
 
 #include "isolation/shim/file_server.h"
 
+#include "base/file.h"
+#include "isolation/link/settings.h"
 #include <fcntl.h>
 #include <sys/statfs.h>
 
@@ -20,11 +22,21 @@ uint64_t file_inode_number(dev_t device, uint64_t inode)
 	return inode ^ (uint64_t)(device ^ device >> 12 ^ device >> 24) << 48;
 }
 
+bool file_is_in_lower_layer(const struct file_server *server, const char *path)
+{
+	const char *directory;
+
+	settings_for_each(directory, server->settings, SET_IN_PLACE)
+		if (path_within(path, directory))
+			return false;
+	return server->for_root;
+}
+
 bool file_appears_empty(const struct file_server *server, const char *path,
                         const struct stat *status)
 {
-	return server->for_root && status->st_uid != server->uid && !(status->st_mode & S_IROTH) &&
-	       access(path, R_OK) < 0 && errno == EACCES;
+	return file_is_in_lower_layer(server, path) && status->st_uid != server->uid &&
+	       !(status->st_mode & S_IROTH) && access(path, R_OK) < 0 && errno == EACCES;
 }
 
 static struct fuse_attr describe(const struct file_call *call, struct file_node *node,
@@ -69,7 +81,9 @@ struct file_node *file_reply_entry(struct file_call *call, struct stat *status)
 static int look_at(const struct file_call *call, struct stat *ret)
 {
 	if (lstat(call->path, ret) < 0)
-		return errno == EACCES && call->server->for_root ? -ENOENT : last_error();
+		return errno == EACCES && file_is_in_lower_layer(call->server, call->path)
+		               ? -ENOENT
+		               : last_error();
 	return ret->st_dev == call->server->proc && !streq(call->path, "/proc") ? -ENOENT : 0;
 }
 

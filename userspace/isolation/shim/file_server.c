@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "checked/caller.h"
+#include "isolation/link/settings.h"
 #include <sys/param.h>
 #include <sys/prctl.h>
 
@@ -137,11 +138,13 @@ static int serve(struct file_server *server, const char *bytes, size_t size)
 	call.server = server;
 	call.request = &request;
 	call.reply = &reply.body;
-	if (request.header.pid == FILE_CALLER_GIT_IN_SCRIPT)
-		prctl(PR_SET_NAME, FILE_SERVER_NAME_IN_SCRIPT);
+	if (request.header.pid != FILE_CALLER_ANY)
+		prctl(PR_SET_NAME, request.header.pid == FILE_CALLER_GIT
+		                           ? FILE_SERVER_NAME_FOR_GIT
+		                           : FILE_SERVER_NAME_IN_SCRIPT);
 	if (r >= 0)
 		r = dispatch(&call);
-	if (request.header.pid == FILE_CALLER_GIT_IN_SCRIPT)
+	if (request.header.pid != FILE_CALLER_ANY)
 		prctl(PR_SET_NAME, FILE_SERVER_NAME);
 	reply.header = (struct fuse_out_header){.len = sizeof(reply.header) + MAX(r, 0),
 	                                        .error = (int32_t)MIN(r, 0),
@@ -171,12 +174,13 @@ static int serve_all(struct file_server *server)
 	}
 }
 
-int file_server_main(int socket, bool for_root)
+int file_server_main(int socket, const strings *settings)
 {
 	struct file_server server = {.socket = socket,
 	                             .uid = getuid(),
 	                             .gid = getgid(),
-	                             .for_root = for_root,
+	                             .for_root = settings_get(settings, SET_ROOT),
+	                             .settings = settings,
 	                             .staged_fd = -EBADF};
 	struct stat proc;
 	int r;

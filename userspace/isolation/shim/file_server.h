@@ -18,10 +18,12 @@ struct file_server {
 	dev_t proc;
 
 	/*
-	 * The guest's user is root. The host's user then appears as root too, and what only the
-	 * host's root may read appears empty, so that the guest's overlay can replace it.
+	 * The guest's user is root. The host's user then appears as root too. In the lower layer of
+	 * the guest's overlay, what only the host's root may read appears empty, so that the guest
+	 * can replace it.
 	 */
 	bool for_root;
+	const strings *settings;
 
 	int staged_fd; /* a copy of CHECKED_FD while that is open, or negative */
 };
@@ -65,6 +67,9 @@ struct file_node *file_reply_entry(struct file_call *call, struct stat *status);
 /* Returns an inode number that no file on another of the host's file systems is likely to have. */
 uint64_t file_inode_number(dev_t device, uint64_t inode);
 
+/* Whether the guest sees the path only through its overlay, where no change reaches the host. */
+bool file_is_in_lower_layer(const struct file_server *server, const char *path);
+
 /* Whether the file appears empty: see `for_root`. */
 bool file_appears_empty(const struct file_server *server, const char *path,
                         const struct stat *status);
@@ -73,4 +78,4 @@ bool file_appears_empty(const struct file_server *server, const char *path,
 void file_server_invalidate(const struct file_server *server, const struct file_node *node);
 
 /* Serves until the socket is closed, and returns the process's exit status. */
-int file_server_main(int socket, bool for_root);
+int file_server_main(int socket, const strings *settings);

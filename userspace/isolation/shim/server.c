@@ -49,7 +49,10 @@ static int prepare_files(const strings *settings)
 	return r < 0 ? log_error(r, "cannot write %s: %m", path) : 0;
 }
 
-/* The runtime gets none of the command's variables, some of which would change what it does. */
+/*
+ * The runtime gets neither the command's variables, some of which would change what it does, nor
+ * its working directory, where QEMU would look for firmware.
+ */
 static _Noreturn void become_runtime(const struct server *server)
 {
 	static const int numbers[SOCKETS] = {[TO_LINK] = RUNTIME_LINK_FD,
@@ -72,7 +75,8 @@ static _Noreturn void become_runtime(const struct server *server)
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	execve(arguments.items[0] ?: "", arguments.items, (char *[]){tmpdir, NULL});
+	if (chdir("/") == 0)
+		execve(arguments.items[0] ?: "", arguments.items, (char *[]){tmpdir, NULL});
 	log_message(errno, "%s: %m", arguments.items[0]);
 	_exit(EXIT_CORDON);
 }
@@ -104,7 +108,7 @@ static int start_file_server(const struct server *server)
 		return pid < 0 ? last_error() : process_open(pid);
 	dup2(server->theirs[TO_ERRORS], STDERR_FILENO);
 	fds_close_others(&server->ours[TO_FILES], 1);
-	_exit(file_server_main(server->ours[TO_FILES], settings_get(&server->settings, SET_ROOT)));
+	_exit(file_server_main(server->ours[TO_FILES], &server->settings));
 }
 
 static int start_runtime(struct server *server)
