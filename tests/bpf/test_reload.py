@@ -10,7 +10,7 @@ import pytest
 
 import calls
 from daemons import CGROUPS, CgroupMember, enter, metrics, new_cgroup, problems, status
-from harness import CORDON, as_user, cordon, execute, is_alive, make_tree, run, sh, wait_for
+from harness import CORDON, as_user, cordon, execute, host_file, is_alive, make_tree, run, sh, wait_for
 from internet import ECHO
 
 
@@ -54,7 +54,8 @@ def test_a_reload_whose_proxy_cannot_start_changes_nothing(daemon, work):
     """No process can enter a cgroup that has enabled a controller for its children."""
     make_tree(work, "secret")
     cgroup = new_cgroup()
-    daemon.attach("p", [cgroup], files={"deny": [work / "secret"]}, network={"allow": [f"echo.test:{ECHO}"]})
+    daemon.attach("p", [cgroup], files={"deny": [work / "secret", "~/.netrc"]},
+                  network={"allow": [f"echo.test:{ECHO}"]})
     (proxy,) = proxies()
     own = calls.read(f"/proc/{proxy}/cgroup").strip().removeprefix("0::")
     with CgroupMember(daemon, "p", cgroup, cwd=work) as member:
@@ -69,6 +70,11 @@ def test_a_reload_whose_proxy_cannot_start_changes_nothing(daemon, work):
             assert proxies() == [proxy] and problems() == ["policy"]
             os.kill(proxy, signal.SIGKILL)
             wait_for(lambda: metrics()['cordon_problems{kind="proxy"}'] == 1, "the problem")
+            # Nor does that proxy hold up what the daemon applies unasked.
+            netrc = make_tree(work / "home", ".netrc") / ".netrc"
+            member.allows(lambda: calls.read(netrc))
+            with host_file("/etc/passwd", f"{calls.read('/etc/passwd')}new:x:1000:1000::{netrc.parent}:/bin/sh\n"):
+                wait_for(lambda: member.errno(lambda: calls.read(netrc)) == ENOENT, "the new home to be covered")
         finally:
             sh(f"echo -memory >{CGROUPS}{own}/cgroup.subtree_control")
         assert cordon("reload").returncode == 0 and problems() == []
@@ -93,7 +99,7 @@ def test_old_proxies_are_bounded(daemon):
 def test_the_proxy_of_a_slice_within_a_slice(daemon):
     """Each proxy of the inner policy but the first starts under the outer one."""
     outer = new_cgroup()
-    daemon.write("outer", [outer], network={"allow": [f"echo.test:{ECHO}"]})
+    daemon.write("outer", [outer], network={"allow": [f"echo.test:{ECHO}"], "listen": "none"})
     daemon.attach("inner", [f"{outer}/inner"], network={"allow": [f"*.test:{ECHO}"]})
     with CgroupMember(daemon, "inner", f"{outer}/inner") as member:
         def check_names():

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import subprocess
-from errno import ENOENT
+from errno import EACCES, ENOENT
 
 import pytest
 
@@ -80,6 +80,27 @@ def test_freeing_a_process_takes_force(daemon, work, change):
         member.refuses(lambda: calls.read("secret"), ENOENT, op="read")
         assert cordon("reload", "--force").returncode == 0
         assert member.call(lambda: calls.read("secret")) == "secret"
+
+
+def test_cgroups_that_are_nested_very_deeply(daemon, work):
+    make_tree(work, "secret")
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup], files={"deny": [work / "secret"]})
+    sh(f"mkdir -p {CGROUPS}{cgroup}{'/a' * 300}")
+    with CgroupMember(daemon, "p", cgroup + "/a" * 300, cwd=work) as member:
+        assert cordon("reload").returncode == 0
+        (daemon.directory / "p.yaml").unlink()
+        assert f"in {cgroup}{'/a' * (24 - cgroup.count('/'))} would lose" in cordon("reload").stderr
+        assert member.errno(lambda: calls.read("secret")) == ENOENT
+
+
+def test_a_slice_cannot_change_what_runs_trust(daemon, home):
+    state = make_tree(home, ".local/state/cordon/") / ".local/state/cordon"
+    cgroup = new_cgroup()
+    daemon.attach("p", [cgroup], files={"write": ["~"]})
+    with CgroupMember(daemon, "p", cgroup) as member:
+        member.refuses(lambda: calls.write(state / "planted"), EACCES, op="create", rule="builtin:cordon")
+        member.allows(lambda: calls.write(state.with_name("other")))
 
 
 def test_changes_that_free_nobody_need_no_force(daemon, work):

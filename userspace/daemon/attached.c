@@ -313,12 +313,13 @@ int attached_check_staged(const struct daemon *daemon, const pending_policies *l
 /* Does all that can fail before the swap. The policies in force are not touched. */
 static int prepare_inactive_bank(struct daemon *daemon, pending_policies *list, bool force)
 {
+	/* The policies in force, when they are published again, bind what they bound before. */
+	bool may_detach = !list->count || !list->items[0].keeps_proxy;
 	int r;
 
 	r = attached_stage(daemon, list);
-	if (r < 0)
-		return r;
-	r = detach_prepare(&daemon->kernel, deny_policies(daemon, list), force);
+	if (r >= 0 && may_detach)
+		r = attached_check_staged(daemon, list, force);
 	if (r < 0)
 		return r;
 	for_each(pending, list) {
@@ -329,7 +330,8 @@ static int prepare_inactive_bank(struct daemon *daemon, pending_policies *list, 
 		if (r < 0)
 			return r;
 	}
-	return 0;
+	/* This stops idle slices, so it comes when nothing else can fail. */
+	return may_detach ? detach_prepare(&daemon->kernel, deny_policies(daemon, list), force) : 0;
 }
 
 int attached_publish(struct daemon *daemon, pending_policies *list, bool force)

@@ -60,7 +60,8 @@ static int run_proxy(const struct daemon *daemon, struct pending_policy *pending
 	                                .user = &daemon->proxy_user,
 	                                .cgroup_procs = procs,
 	                                .synthetic_names = synthetic_names,
-	                                .open_listeners = listeners_open};
+	                                .open_listeners = listeners_bind,
+	                                .start_listening = listeners_listen};
 
 	mkdir(directory, 0755);
 	if (step == SPAWN_SUCCESSOR)
@@ -72,16 +73,14 @@ static int run_proxy(const struct daemon *daemon, struct pending_policy *pending
 	return proxy_start(&options, &pending->proxy, ret_listeners);
 }
 
-int attached_proxy_prepare(const struct daemon *daemon, struct pending_policy *pending)
+static int prepare_proxy(const struct daemon *daemon, struct pending_policy *pending)
 {
 	_cleanup_(ancillary_data_clear) struct ancillary_data proxy_listeners = {};
 	int r;
 
-	if (pending->config.guard)
-		return 0;
+	memcpy(pending->config.proxy_listeners, pending->attachment->proxy_listeners,
+	       sizeof(pending->config.proxy_listeners));
 	if (attached_proxy_is_running(pending->attachment)) {
-		memcpy(pending->config.proxy_listeners, pending->attachment->proxy_listeners,
-		       sizeof(pending->config.proxy_listeners));
 		if (pending->keeps_proxy &&
 		    pending->attachment->proxy_revisions < MAX_PROXY_REVISIONS)
 			return 0;
@@ -93,6 +92,18 @@ int attached_proxy_prepare(const struct daemon *daemon, struct pending_policy *p
 	r = listeners_identify(proxy_listeners.fds, proxy_listeners.count, 0,
 	                       pending->config.proxy_listeners);
 	return r < 0 ? log_error(r, "cannot look at the proxy's sockets: %m") : 0;
+}
+
+int attached_proxy_prepare(const struct daemon *daemon, struct pending_policy *pending)
+{
+	int r = pending->config.guard ? 0 : prepare_proxy(daemon, pending);
+
+	if (r >= 0 || !pending->keeps_proxy)
+		return r;
+	/* One policy's proxy must not hold up another's, nor the end of a user's exemption. */
+	proxy_clear(&pending->proxy);
+	proxy_clear(&pending->successor);
+	return 0;
 }
 
 void attached_proxy_stop(struct attachment *attachment)
@@ -146,13 +157,19 @@ void attached_proxy_commit(const struct daemon *daemon, struct pending_policy *p
 	}
 }
 
+static bool any_lacks_proxy(struct daemon *daemon)
+{
+	for_each_attachment(attachment, daemon)
+		if (attachment_lacks_proxy(daemon, attachment))
+			return true;
+	return false;
+}
+
 int attached_proxies_tend(struct daemon *daemon)
 {
-	bool lacking = false;
-
-	for_each_attachment(attachment, daemon) {
+	for_each_attachment(attachment, daemon)
 		limit_draining(attachment);
-		lacking |= attachment_lacks_proxy(daemon, attachment);
-	}
-	return lacking ? attached_publish_again(daemon) : 0;
+	if (any_lacks_proxy(daemon))
+		attached_publish_again(daemon);
+	return any_lacks_proxy(daemon) ? -ESRCH : 0;
 }

@@ -15,7 +15,7 @@ bool attached_proxy_is_running(const struct attachment *attachment);
 
 /*
  * Starts a proxy for the pending policy if it needs one, and enters the listeners in its `config`.
- * The proxy in force is not touched.
+ * The proxy in force is not touched. With `keeps_proxy`, a failure is only logged.
  */
 int attached_proxy_prepare(const struct daemon *daemon, struct pending_policy *pending);
 
@@ -25,5 +25,6 @@ void attached_proxy_commit(const struct daemon *daemon, struct pending_policy *p
 /* Stops a policy's proxy, and logs its last reports. */
 void attached_proxy_stop(struct attachment *attachment);
 
-/* Ends the replaced proxies that are too old, and replaces those that have died. */
+/* Ends the replaced proxies that are too old, and replaces those that have died. Fails if a policy
+ * is left without one. */
 int attached_proxies_tend(struct daemon *daemon);

@@ -343,6 +343,8 @@ static int start(const struct proxy_options *options, struct proxy *proxy,
 		setsockopt(reports, SOL_SOCKET, SO_SNDBUF, &size, sizeof(size));
 
 	r = spawn(options, on_demand, proxy, &listeners);
+	if (r >= 0 && options->start_listening)
+		r = options->start_listening(&listeners);
 	if (r < 0)
 		return r;
 	served = listeners;

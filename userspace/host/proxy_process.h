@@ -25,6 +25,12 @@ struct proxy_options {
 	int (*open_listeners)(struct ancillary_data *listeners);
 
 	/*
+	 * May be NULL. The parent calls this on those sockets before the proxy serves them, where a
+	 * policy on the proxy's cgroup could refuse listen().
+	 */
+	int (*start_listening)(const struct ancillary_data *listeners);
+
+	/*
 	 * How many of those come first, and are only for the back end. The proxy also serves a unix
 	 * socket, each message on which is a struct endpoint with a connection that was meant for
 	 * it.

@@ -236,6 +236,8 @@ static int confine_child(struct run *run)
 	if (r < 0)
 		return r;
 	r = proxy_start(&run->proxy_options, &run->proxy, &listeners);
+	if (r == -EACCES)
+		log_notice("no run can start in a cgroup whose policy has 'listen: none'");
 	if (r < 0)
 		return r;
 	run->log.decoder.synthetic_names = run->proxy.synthetic_names;

@@ -141,7 +141,8 @@ int kernel_slots_in_bank(const struct kernel *kernel, unsigned bank, const char 
 	int r = 0;
 
 	*ret = (struct slots){};
-	while (!r && (name = strsep(&rest, "/"))) {
+	for (int level = 0; !r && level <= MAX_CGROUP_LEVEL && (name = strsep(&rest, "/"));
+	     level++) {
 		_cleanup_free_ char *path = xformat("%s%.*s", host_cgroup_root(),
 		                                    (int)(name - names + strlen(name)), cgroup);
 		struct stat status;

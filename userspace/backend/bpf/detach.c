@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "host/cgroup.h"
 #include <fts.h>
+#include <sys/stat.h>
 #include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 
@@ -67,6 +68,13 @@ static bool has_tasks(const char *directory)
 	return r < 0 ? r != -ENOENT && r != -ENODEV : *threads;
 }
 
+static bool has_tasks_within(const char *path)
+{
+	_cleanup_close_ int cgroup = cgroup_open(path);
+
+	return cgroup != -ENOENT && cgroup_is_populated(cgroup);
+}
+
 static bool is_marked_slice(const char *name)
 {
 	_cleanup_free_ char *mark = path_absolute(ATTACHED_UNITS, name);
@@ -80,7 +88,7 @@ static int find_affected(const struct kernel *kernel, uint32_t next, strings *po
 {
 	char *roots[] = {(char *)host_cgroup_root(), NULL};
 	_cleanup_(fts_closep) FTS *tree = NULL;
-	const FTSENT *entry;
+	FTSENT *entry;
 
 	if (!roots[0])
 		return -ENOENT;
@@ -89,8 +97,13 @@ static int find_affected(const struct kernel *kernel, uint32_t next, strings *po
 		return last_error();
 	while ((entry = fts_read(tree))) {
 		const char *cgroup = entry->fts_path + strlen(roots[0]);
+		/* The cgroups beneath such a one have its policies, and a user can nest thousands.
+		 */
+		bool is_deepest = entry->fts_level == MAX_CGROUP_LEVEL;
 		int r = 0;
 
+		if (is_deepest)
+			fts_set(tree, entry, FTS_SKIP);
 		if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
 			r = -entry->fts_errno;
 		else if (entry->fts_info == FTS_D && entry->fts_level > 0 &&
@@ -98,7 +111,7 @@ static int find_affected(const struct kernel *kernel, uint32_t next, strings *po
 			r = loses_policy(kernel, next, cgroup);
 		if (r < 0 && r != -ENOENT)
 			return r;
-		if (r > 0 && has_tasks(entry->fts_path))
+		if (r > 0 && (is_deepest ? has_tasks_within(cgroup) : has_tasks(entry->fts_path)))
 			vec_push(populated, xstrdup(cgroup));
 		if (r > 0 && is_marked_slice(entry->fts_name))
 			vec_push(slices, xstrdup(cgroup));
@@ -122,6 +135,16 @@ static int stop_slice(const char *name)
 	return sd_bus_call_method(bus, "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
 	                          "org.freedesktop.systemd1.Manager", "StopUnit", NULL, NULL, "ss",
 	                          name, "replace-irreversibly");
+}
+
+/* The slices' policies stay in force after all, so their units may start again. */
+static void mark_again(const strings *slices)
+{
+	for_each(slice, slices) {
+		_cleanup_free_ char *mark = path_absolute(ATTACHED_UNITS, basename(*slice));
+
+		mkdir(mark, 0755);
+	}
 }
 
 /* Fails if a process would lose a deny policy. Lists the marked slices that would. */
@@ -169,12 +192,13 @@ int detach_prepare(const struct kernel *kernel, uint32_t next, bool force)
 		if (sd_booted() <= 0 || cgroup == -ENOENT || cgroup_is_populated(cgroup))
 			continue;
 		r = stop_slice(name);
-		if (r < 0 && !force)
-			return log_error(
-				r,
-				"cannot stop %s, in which units would start unconfined: %m; "
-				"run `systemctl stop %s` first, or add --force",
-				name, name);
+		if (r >= 0 || force)
+			continue;
+		mark_again(&slices);
+		return log_error(r,
+		                 "cannot stop %s, in which units would start unconfined: %m; "
+		                 "run `systemctl stop %s` first, or add --force",
+		                 name, name);
 	}
 	return 0;
 }

@@ -10,7 +10,7 @@ static struct endpoint loopback(bool ipv6)
 	return (struct endpoint){.address.low = ipv6 ? 1 : IPV4_MAPPED | INADDR_LOOPBACK};
 }
 
-static int open_listener(bool ipv6, bool udp)
+static int bind_to_loopback(bool ipv6, bool udp)
 {
 	_cleanup_close_ int fd =
 		socket(ipv6 ? AF_INET6 : AF_INET,
@@ -19,16 +19,16 @@ static int open_listener(bool ipv6, bool udp)
 	union socket_address address;
 	socklen_t size = endpoint_to_socket(&endpoint, &address);
 
-	if (fd < 0 || bind(fd, &address.any, size) < 0 || (!udp && listen(fd, SOMAXCONN) < 0))
+	if (fd < 0 || bind(fd, &address.any, size) < 0)
 		return last_error();
 	return TAKE_FD(fd);
 }
 
-int listeners_open(struct ancillary_data *listeners)
+int listeners_bind(struct ancillary_data *listeners)
 {
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
 		for (int udp = 0; udp < 2; udp++) {
-			int fd = open_listener(ipv6, udp);
+			int fd = bind_to_loopback(ipv6, udp);
 
 			/* A host may lack IPv6, or have its loopback interface down. */
 			if (fd >= 0)
@@ -38,6 +38,22 @@ int listeners_open(struct ancillary_data *listeners)
 		}
 	}
 	return 0;
+}
+
+int listeners_listen(const struct ancillary_data *listeners)
+{
+	/* The UDP sockets fail with EOPNOTSUPP. */
+	for (size_t i = 0; i < listeners->count; i++)
+		if (listen(listeners->fds[i], SOMAXCONN) < 0 && errno != EOPNOTSUPP)
+			return last_error();
+	return 0;
+}
+
+int listeners_open(struct ancillary_data *listeners)
+{
+	int r = listeners_bind(listeners);
+
+	return r < 0 ? r : listeners_listen(listeners);
 }
 
 /* Returns the socket's LISTENER_INDEX(). */

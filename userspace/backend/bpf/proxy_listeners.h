@@ -11,6 +11,10 @@
 /* Opens the sockets, and appends them to `listeners`. This is proxy_options.open_listeners. */
 int listeners_open(struct ancillary_data *listeners);
 
+/* These are its two halves. */
+int listeners_bind(struct ancillary_data *listeners);
+int listeners_listen(const struct ancillary_data *listeners);
+
 /*
  * Asks the kernel for each socket's port and cookie, and files them under LISTENER_INDEX(). Every
  * socket must be bound to loopback, and must belong to `owner` unless that is root.
