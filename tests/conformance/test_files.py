@@ -25,6 +25,8 @@ TREE = ["plain", "directory/file", "secret/key", "secret/known", "secret/id.pub"
         "rw/file", "rw/dir/file", "rw/locked/file", "rw/locked/dir/", "rw/vault/key",
         "rw/tool/hooks/file", "rw/.env", "rw/.env.example", "rw/door -> ../secret/key",
         "rw/a/b/key", "rw/holder/.env"]
+# gVisor keeps FIFOs to itself, and cannot exchange two files.
+IS_LINUX = not isolation.differs("System calls")
 
 FILESYSTEMS = {
     "tmpfs": "mount -t tmpfs tmpfs $ROOT",
@@ -115,7 +117,7 @@ def changes(file, directory):
         (lambda: calls.write(f"{directory}/new"), "create", f"{directory}/new"),
         (lambda: os.mkdir(f"{directory}/made"), "create", f"{directory}/made"),
         (lambda: os.rmdir(f"{directory}/made"), "remove", f"{directory}/made"),
-        (lambda: os.mkfifo(f"{directory}/fifo"), "create", f"{directory}/fifo"),
+        *[(lambda: os.mkfifo(f"{directory}/fifo"), "create", f"{directory}/fifo")] * IS_LINUX,
         (lambda: os.symlink("x", f"{directory}/soft"), "create", f"{directory}/soft"),
         (lambda: socket.socket(socket.AF_UNIX).bind(f"{directory}/s"), "create", f"{directory}/s"),
         (lambda: os.link(file, f"{directory}/hard"), "link", file),
@@ -135,7 +137,7 @@ def test_every_change_is_refused(sandbox):
 def test_every_change_works_where_allowed(sandbox):
     for function, _, _ in changes("rw/file", "rw/dir"):
         sandbox.allows(function)
-    assert sorted(os.listdir(sandbox.cwd / "rw/dir")) == ["fifo", "file", "moved", "new", "s", "soft"]
+    assert sorted(os.listdir(sandbox.cwd / "rw/dir")) == [*["fifo"] * IS_LINUX, "file", "moved", "new", "s", "soft"]
 
 
 def test_changes_through_a_descriptor_that_only_reads(sandbox):
@@ -184,8 +186,8 @@ def test_renames_and_links_are_checked_at_both_ends(sandbox):
         (os.link, "link", "secret/key", "rw/copy"),
         (os.link, "link", "plain", "rw/alias"),
         (os.link, "link", "rw/file", "rw/locked/in"),
-        (calls.exchange, "rename", "rw/file", "rw/locked/file"),
-        (calls.exchange, "rename", "rw/vault/key", "rw/file"),
+        *[(calls.exchange, "rename", "rw/file", "rw/locked/file"),
+          (calls.exchange, "rename", "rw/vault/key", "rw/file")] * IS_LINUX,
         (os.rename, "rename", "rw/.env", "rw/out"),
         (os.rename, "rename", "rw/dir/file", "rw/locked/file"),
         (os.rename, "rename", "rw/vault", "rw/opened"),
@@ -198,15 +200,21 @@ def test_renames_and_links_are_checked_at_both_ends(sandbox):
 def test_directories_that_rules_reach_into_are_copied(sandbox):
     sandbox.refuses(lambda: os.rename("rw/tool", "rw/free"), EXDEV, op="rename", rule="builtin:move")
     sandbox.refuses(lambda: os.rename("rw/free", "rw/tool"), EXDEV, op="rename")
-    sandbox.refuses(lambda: calls.exchange("rw/dir", "rw/a/b"), EXDEV, op="rename")
+    if not IS_LINUX:
+        os.rename(sandbox.cwd / "rw/a/b", sandbox.cwd / "rw/aside")
+    sandbox.refuses(lambda: (calls.exchange if IS_LINUX else os.rename)("rw/dir", "rw/a/b"), EXDEV, op="rename")
     sandbox.call(lambda: calls.shell("mv rw/a/b rw/out && mv rw/out rw/a/c"))
     assert (sandbox.cwd / "rw/a/c/file").read_text() == "rw/dir/file"
 
 
 def test_moves_that_change_no_verdict_work(sandbox):
+    def replace(source, target):
+        os.unlink(target)
+        os.rename(source, target)
+
     sandbox.allows(lambda: (os.link("rw/file", "rw/dir/hard"), os.rename("rw/a/b", "rw/a/c"),
                             os.rename("rw/holder", "rw/dir/holder"),
-                            calls.exchange("rw/file", "rw/dir")))
+                            (calls.exchange if IS_LINUX else replace)("rw/dir", "rw/file")))
     sandbox.refuses(lambda: calls.read("rw/file/holder/.env"), ENOENT, op="read")
     sandbox.refuses(lambda: calls.read("rw/a/c/key"), ENOENT, op="read")
 

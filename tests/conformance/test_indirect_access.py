@@ -9,7 +9,7 @@ import resource
 import signal
 import socket
 import struct
-from errno import EACCES, ENOENT, ENOSYS, ENOTTY, EPERM
+from errno import EACCES, ENOENT, ENOSYS, ENOTSUP, ENOTTY, EPERM
 
 import pytest
 
@@ -109,7 +109,9 @@ def test_what_takes_a_capability(sandbox):
         calls.syscall("open_by_handle_at", os.open("/work", os.O_RDONLY), handle, os.O_RDONLY)
 
     secret_path, node = sandbox.cwd / "secret/id", sandbox.cwd / "rw/disk"
-    for function in [by_handle, lambda: os.mknod(node, 0o60600, os.makedev(7, 0)),
+    if isolation.differs("System calls"):
+        assert sandbox.errno(by_handle) == ENOTSUP
+    for function in [*[by_handle] * (not isolation.differs("System calls")), lambda: os.mknod(node, 0o60600, os.makedev(7, 0)),
                      lambda: (calls.syscall("unshare", calls.NEWNS), calls.bind("/usr", "/home"))]:
         assert sandbox.errno(function) == EPERM
         Unconfined.named("root").call(function)

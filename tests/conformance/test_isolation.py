@@ -25,7 +25,7 @@ import internet
 import isolation
 import lasting
 from backend import BACKEND
-from harness import (CORDON, execute, leftovers, make_tree, matches, read_events, refusals, serial,
+from harness import (CORDON, execute, leftovers, make_tree, matches, policy_file, read_events, refusals, serial, sh,
                      temporary_path, wait_for)
 from projects import outside
 
@@ -257,6 +257,14 @@ def test_a_program_that_is_missing_old_or_planted_starts_nothing(kernel, work):
     assert not (work / "made").exists()
 
 
+def test_a_read_list_holds(kernel, work):
+    make_tree(work, "in/file", "out/file")
+    policy = policy_file({"files": {"read": ["/usr", "/etc", "in"], "deny": ["/proc"]}})
+    with start(kernel, work, "-p", policy, "--", "cat", "in/file", "out/file", stderr=subprocess.PIPE) as run:
+        output, errors = run.communicate()
+    assert output == "in/file" and "out/file: No such file" in errors
+
+
 def test_root_needs_a_microvm(work):
     result = lasting.Owner(None)("run", *BACKEND.run_options, "--root", "--", "true", cwd=work)
     assert result.returncode == 125 and "add --isolation microvm" in result.stderr
@@ -357,6 +365,22 @@ def test_open_files(sandbox, project):
     assert sandbox("revoke", "--write", project.parent / "elsewhere").returncode == 0
     sandbox.sh("echo >>../elsewhere/file")
     refused(sandbox, "echo >../elsewhere/new", "Permission denied", op="create")
+
+
+@only("gvisor")
+def test_mounts(kernel, work):
+    make_tree(work, "shared/", "private/", "secret/key", "plain/file")
+    sh("""mount -t tmpfs --make-shared none shared; mount -t tmpfs --make-private none private
+          mkdir {shared,private}/plain shared/alias""", cwd=work)
+    with start(kernel, work, "--deny", "secret", "--", "sh", "-c", "echo; read x; cat */plain/* shared/alias/key",
+               stderr=subprocess.PIPE) as run:
+        run.stdout.readline()
+        sh("for top in shared private; do mount --bind plain $top/plain; done; mount --bind secret shared/alias",
+           cwd=work)
+        output, errors = run.communicate("\n")
+    assert output == "plain/file" and "key: No such file" in errors
+    assert outside("cat shared/alias/key", work) == "secret/key"
+    sh("umount -l shared private", cwd=work)
 
 
 @only("gvisor")

@@ -125,8 +125,9 @@ def read_events(path):
 
 
 def matches(event, wanted):
-    return all(event.get(key) == (os.fspath(value) if isinstance(value, os.PathLike) else value)
-               for key, value in isolation.as_logged(wanted).items())
+    return isolation.is_lookup_above(event, wanted) or all(
+        event.get(key) == (os.fspath(value) if isinstance(value, os.PathLike) else value)
+        for key, value in isolation.as_logged(wanted).items())
 
 
 def refusals(events):
@@ -275,8 +276,7 @@ class Sandbox(RemoteProcess):
         """It fails with this errno and this event, and then succeeds outside the sandbox."""
         self.events()
         got = self.errno(function)
-        if (code, got) == (errno.ECONNRESET, errno.ECONNREFUSED) and isolation.differs("Other hosts"):
-            got = code
+        code, event = isolation.as_refused(code, event, got)
         assert got == code, f"{errno.errorcode.get(got, got or 'success')}, not {errno.errorcode[code]}"
         logged = self.logs(verdict="deny", **event)
         self.control(control or function)

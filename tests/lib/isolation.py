@@ -1,6 +1,7 @@
 """The other kernels under test. TEST_ISOLATION names the one on which the whole conformance suite is to run."""
 
 import contextlib
+import errno
 import functools
 import glob
 import os
@@ -76,6 +77,23 @@ def as_logged(event):
         return event
     kept = {key: value for key, value in event.items() if key not in ("comm", "exe", "pid", "ppid")}
     return {**kept, "op": "read"} if (event.get("op"), event.get("verdict")) == ("exec", "deny") else kept
+
+
+def as_refused(code, event, got):
+    """The errno and the event of a refusal, where the table lets the suite's kernel give `got` in place of `code`."""
+    if (code, got) == (errno.ECONNRESET, errno.ECONNREFUSED) and differs("Other hosts"):
+        return got, event
+    if (code, got) == (errno.EACCES, 0) and event.get("op") in ("attr", "write") and differs("System calls"):
+        return got, event
+    if (code, got) == (errno.EACCES, errno.ENOENT) and differs("Open files"):
+        return got, {"op": "read", **{key: event[key] for key in ["path"] if key in event}}
+    return code, event
+
+
+def is_lookup_above(event, wanted):
+    """Whether the event is the refusal of a directory on the way to the wanted path."""
+    return (differs("Open files") and (event.get("op"), event.get("verdict")) == ("read", "deny") and
+            wanted.get("op", "read") == "read" and str(wanted.get("path")).startswith(f"{event['path']}/"))
 
 
 def without_warning(errors):

@@ -198,9 +198,12 @@ static int add_rules_of_run(struct plan *plan, const struct plan_additions *addi
 	}
 	if (additions->spawner)
 		policy_add_builtin(policy, PATH_READ, additions->spawner, "builtin:cordon");
-	if (additions->readable)
-		for_each(path, additions->readable)
+	if (additions->readable) {
+		for_each(path, additions->readable) {
 			policy_add_builtin(policy, PATH_READ, *path, "builtin:isolation");
+			policy_add_builtin(policy, PATH_EXCEPT, *path, "builtin:isolation");
+		}
+	}
 	if (additions->writable)
 		for_each(path, additions->writable)
 			policy_add_builtin(policy, PATH_WRITE, *path, "builtin:isolation");

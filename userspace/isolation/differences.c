@@ -49,6 +49,9 @@ static const struct {
 	 "What lies beneath a denied directory is refused as it is looked up, so any use of "
 	 "it gives ENOENT and is logged as a read"},
 	{.isolation = "gvisor", .text =
+	 "What the host mounts after the start shows only if the mount above it is shared, as "
+	 "systemd makes them all"},
+	{.isolation = "gvisor", .text =
 	 "cordon cannot tell git from other programs. Any may make git's checked writes for "
 	 "worktrees and submodules, and the others while git holds an index's lock. A refused "
 	 "key fails in an install script too"},

@@ -15,6 +15,25 @@ static const char *const options[] = {
 	"--file-access=shared", "--directfs=false", "--host-uds=all", "--host-fifo=open",
 };
 
+/* runsc reads these facts of the host as it starts. */
+static const char *const kernel_files[] = {
+	"/proc/cpuinfo",
+	"/proc/meminfo",
+	"/proc/sys/kernel/cap_last_cap",
+	"/proc/sys/net/ipv4/tcp_rmem",
+	"/proc/sys/net/ipv4/tcp_sack",
+	"/proc/sys/net/ipv4/tcp_wmem",
+	"/proc/sys/vm/mmap_min_addr",
+	"/sys/devices/virtual/dmi/id/product_name",
+	"/sys/kernel/mm/transparent_hugepage",
+};
+
+static void add_paths(struct isolation *isolation, const struct user *user)
+{
+	for (size_t i = 0; i < ELEMENTS(kernel_files); i++)
+		vec_push(&isolation->readable, xstrdup(kernel_files[i]));
+}
+
 static json_t *cover(const char *path, const char *empty)
 {
 	return json_pack("{ss ss ss s[ss]}", "destination", path, "type", "bind", "source", empty,
@@ -76,5 +95,6 @@ const struct isolation_runtime gvisor_runtime = {
 	.advice = "--isolation gvisor needs runsc of July 2024 or later: Debian 13's package "
 		  "runsc, or a release from gvisor.dev",
 	.needs_mounts = true,
+	.add_paths = add_paths,
 	.prepare = prepare,
 };
