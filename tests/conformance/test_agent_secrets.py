@@ -169,7 +169,7 @@ def test_a_refresh_is_finished_after_the_sandbox_has_ended(service, work, home):
 def test_two_runs_never_spend_the_same_refresh_token(service, work, home):
     login = Login("gemini-cli", home)
     service.answer = lambda request: time.sleep(0.5) or login.answer_refresh(request)
-    script = f"mktemp readyXXX >/dev/null; until [ $(ls ready* | wc -l) = 2 ]; do sleep 0.01; done; {refresh_script('-f')}"
+    script = f"mktemp readyXXX; until [ $(ls ready* | wc -l) = 2 ]; do sleep 0.01; done; {refresh_script('-f')}"
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: run(script, "-p", "gemini-cli", cwd=work, env=as_dev()), range(2)))
     assert [request.status for request in service.requests] == [200, 200] and login.is_valid_on_host()

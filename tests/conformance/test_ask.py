@@ -1,6 +1,7 @@
 """`ask`, by a program and by `cordon watch`. The latter runs in tmux, and the tests read its screen."""
 
 import json
+import re
 import socket
 import subprocess
 import time
@@ -10,6 +11,7 @@ import pytest
 
 import calls
 import internet
+import isolation
 import sites
 from backend import BACKEND
 from harness import Sandbox, make_tree, matches, policy_file, temporary_path, wait_for
@@ -169,7 +171,9 @@ def test_watch_answers_with_one_key(project, home):
         terminal.answer("[3] --allow evil.test?", "n")
         assert job.communicate()[0] == "web.testwild.test refused\n"
         screen = terminal.shows("[3] --allow evil.test: refused")
-        assert f"[1] job in {project}\n    curl waits to connect web.test:80\n" in screen and "[4]" not in screen
+        actor = isolation.actor("curl")
+        assert re.search(rf"\[1] job in {project}\n    {actor} waits to connect web.test:80\n", screen)
+        assert "[4]" not in screen
         assert "[1] --allow web.test: allowed\n" in screen and "[2] --allow wild.test: allowed, and saved\n" in screen
         terminal.tmux("send-keys", "q")
         terminal.shows("status 0\n icanon")

@@ -220,8 +220,8 @@ def test_names_can_have_addresses_that_look_public(work, mode):
         head -1 </dev/tcp/web.test/{GREETER}""", "--mode", mode, cwd=work,
                  policy={"network": {"allow": ["web.test"], "synthetic": "11.0.0.0/15"}})
     assert result.stdout == "11\nweb.test" + "hello\n" * (mode == "audit")
-    assert [(event["host"], event["port"]) for event in result.refusals if event["op"] == "connect"] == [
-        ("web.test", GREETER)]
+    assert {(event["host"], event["port"]) for event in result.refusals if event["op"] == "connect"} == {
+        ("web.test", GREETER)}
 
 
 def test_idle_connections_are_probed_within_a_minute(work):

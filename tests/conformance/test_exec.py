@@ -49,6 +49,8 @@ def test_commands_share_a_sandbox_and_all_its_confinement(owner, home, work):
 
 def test_exec_enters_a_run(owner, caller, work):
     confinement = "cat /proc/$P/cgroup; readlink /proc/$P/ns/*; grep -E '^(Seccomp|NoNew|Cap|Uid)' /proc/$P/status"
+    if isolation.differs("System calls"):  # gVisor gives the user namespace a new number at each look
+        confinement = confinement.replace("ns/*", "ns/* | grep -v user")
     with Sandbox(None, "--name", "running", "--env", "GIVEN=1", cwd=work, caller=caller) as run:
         entered, seen = Lasting(owner, "running"), f"P={run.pid}; {confinement}; echo 1"
         assert entered.sh(f"P=self; {confinement}; echo $GIVEN") == (
@@ -217,7 +219,8 @@ def test_only_the_owner_enters_and_only_from_outside(dev, work):
     enter = f"{CORDON} exec {target.id} -- touch entered"
     assert "entered only from outside" in target.exec(enter).stderr
     result = neighbour.exec(enter)
-    assert result.returncode == 125 and re.search("entered only from outside|Permission denied", result.stderr)
+    assert result.returncode == 125
+    assert re.search("entered only from outside|Permission denied", result.stderr) or isolation.differs("Host sockets")
     assert "another user's" in execute("sh", "-c", enter, cwd="/", **as_user("other")).stderr
     assert not (work / "entered").exists()
     sh(enter, **as_user("dev"))
@@ -330,7 +333,8 @@ def shell(sandbox):
 
 def test_a_terminal_with_job_control(shell):
     shell.type("before=$(stty -g); $X env PS1=in'ner> ' bash --norc\n", "inner> ")
-    assert os.ttyname(shell.terminal) not in shell.type("ls -l /proc/{$$,$PPID}/fd >/dev/tty\n", "inner> ")[0]
+    if not isolation.differs("Processes"):
+        assert os.ttyname(shell.terminal) not in shell.type("ls -l /proc/{$$,$PPID}/fd >/dev/tty\n", "inner> ")[0]
     shell.resize(30, 100)
     shell.type("until [ \"$(stty size)\" = '30 100' ]; do :; done; sh -c 'echo $((6*7)); exec sleep 1000'\n", "42\r\n")
     shell.type("\x1a", "Stopped", "inner> ")

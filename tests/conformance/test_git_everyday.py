@@ -172,7 +172,8 @@ def test_a_new_link_waits_for_the_user_and_is_never_reverted(project):
 
 def test_a_few_of_each_kind(unprivileged_runs, work, home):
     commands = ["git switch -q teammate", "git status --short", "git switch -q main", "git submodule -q update --init",
-                "git worktree add -q side docs", "git worktree remove side"]
+                "git worktree add -q side docs", "git worktree remove side",
+                "git checkout-index --prefix=.claude/copy/ .env"]
     unconfined, confined, result = on_both_sides(work, commands)
     assert confined == unconfined and "cordon:" not in result.stderr
 

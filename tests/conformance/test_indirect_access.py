@@ -109,11 +109,10 @@ def test_what_takes_a_capability(sandbox):
         calls.syscall("open_by_handle_at", os.open("/work", os.O_RDONLY), handle, os.O_RDONLY)
 
     secret_path, node = sandbox.cwd / "secret/id", sandbox.cwd / "rw/disk"
-    if isolation.differs("System calls"):
-        assert sandbox.errno(by_handle) == ENOTSUP
-    for function in [*[by_handle] * (not isolation.differs("System calls")), lambda: os.mknod(node, 0o60600, os.makedev(7, 0)),
+    for function in [by_handle, lambda: os.mknod(node, 0o60600, os.makedev(7, 0)),
                      lambda: (calls.syscall("unshare", calls.NEWNS), calls.bind("/usr", "/home"))]:
-        assert sandbox.errno(function) == EPERM
+        is_lacking = function is by_handle and isolation.differs("System calls")
+        assert sandbox.errno(function) == (ENOTSUP if is_lacking else EPERM)
         Unconfined.named("root").call(function)
 
 

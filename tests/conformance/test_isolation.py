@@ -337,10 +337,17 @@ def test_limits(kernel, work, option):
 
 
 @only("gvisor")
+def test_host_sockets(sandbox):
+    with socket.create_server("\0outside", family=socket.AF_UNIX):
+        assert "Connection refused" in sandbox.exec("socat -u - ABSTRACT-CONNECT:outside").stderr
+        outside("socat -u /dev/null ABSTRACT-CONNECT:outside", "/")
+
+
+@only("gvisor")
 def test_checks_by_mode(sandbox):
     before = len(sandbox.events())
     assert "Permission denied" in sandbox.exec("touch /etc/new").stderr
-    assert sandbox.sh("stat -c %u /etc") == "65534\n" and refusals(sandbox.events()[before:]) == []
+    assert sandbox.sh("stat -c %u /etc; id -G") == "65534\n1000\n" and refusals(sandbox.events()[before:]) == []
 
 
 @only("gvisor")

@@ -16,6 +16,7 @@ from errno import EACCES, ENOENT
 import pytest
 
 import calls
+import isolation
 from harness import (CORDON, Sandbox, execute, is_alive, leftovers, make_tree, read_events, run, run_command, sh,
                      wait_for)
 
@@ -63,7 +64,8 @@ def test_what_the_command_inherits(work):
         result = run("""cat; pwd; id -G; umask; ls /proc/self/fd | xargs
             echo "$GH_TOKEN,$AWS_REGION,$SENTRY_TOKEN,$CI,$OTHER,$HOME,$USER,$CORDON_SANDBOX" """,
                      policy=rules, cwd=work, env=given, input="in\n", pass_fds=[extra.fileno()], umask=0o27)
-    assert result.stdout.splitlines() == ["in", str(work), "1000 50", "0027", "0 1 2 3",
+    groups = "1000" if isolation.differs("Checks by mode") else "1000 50"
+    assert result.stdout.splitlines() == ["in", str(work), groups, "0027", "0 1 2 3",
                                           f",,c,1,d,/home/dev,dev,{result.events[0]['sandbox']}"]
     closed = sh(f"{CORDON} run -- sh -c 'test -e /proc/$$/fd/0 || echo closed' <&-", cwd=work)
     assert closed == "closed\n"
@@ -102,10 +104,11 @@ def test_terminal_and_job_control(work):
         seen = seen.split(text, 1)[1]
 
     # No handler is used: Python puts off a signal that comes just before a read, and dash one just before an exec.
-    (work / "job.py").write_text("""import os, signal, sys
+    terminal = "/dev/stderr" if isolation.differs("System calls") else "/dev/tty"
+    (work / "job.py").write_text(f"""import os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
-print("ready", file=open("/dev/tty", "w"))
+print("ready", file=open("{terminal}", "w"))
 signal.sigwait([signal.SIGWINCH])
 print(os.get_terminal_size()[0], "wide")
 for line in sys.stdin: print(line.upper())""")

@@ -12,6 +12,7 @@ import pytest
 
 import calls
 import internet
+import isolation
 from backend import BACKEND
 from harness import KERNEL, Sandbox, Unconfined, make_tree, refusals, run_command, sh
 from internet import ECHO, FAR4, FAR6, HOST4, NEAR4, NEAR6, OTHER_ECHO
@@ -42,6 +43,8 @@ WAYS = {
     "udp": calls.echo_datagram,
     "fast-open": lambda host, port: calls.make_socket(host).sendto(b"ping", socket.MSG_FASTOPEN, (host, port)),
 }
+if isolation.differs("Host sockets"):
+    del WAYS["fast-open"]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -296,11 +299,15 @@ def test_unix_sockets(sandbox, work, kind):
     os.chmod(work, 0o777)
     names = [f"{work}/host", f"{work}/listed", "\0host", "\0listed/bus", "\0listed/bus\0hidden"]
     servers = [unix_server(name, kind) for name in names]
-    for address, logged in [(names[0], names[0]), (f"{work}/alias", names[0]), (names[2], "@host"),
-                            (names[4], "@listed/bus")]:
-        sandbox.refuses(lambda: reach_unix(address, kind), EACCES, op="unix", path=logged)
-    for address in names[1], names[3]:
-        sandbox.allows(lambda: reach_unix(address, kind))
+    for address in names[0], f"{work}/alias":
+        sandbox.refuses(lambda: reach_unix(address, kind), EACCES, op="unix", path=names[0])
+    sandbox.allows(lambda: reach_unix(names[1], kind))
+    if isolation.differs("Host sockets"):
+        assert [sandbox.errno(lambda: reach_unix(address, kind)) for address in names[2:]] == [ECONNREFUSED] * 3
+    else:
+        for address, logged in [(names[2], "@host"), (names[4], "@listed/bus")]:
+            sandbox.refuses(lambda: reach_unix(address, kind), EACCES, op="unix", path=logged)
+        sandbox.allows(lambda: reach_unix(names[3], kind))
     for address in f"{work}/own", "\0own":
         sandbox.allows(lambda: (unix_server(address, kind), reach_unix(address, kind)))
     for server in servers:

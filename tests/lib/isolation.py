@@ -71,6 +71,11 @@ def is_left_out(test):
                for (subject, _), tests in differences().items() if differs(subject) for each in tests)
 
 
+def actor(name):
+    """A regular expression for the program that an event names."""
+    return r"\S+" if differs("Actor") else name
+
+
 def as_logged(event):
     """What an event of the host's kernel has in common with that of the suite's."""
     if not differs("Actor"):

@@ -55,6 +55,7 @@ def pytest_runtest_logreport(report):
 @pytest.fixture(scope="session", autouse=True)
 def controls():
     if isolation.CHOSEN:
+        isolation.options()  # completes PATH, before any test copies the environment
         harness.make_tree(pathlib.Path(isolation.PROTECTED_DIRECTORY)).chmod(0o777)
     yield
     for unconfined in harness.Unconfined.everyone.values():

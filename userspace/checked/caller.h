@@ -9,7 +9,7 @@
  * while it acts for git, and the third if that git is in an install script.
  */
 #define FILE_SERVER_NAME "cordon-files"
-#define FILE_SERVER_NAME_FOR_GIT "cordon-git"
+#define FILE_SERVER_NAME_FOR_GIT "git"
 #define FILE_SERVER_NAME_IN_SCRIPT "cordon-script"
 
 /* `process` is the caller's directory in /proc, as a path from `base`. */

@@ -39,11 +39,17 @@ static const struct {
 	 "The sandbox's user cannot be root"},
 	{.isolation = "gvisor", .text =
 	 "gVisor lacks some, such as those of io_uring, and cannot exchange two files. "
+	 "That of Debian 13 cannot open /dev/tty, nor stop a background job that reads the "
+	 "terminal. "
 	 "A FIFO that is made inside is not on the host. A refused chmod, chown, "
 	 "utime or truncate seems to succeed, though nothing changes"},
 	{.isolation = "gvisor", .text =
+	 "The host's abstract unix sockets are out of sight, and those for datagrams cannot be"
+	 " used. TCP Fast Open does not wait for its connection. Socket options that gVisor "
+	 "does not know seem to be set, and are not"},
+	{.isolation = "gvisor", .text =
 	 "What a file's mode refuses is refused inside, and not logged. Other users' files "
-	 "appear to belong to nobody"},
+	 "appear to belong to nobody, and the user has no group but its own"},
 	{.isolation = "gvisor", .text =
 	 "runsc keeps files open, so one that was used before a revoke may stay usable. "
 	 "What lies beneath a denied directory is refused as it is looked up, so any use of "

@@ -16,8 +16,12 @@ static struct {
 	int fuse, port, proc;
 } relay;
 
-static bool may_be_checked(uint32_t opcode)
+static bool may_be_checked(const struct fuse_in_header *header)
 {
+	uint32_t opcode = header->opcode;
+
+	if (opcode == FUSE_OPEN)
+		return ((const struct fuse_open_in *)(header + 1))->flags & O_TRUNC;
 	return opcode == FUSE_CREATE || opcode == FUSE_RENAME || opcode == FUSE_LINK ||
 	       opcode == FUSE_UNLINK || opcode == FUSE_MKDIR || opcode == FUSE_RMDIR ||
 	       opcode == FUSE_SYMLINK || opcode == FUSE_SETATTR;
@@ -28,7 +32,7 @@ static enum file_caller classify(const struct fuse_in_header *header)
 	char process[16];
 
 	snprintf(process, sizeof(process), "%u", header->pid);
-	if (!may_be_checked(header->opcode) || !caller_is_git(relay.proc, process))
+	if (!may_be_checked(header) || !caller_is_git(relay.proc, process))
 		return FILE_CALLER_ANY;
 	if (header->opcode == FUSE_RENAME && caller_is_in_install_script(relay.proc, process))
 		return FILE_CALLER_GIT_IN_SCRIPT;

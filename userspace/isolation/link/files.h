@@ -15,6 +15,6 @@
  * these. */
 enum file_caller {
 	FILE_CALLER_ANY,
-	FILE_CALLER_GIT,           /* in a change to an entry or its mode */
+	FILE_CALLER_GIT,           /* in a call that could be a checked write */
 	FILE_CALLER_GIT_IN_SCRIPT, /* in a rename */
 };

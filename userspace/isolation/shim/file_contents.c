@@ -45,6 +45,27 @@ static int safe_flags(uint32_t flags)
 	return (int)(flags & PASSED_FLAGS) | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
 }
 
+/*
+ * git's flags would follow a link, so the name must be free or a regular file's. If only a checked
+ * write may make the file, the call returns CHECKED_FD, and the file is written when that is
+ * closed. fstat() on it would end the writing early, so a copy is used.
+ */
+static int open_as_git(const struct file_call *call, uint32_t flags, mode_t mode, struct stat *ret)
+{
+	int opened =
+		TEMP_FAILURE_RETRY(open(call->path, (int)(flags & PASSED_FLAGS) | O_CREAT, mode));
+	_cleanup_close_ int fd =
+		opened == CHECKED_FD ? fcntl(opened, F_DUPFD_CLOEXEC, CHECKED_FD + 1) : opened;
+	int r = fd < 0 ? last_error() : check_opened(fd, ret);
+
+	/* With many files open, an ordinary one gets that number too. A memfd has no link. */
+	if (opened == CHECKED_FD && r >= 0 && !ret->st_nlink)
+		call->server->staged_fd = fd;
+	else if (opened == CHECKED_FD)
+		close(CHECKED_FD);
+	return r < 0 ? r : TAKE_FD(fd);
+}
+
 /* Returns a descriptor. A file that has lost its name can still be opened by way of /proc/PID/fd.
  */
 static int open_node(const struct file_call *call, struct stat *ret)
@@ -58,6 +79,9 @@ static int open_node(const struct file_call *call, struct stat *ret)
 		link = xformat("/proc/self/fd/%d", call->node->fd);
 		return open_checked(link, flags & ~O_NOFOLLOW, 0, ret);
 	}
+	if (call->request->header.pid == FILE_CALLER_GIT && (flags & O_TRUNC) &&
+	    lstat(call->path, ret) == 0 && S_ISREG(ret->st_mode))
+		return open_as_git(call, flags, 0666, ret);
 	fd = open_checked(call->path, flags, 0, ret);
 	if (fd != -EACCES || (flags & O_ACCMODE) != O_RDONLY || lstat(call->path, ret) < 0 ||
 	    !file_appears_empty(call->server, call->path, ret))
@@ -77,33 +101,18 @@ ssize_t file_open(struct file_call *call)
 		return -ESTALE;
 	if (fd < 0)
 		return fd;
-	if (!node_is_file(call->node, &status))
+	call->node->is_staged |= fd == call->server->staged_fd;
+	if (fd != call->server->staged_fd && !node_is_file(call->node, &status))
 		return -ESTALE;
 	if (file_version_update(&call->node->told, &status))
 		file_server_invalidate(call->server, call->node);
 	keeps_pages = !file_version_update(&call->node->opened, &status) && S_ISREG(status.st_mode);
-	call->reply->opened = (struct fuse_open_out){
-		.fh = fd, .open_flags = FOPEN_NOFLUSH | (keeps_pages ? FOPEN_KEEP_CACHE : 0)};
+	call->reply->opened =
+		(struct fuse_open_out){.fh = fd,
+	                               .open_flags = (call->node->is_staged ? 0 : FOPEN_NOFLUSH) |
+	                                             (keeps_pages ? FOPEN_KEEP_CACHE : 0)};
 	node_add_fd(&call->server->nodes, call->node, TAKE_FD(fd));
 	return sizeof(call->reply->opened);
-}
-
-/*
- * git's flags would follow a link, so the name must be free. If git creates a file that only a
- * checked write may, the call returns CHECKED_FD, and the file is written when that is closed.
- * fstat() on it would end the writing early, so a copy is used.
- */
-static int create_as_git(struct file_server *server, const char *path, int flags, mode_t mode,
-                         struct stat *ret)
-{
-	int fd = TEMP_FAILURE_RETRY(open(path, flags, mode)), r;
-
-	if (fd == CHECKED_FD && server->staged_fd < 0)
-		fd = server->staged_fd = dup(CHECKED_FD);
-	r = fd < 0 ? last_error() : check_opened(fd, ret);
-	if (r < 0)
-		closep(&fd);
-	return r < 0 ? r : fd;
 }
 
 ssize_t file_create(struct file_call *call)
@@ -111,19 +120,23 @@ ssize_t file_create(struct file_call *call)
 	const struct fuse_create_in *in = &call->request->create;
 	struct file_server *server = call->server;
 	struct stat status = {};
+	struct file_node *node;
 	int fd;
 
 	umask(in->umask);
 	if (call->request->header.pid == FILE_CALLER_GIT && lstat(call->path, &status) < 0)
-		fd = create_as_git(server, call->path, (int)(in->flags & PASSED_FLAGS) | O_CREAT,
-		                   in->mode, &status);
+		fd = open_as_git(call, in->flags, in->mode, &status);
 	else
 		fd = open_checked(call->path, safe_flags(in->flags) | O_CREAT, in->mode, &status);
 	if (fd < 0)
 		return fd;
-	node_add_fd(&server->nodes, file_reply_entry(call, &status), fd);
-	call->reply->created = (struct fuse_open_out){
-		.fh = fd, .open_flags = fd == server->staged_fd ? 0 : FOPEN_NOFLUSH};
+	node = file_reply_entry(call, &status);
+	node_add_fd(&server->nodes, node, fd);
+	node->is_staged = fd == server->staged_fd;
+	if (node->is_staged)
+		call->reply->entry.attr_valid_nsec = 0;
+	call->reply->created =
+		(struct fuse_open_out){.fh = fd, .open_flags = node->is_staged ? 0 : FOPEN_NOFLUSH};
 	return sizeof(call->reply->entry) + sizeof(call->reply->created);
 }
 

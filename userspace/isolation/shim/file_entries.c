@@ -7,6 +7,7 @@
 #include "isolation/shim/file_server.h"
 
 #include "base/file.h"
+#include "checked/protocol.h"
 #include "isolation/link/settings.h"
 #include <fcntl.h>
 #include <sys/statfs.h>
@@ -105,12 +106,32 @@ static ssize_t reply_attributes(struct file_call *call, const struct stat *statu
 	return sizeof(call->reply->attributes);
 }
 
+/*
+ * git's fstat() ends a checked write, and fails so that git looks at the path: see
+ * checked/client.c. The guest's git must get the same answer, or its index would describe the
+ * memfd.
+ */
+static ssize_t getattr_of_staged(struct file_call *call)
+{
+	struct stat status;
+
+	if (call->node->fd < 0 || call->node->fd != call->server->staged_fd ||
+	    fstat(CHECKED_FD, &status) < 0)
+		return -ESTALE;
+	call->reply->attributes =
+		(struct fuse_attr_out){.attr = describe(call, call->node, &status)};
+	return sizeof(call->reply->attributes);
+}
+
 /* ESTALE has the guest's kernel look the name up again. */
 ssize_t file_getattr(struct file_call *call)
 {
 	struct stat status;
-	int r = call->path_error ?: look_at(call, &status);
+	int r;
 
+	if (call->node->is_staged)
+		return getattr_of_staged(call);
+	r = call->path_error ?: look_at(call, &status);
 	if (r >= 0 && !node_is_file(call->node, &status))
 		r = -ESTALE;
 	if (r < 0 && (call->node->fd < 0 || fstat(call->node->fd, &status) < 0))

@@ -92,7 +92,7 @@ int node_path(const struct file_node *node, const char *name, char ret[PATH_MAX]
 
 bool node_is_file(const struct file_node *node, const struct stat *status)
 {
-	return node->type == (status->st_mode & S_IFMT) &&
+	return !node->is_staged && node->type == (status->st_mode & S_IFMT) &&
 	       (node->type == S_IFDIR || node->fd < 0 ||
 	        (node->told.device == status->st_dev && node->told.inode == status->st_ino));
 }

@@ -29,6 +29,9 @@ struct file_node {
 	mode_t type;
 	struct file_version told;   /* what the guest was last told */
 	struct file_version opened; /* what its cached pages are from */
+
+	/* git has opened it for a checked write, which puts another file in its place. */
+	bool is_staged;
 };
 
 struct file_nodes {

@@ -145,6 +145,13 @@ static bool is_checked(struct checked_server *server, const char *path)
 	return decision.allowed && rule && rule->list == PATH_WRITE;
 }
 
+static bool is_hide_rule(const struct ruleset *ruleset, uint32_t number)
+{
+	const struct rule *rule = ruleset_rule(ruleset, number);
+
+	return rule && rule->list == PATH_HIDE;
+}
+
 static bool is_name(const char *name)
 {
 	return *name && !strchr(name, '/') && !streq(name, ".") && !streq(name, "..");
@@ -221,6 +228,10 @@ static int decide(struct checked_server *server, const struct checked_request *r
 		change_observe(&change);
 		return CHECKED_PASS;
 	}
+	/* No other rule restricts the path then, and the back end knows which files this one
+	 * spares. */
+	if (is_hide_rule(&server->plan->ruleset, rule))
+		return CHECKED_PASS;
 	/* Audit mode lets every change through. A rename is still checked, to log no harmless one.
 	 */
 	if (auditing && request->op != CHECKED_RENAME)

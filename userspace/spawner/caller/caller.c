@@ -184,6 +184,17 @@ static bool has_news(const struct exec *exec)
 	return poll(&(struct pollfd){.fd = exec->channel, .events = POLLIN}, 1, 0) > 0;
 }
 
+/* The kernel can send the channel's signal late, for a message that has been read already. */
+static bool was_continued_by_channel(void)
+{
+	siginfo_t signal;
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGCONT);
+	return sigtimedwait(&set, &signal, &(struct timespec){}) > 0 && signal.si_code == POLL_IN;
+}
+
 /* Returns once this process is continued. The kernel does that at any news from the monitor. */
 static void stop_like(struct exec *exec, int number)
 {
@@ -195,11 +206,14 @@ static void stop_like(struct exec *exec, int number)
 	fcntl(exec->channel, F_SETOWN, getpid());
 	fcntl(exec->channel, F_SETSIG, SIGCONT);
 	fcntl(exec->channel, F_SETFL, O_ASYNC);
-	/* The caller's terminal was raw, so the rest of its job has not seen the key. */
-	if (!has_news(exec))
-		kill(TAKE_AS(exec->terminal.typed_signal, 0) == SIGTSTP ? 0 : getpid(), number);
-	sigprocmask(SIG_UNBLOCK, &set, NULL);
-	sigprocmask(SIG_BLOCK, &set, NULL);
+	do {
+		/* The caller's terminal was raw, so the rest of its job has not seen the key. */
+		if (!has_news(exec))
+			kill(TAKE_AS(exec->terminal.typed_signal, 0) == SIGTSTP ? 0 : getpid(),
+			     number);
+		sigprocmask(SIG_UNBLOCK, &set, NULL);
+		sigprocmask(SIG_BLOCK, &set, NULL);
+	} while (was_continued_by_channel() && !has_news(exec));
 	fcntl(exec->channel, F_SETFL, 0);
 }
 
