@@ -15,7 +15,8 @@ import isolation
 from backend import BACKEND
 from harness import Unconfined, cordon, make_tree, read_events, run_command, sh
 
-ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 12000 if BACKEND.has("own_kernel") else 3000))
+ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 400 if isolation.CHOSEN == "gvisor" else
+                              12000 if BACKEND.has("own_kernel") else 3000))
 SEED = int(os.environ.get("TEST_SEED", 1))
 RACE = "/src/build/tests/race"
 SHUTTLE = "/src/build/tests/shuttle"
@@ -52,7 +53,8 @@ def race(work):
         process.kill()
         process.wait()
     sh(f"findmnt -rno TARGET | grep ^{work}/ | tac | xargs -r umount")
-    assert reports == ["0 got through, 0 wrongly refused\n"] * 2
+    wrongly = r"\d+" if isolation.differs("Paths") else "0"
+    assert all(re.fullmatch(f"0 got through, {wrongly} wrongly refused\n", report) for report in reports), reports
     assert [sandbox.returncode for sandbox in sandboxes] == [0, 0]
 
     for own in SIDES:

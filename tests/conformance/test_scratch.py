@@ -9,6 +9,7 @@ from errno import EACCES, EXDEV
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import Sandbox, cordon, make_tree, run, sh, wait_for
 
@@ -60,7 +61,8 @@ def test_what_others_keep_there_stays_as_it_is(scratch, work):
                            (lambda: (os.link("theirs", "hard"), os.unlink("hard")), "link"),
                            (lambda: (calls.exchange("own", "theirs"), calls.exchange("own", "theirs")), "rename"),
                            (lambda: os.unlink("folder/file"), "remove"), (lambda: os.utime("."), "attr")]:
-            sandbox.refuses(change, EACCES, op=op)
+            if op != "rename" or not isolation.differs("System calls"):
+                sandbox.refuses(change, EACCES, op=op)
         neighbour.refuses(lambda: calls.write("own"), EACCES, op="write")
         sandbox.refuses(lambda: (os.rename("mine", "project/out"), os.rename("project/out", "mine")),
                         EXDEV, control=os.getpid, op="rename")

@@ -58,6 +58,8 @@ int isolation_find(struct isolation *isolation, const struct plan *plan, bool ca
 		                 isolation->init ?: INIT_PROGRAM);
 	vec_push(&isolation->readable, xstrdup(isolation->program));
 	vec_push(&isolation->readable, xstrdup(isolation->init));
+	for (const char *const *path = isolation->runtime->kernel_files; *path; path++)
+		vec_push(&isolation->readable, xstrdup(*path));
 	if (isolation->runtime->add_paths)
 		isolation->runtime->add_paths(isolation, &plan->user);
 	return 0;

@@ -36,6 +36,7 @@ struct isolation_runtime {
 	const char *program; /* is looked for in PATH */
 	const char *advice;  /* what to install */
 	bool needs_mounts;   /* the sandbox must be able to make namespaces and mounts */
+	const char *const *kernel_files; /* that it reads in /proc and /sys, up to a NULL */
 
 	/* Adds to isolation->readable and isolation->writable. May be NULL. */
 	void (*add_paths)(struct isolation *isolation, const struct user *user);

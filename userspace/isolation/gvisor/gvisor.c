@@ -26,13 +26,8 @@ static const char *const kernel_files[] = {
 	"/proc/sys/vm/mmap_min_addr",
 	"/sys/devices/virtual/dmi/id/product_name",
 	"/sys/kernel/mm/transparent_hugepage",
+	NULL,
 };
-
-static void add_paths(struct isolation *isolation, const struct user *user)
-{
-	for (size_t i = 0; i < ELEMENTS(kernel_files); i++)
-		vec_push(&isolation->readable, xstrdup(kernel_files[i]));
-}
 
 static json_t *cover(const char *path, const char *empty)
 {
@@ -95,6 +90,6 @@ const struct isolation_runtime gvisor_runtime = {
 	.advice = "--isolation gvisor needs runsc of July 2024 or later: Debian 13's package "
 		  "runsc, or a release from gvisor.dev",
 	.needs_mounts = true,
-	.add_paths = add_paths,
+	.kernel_files = kernel_files,
 	.prepare = prepare,
 };

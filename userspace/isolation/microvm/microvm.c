@@ -40,6 +40,13 @@ bool microvm_has_kvm(void)
 	       (strstr(processors, " vmx ") || strstr(processors, " svm "));
 }
 
+/* QEMU's libraries read these facts of the host as they are loaded. */
+static const char *const kernel_files[] = {
+	"/proc/filesystems",        "/proc/stat",
+	"/sys/bus/nd/devices",      "/sys/devices/system/cpu/possible",
+	"/sys/devices/system/node", NULL,
+};
+
 static void add_paths(struct isolation *isolation, const struct user *user)
 {
 	if (user_access_begin(user) < 0)
@@ -214,6 +221,7 @@ static int prepare(struct isolation *isolation, const struct plan *plan, const c
 const struct isolation_runtime microvm_runtime = {
 	.program = VMM_PROGRAM,
 	.advice = VMM_ADVICE,
+	.kernel_files = kernel_files,
 	.add_paths = add_paths,
 	.prepare = prepare,
 };

@@ -51,7 +51,8 @@ static int prepare_files(const strings *settings)
 
 /*
  * The runtime gets neither the command's variables, some of which would change what it does, nor
- * its working directory, where QEMU would look for firmware.
+ * its working directory, where QEMU would look for firmware. It gets one that any policy lets it
+ * read.
  */
 static _Noreturn void become_runtime(const struct server *server)
 {
@@ -75,7 +76,7 @@ static _Noreturn void become_runtime(const struct server *server)
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (chdir("/") == 0)
+	if (chdir("/proc/self") == 0)
 		execve(arguments.items[0] ?: "", arguments.items, (char *[]){tmpdir, NULL});
 	log_message(errno, "%s: %m", arguments.items[0]);
 	_exit(EXIT_CORDON);
