@@ -94,12 +94,13 @@ def shuttle(work):
     through, refused, changes = watch([*run_command("-q", policy={"files": {
         "write": ["."], "deny": ["vault", "**/key"]}})], ATTEMPTS // 4)
     sh("umount open/top/mnt", cwd=work)
-    assert through == 0 and changes > 8 and (refused == 0 or isolation.differs("Paths"))
+    assert through == 0 and changes > 8 and refused == 0
 
 
 def test_races_on_one_cpu(work):
     race(work)
-    shuttle(work)
+    if not isolation.differs("Paths"):  # the two sides of the shuttle share a mapped page
+        shuttle(work)
 
 
 @pytest.mark.needs("own_kernel")

@@ -64,8 +64,8 @@ static const struct {
 	{.isolation = "microvm", .text =
 	 "Files are reached by their paths, of less than 4,096 bytes. So a working directory "
 	 "or an O_PATH descriptor does not follow a move or removal by the host. What the host"
-	 " changes shows at the next open, and in stat within 0.1 s. Hard links to one file "
-	 "share no lock and no mapped page"},
+	 " changes shows at the next open, and in stat within 0.1 s. No mapped page is "
+	 "shared with the host, and hard links to one file share no lock or page"},
 	{.isolation = "microvm", .text =
 	 "A refused connection to another host gives ENETUNREACH, one that is reset at once "
 	 "may give ECONNREFUSED, and a refused datagram is dropped. The guest's own address is"
