@@ -261,12 +261,11 @@ def test_a_read_list_holds(kernel, work):
     make_tree(work, "in/file", "out/file")
     policy = policy_file({"files": {"read": ["/usr", "/etc", "in"], "deny": ["/proc"]}})
     audit = temporary_path(".jsonl")
-    with start(kernel, work, "-p", policy, "--audit", audit, "--", "cat", "in/file", "out/file",
-               stderr=subprocess.PIPE) as run:
+    with start(kernel, work, "-p", policy, "--audit", audit, "--",
+               "sh", "-c", "cp in/file $TMPDIR; cat $TMPDIR/file out/file", stderr=subprocess.PIPE) as run:
         output, errors = run.communicate()
     assert output == "in/file" and "out/file: No such file" in errors
-    # runsc asks whether /tmp is empty.
-    assert {event["path"] for event in refusals(read_events(audit))} - {"/tmp"} == {str(work / "out/file")}
+    assert {event["path"] for event in refusals(read_events(audit))} == {str(work / "out/file")}
 
 
 def test_root_needs_a_microvm(work):

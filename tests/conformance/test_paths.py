@@ -143,11 +143,12 @@ def test_always_usable(work):
             sandbox.allows(lambda: os.fstat(os.open(f"/dev/{name}", os.O_RDWR)))
         sandbox.allows(lambda: calls.shell("touch /dev/null"))
         assert sandbox.allows(use_a_terminal) == b"hello"
-        sandbox.allows(lambda: (calls.write(f"/proc/self/fd/{os.pipe()[1]}"),
-                                calls.write(f"/proc/self/fd/{os.memfd_create('memory')}"),
-                                calls.write("/proc/self/comm", flags=0), calls.read("/proc/self/net/dev"),
-                                calls.read(f"/proc/{os.getppid()}/environ"),
-                                calls.write(os.environ["TMPDIR"] + "/file")))
+        sandbox.allows(lambda: calls.write(os.environ["TMPDIR"] + "/file"))
+        sandbox.allows(lambda: calls.write(f"/proc/self/fd/{os.pipe()[1]}"))
+        sandbox.allows(lambda: calls.write(f"/proc/self/fd/{os.memfd_create('memory')}"))
+        sandbox.allows(lambda: calls.read(f"/proc/{os.getppid()}/environ"))
+        sandbox.allows(lambda: calls.write("/proc/self/comm", flags=0))
+        sandbox.allows(lambda: calls.read("/proc/self/net/dev"))
 
 
 @pytest.mark.needs("own_kernel")

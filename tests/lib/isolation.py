@@ -90,6 +90,8 @@ def as_refused(code, event, got):
         return got, event
     if (code, got) == (errno.EACCES, 0) and event.get("op") in ("attr", "write") and differs("System calls"):
         return got, event
+    if (code, got, event.get("op")) == (errno.EACCES, errno.ECONNREFUSED, "unix") and differs("Host sockets"):
+        return got, event
     if (code, got) == (errno.EACCES, errno.ENOENT) and differs("Open files"):
         return got, {"op": "read", **{key: event[key] for key in ["path"] if key in event}}
     return code, event

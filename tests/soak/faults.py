@@ -33,6 +33,7 @@ LIMITS = {"memory.max": str(2 << 30), "cpu.max": "400000 100000", "pids.max": "1
 STATUS = {"Uid": "1000 1000 1000 1000", "Gid": "1000 1000 1000 1000", "NoNewPrivs": "1",
           **dict.fromkeys(["CapInh", "CapPrm", "CapEff", "CapAmb"], "0" * 16)}
 CALLS = os.environ.get("TEST_CALLS", "").split()  # their numbers, to try only these
+PIDS = int(calls.read("/proc/sys/kernel/pid_max"))
 OVERLAP = 64  # processes take turns, so a point's place in the order varies
 
 
@@ -86,7 +87,8 @@ def flaws(run, caller):
     process = pathlib.Path(f"/proc/{command}")
     lines = [line.split() for line in (process / "status").read_text().splitlines()]
     status = {line[0].rstrip(":"): " ".join(line[1:]) for line in lines}
-    watchdog = [pid for pid in children(run.process.pid) if pid > command and pid not in inside]
+    # It is started after the command, and pids wrap round.
+    watchdog = [pid for pid in children(run.process.pid) if (pid - command) % PIDS < PIDS // 2 and pid not in inside]
     seen = {**status, **{name: (cgroup / name).read_text().strip() for name in LIMITS if (cgroup / name).exists()},
             "descriptors": sorted(os.listdir(process / "fd")),
             "has the secret": SECRET in (process / "environ").read_text(),

@@ -45,8 +45,8 @@ static const struct {
 	 "utime or truncate seems to succeed, though nothing changes"},
 	{.isolation = "gvisor", .text =
 	 "The host's abstract unix sockets are out of sight, and those for datagrams cannot be"
-	 " used. TCP Fast Open does not wait for its connection. Socket options that gVisor "
-	 "does not know seem to be set, and are not"},
+	 " used. A refused one gives ECONNREFUSED. TCP Fast Open does not wait for its "
+	 "connection. Socket options that gVisor does not know seem to be set, and are not"},
 	{.isolation = "gvisor", .text =
 	 "What a file's mode refuses is refused inside, and not logged. Other users' files "
 	 "appear to belong to nobody, and the user has no group but its own"},

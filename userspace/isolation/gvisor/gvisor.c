@@ -3,6 +3,7 @@
 #include "isolation/gvisor/gvisor.h"
 
 #include "isolation/link/settings.h"
+#include "policy/resolve/decide.h"
 #include <jansson.h>
 #include <sys/utsname.h>
 
@@ -39,7 +40,8 @@ static json_t *cover(const char *path, const char *empty)
  * The root is the host's. An empty directory covers runsc's control socket, and the host's /proc,
  * in which a broken kernel could write the memory of runsc's file server.
  */
-static char *describe_container(const char *init, const char *bundle, const char *empty)
+static char *describe_container(const char *init, const char *bundle, const char *empty,
+                                bool hides_tmp)
 {
 	json_t *process = json_pack("{s{si si} s[ss] ss sb}", "user", "uid", 0, "gid", 0, "args",
 	                            init, "gvisor", "cwd", "/", "noNewPrivileges", true);
@@ -55,6 +57,12 @@ static char *describe_container(const char *init, const char *bundle, const char
 	                   system.nodename, "root", "path", "/", "process", process, "mounts",
 	                   cover(bundle, empty), cover("/proc", empty), proc, "linux", "namespaces",
 	                   namespaces);
+	/* If runsc cannot list /tmp and no mount is named, it covers that and TMPDIR with a tmpfs.
+	 */
+	if (config && hides_tmp)
+		json_array_insert_new(json_object_get(config, "mounts"), 0,
+		                      json_pack("{ss ss ss s[s]}", "destination", "/tmp", "type",
+		                                "bind", "source", "/tmp", "options", "rbind"));
 	return config ? must(json_dumps(config, 0)) : NULL;
 }
 
@@ -62,7 +70,9 @@ static int prepare(struct isolation *isolation, const struct plan *plan, const c
 {
 	_cleanup_free_ char *bundle = xformat("%s/.gvisor", tmpdir),
 			    *empty = xformat("%s/empty", bundle);
-	_cleanup_free_ char *config = describe_container(isolation->init, bundle, empty);
+	_cleanup_free_ char *config =
+		describe_container(isolation->init, bundle, empty,
+	                           !decide_file(&plan->ruleset, "/tmp", false).allowed);
 	strings *settings = &isolation->settings;
 
 	if (!config)
