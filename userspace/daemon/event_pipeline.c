@@ -256,7 +256,7 @@ void pipeline_add_rule_names(struct event_pipeline *pipeline, struct rule_names 
 
 	if (!rule_names->bytes)
 		return;
-	if (pipeline->rule_name_history.count >= kept) {
+	while (pipeline->rule_name_history.count >= kept) {
 		rule_names_clear(oldest);
 		memmove(oldest, oldest + 1, --pipeline->rule_name_history.count * sizeof(*oldest));
 	}

@@ -33,6 +33,8 @@
 #define MAX_USER_OWNED 1024        /* terminals, mounts and IPC objects of each sandbox */
 
 #define RESUME_MS 3000
+#define KEPT_GRANTS 16
+#define SMALL_RULE_NAMES (64 << 10)
 #define BYTES_PER_RULE_BYTE 5 /* a name of one letter takes two bytes, and a pointer */
 
 /* Sends a message to the client, or counts it as lost if the client's socket is full. */
@@ -439,7 +441,9 @@ int managed_sandbox_update(const struct call *call)
 	if (call->request->force)
 		instance_set_listen(&managed->daemon->kernel, &managed->instance,
 		                    call->request->listen);
-	pipeline_add_rule_names(&managed->pipeline, &blob.rule_names, 2);
+	/* The ring may be several grants behind. Only small lists are kept for that long. */
+	pipeline_add_rule_names(&managed->pipeline, &blob.rule_names,
+	                        blob.rule_names.size <= SMALL_RULE_NAMES ? KEPT_GRANTS : 2);
 	client_reply(call->client, 0, "", 0, -EBADF);
 	return 0;
 }
