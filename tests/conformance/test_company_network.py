@@ -14,6 +14,7 @@ import time
 import pytest
 
 import calls
+import isolation
 import raw_http
 import sites
 from cloud import cloud, serving
@@ -220,8 +221,9 @@ def test_names_can_have_addresses_that_look_public(work, mode):
         head -1 </dev/tcp/web.test/{GREETER}""", "--mode", mode, cwd=work,
                  policy={"network": {"allow": ["web.test"], "synthetic": "11.0.0.0/15"}})
     assert result.stdout == "11\nweb.test" + "hello\n" * (mode == "audit")
-    assert {(event["host"], event["port"]) for event in result.refusals if event["op"] == "connect"} == {
-        ("web.test", GREETER)}
+    refused = [(event["host"], event["port"]) for event in result.refusals if event["op"] == "connect"]
+    # A microVM's refused connection can be logged more than once.
+    assert (list(set(refused)) if isolation.differs("Other hosts") else refused) == [("web.test", GREETER)]
 
 
 def test_idle_connections_are_probed_within_a_minute(work):

@@ -97,8 +97,7 @@ static int find_affected(const struct kernel *kernel, uint32_t next, strings *po
 		return last_error();
 	while ((entry = fts_read(tree))) {
 		const char *cgroup = entry->fts_path + strlen(roots[0]);
-		/* The cgroups beneath such a one have its policies, and a user can nest thousands.
-		 */
+		/* A deeper cgroup has no policy of its own, and a user can nest thousands. */
 		bool is_deepest = entry->fts_level == MAX_CGROUP_LEVEL;
 		int r = 0;
 

@@ -11,7 +11,7 @@
 /* Opens the sockets, and appends them to `listeners`. This is proxy_options.open_listeners. */
 int listeners_open(struct ancillary_data *listeners);
 
-/* These are its two halves. */
+/* listeners_open() calls these two in turn. */
 int listeners_bind(struct ancillary_data *listeners);
 int listeners_listen(const struct ancillary_data *listeners);
 

@@ -35,7 +35,7 @@ static int open_checked(const char *path, int flags, mode_t mode, struct stat *r
 
 	if (r < 0 || fd != CHECKED_FD)
 		return r < 0 ? r : TAKE_FD(fd);
-	/* That number must stay free for checked writes. */
+	/* CHECKED_FD must stay free for checked writes. */
 	r = fcntl(fd, F_DUPFD_CLOEXEC, CHECKED_FD + 1);
 	return r < 0 ? last_error() : r;
 }

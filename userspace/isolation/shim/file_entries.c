@@ -27,17 +27,19 @@ bool file_is_in_lower_layer(const struct file_server *server, const char *path)
 {
 	const char *directory;
 
+	if (!server->for_root)
+		return false;
 	settings_for_each(directory, server->settings, SET_IN_PLACE)
 		if (path_within(path, directory))
 			return false;
-	return server->for_root;
+	return true;
 }
 
 bool file_appears_empty(const struct file_server *server, const char *path,
                         const struct stat *status)
 {
-	return file_is_in_lower_layer(server, path) && status->st_uid != server->uid &&
-	       !(status->st_mode & S_IROTH) && access(path, R_OK) < 0 && errno == EACCES;
+	return status->st_uid != server->uid && !(status->st_mode & S_IROTH) &&
+	       file_is_in_lower_layer(server, path) && access(path, R_OK) < 0 && errno == EACCES;
 }
 
 static struct fuse_attr describe(const struct file_call *call, struct file_node *node,

@@ -228,8 +228,8 @@ static int decide(struct checked_server *server, const struct checked_request *r
 		change_observe(&change);
 		return CHECKED_PASS;
 	}
-	/* No other rule restricts the path then, and the back end knows which files this one
-	 * spares. */
+	/* A hide rule is reported only if no other restricts the path. The back end knows which
+	 * files it spares. */
 	if (is_hide_rule(&server->plan->ruleset, rule))
 		return CHECKED_PASS;
 	/* Audit mode lets every change through. A rename is still checked, to log no harmless one.
