@@ -8,15 +8,11 @@
 
 #include "core/cordon.h"
 
-/*
- * Hashes a kernel pointer to an index below `buckets`. The verifier forbids arithmetic on a typed
- * pointer, and truncating it to 32 bits is the only way to get a scalar without calling a helper.
- */
+/* Hashes a kernel pointer to an index below `buckets`. */
 static __always_inline __u32 hash_pointer(const void *object, __u32 salt, __u32 buckets)
 {
-	__u32 key;
+	__u32 key = (__u64)untyped(object);
 
-	asm("%0 = %1" : "=w"(key) : "w"((__u32)(__u64)object));
 	return (__u64)((key + salt) * 0x9e3779b1U) * buckets >> 32;
 }
 

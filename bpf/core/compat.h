@@ -5,9 +5,8 @@
  */
 #pragma once
 
-#include "vmlinux.h"
+#include "core/kernel_read.h"
 
-#include <bpf/bpf_core_read.h>
 #include <stdbool.h>
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -63,28 +62,20 @@ enum dentry_flags {
 #define kernel_container(pointer, type, member)                                                    \
 	((type *)((void *)(pointer)-bpf_core_field_offset(type, member)))
 
-/*
- * Reads a field of a kernel structure. `typed` says that the verifier has tracked the pointer from
- * a hook's argument, so that a direct load of a few instructions works. Other pointers need a
- * helper call, which costs ten times as much.
- */
-#define kernel_read(typed, pointer, field)                                                         \
-	((typed) ? (pointer)->field : BPF_CORE_READ(pointer, field))
-
 /* Returns the number of mounts in a namespace. Linux 6.8 renamed this field to nr_mounts. */
 static __always_inline __u32 namespace_size(struct mnt_namespace *ns, bool typed)
 {
 	if (bpf_core_field_exists(struct mnt_namespace___new, nr_mounts))
-		return kernel_read(typed, (struct mnt_namespace___new *)ns, nr_mounts);
-	return kernel_read(typed, (struct mnt_namespace___old *)ns, mounts);
+		return read_field(typed, (struct mnt_namespace___new *)ns, nr_mounts);
+	return read_field(typed, (struct mnt_namespace___old *)ns, mounts);
 }
 
 /* Returns a mount namespace's id, which is never reused. Linux 6.18 moved it to ns_common. */
 static __always_inline __u64 namespace_id(struct mnt_namespace *ns, bool typed)
 {
 	if (bpf_core_field_exists(struct mnt_namespace___old, seq))
-		return kernel_read(typed, (struct mnt_namespace___old *)ns, seq);
-	return kernel_read(typed, (struct mnt_namespace___new *)ns, ns.ns_id);
+		return read_field(typed, (struct mnt_namespace___old *)ns, seq);
+	return read_field(typed, (struct mnt_namespace___new *)ns, ns.ns_id);
 }
 
 /*
@@ -94,7 +85,6 @@ static __always_inline __u64 namespace_id(struct mnt_namespace *ns, bool typed)
 static __always_inline __u8 first_byte(struct dentry *dentry, const unsigned char *name, bool typed)
 {
 	struct dentry___old *old = (void *)dentry;
-	__u8 byte = 0;
 
 	if (typed && bpf_core_field_exists(old->d_iname) && name == old->d_iname) {
 		__u32 within = old->d_iname[0];
@@ -103,8 +93,7 @@ static __always_inline __u8 first_byte(struct dentry *dentry, const unsigned cha
 		barrier_var(within);
 		return within;
 	}
-	bpf_probe_read_kernel(&byte, 1, name);
-	return byte;
+	return kernel_load(name, 1);
 }
 
 /*
@@ -124,7 +113,7 @@ static __always_inline bool is_mount_point(struct dentry *dentry)
 static __always_inline struct file *file_of_owner(struct fown_struct *owner)
 {
 	if (bpf_core_field_exists(struct fown_struct___new, file))
-		return BPF_CORE_READ((struct fown_struct___new *)owner, file);
+		return KERNEL_READ((struct fown_struct___new *)owner, file);
 	return (void *)kernel_container(owner, struct file___old, f_owner);
 }
 
@@ -134,13 +123,13 @@ static __always_inline struct file *file_of_owner(struct fown_struct *owner)
  */
 static __always_inline struct dentry *opened_dentry(struct file *file)
 {
-	struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
-	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct dentry *dentry = KERNEL_READ(file, f_path.dentry);
+	struct inode *inode = KERNEL_READ(file, f_inode);
 	struct hlist_node *alias;
 
-	if (inode == BPF_CORE_READ(dentry, d_inode))
+	if (inode == KERNEL_READ(dentry, d_inode))
 		return dentry;
-	alias = BPF_CORE_READ(inode, i_dentry.first);
+	alias = KERNEL_READ(inode, i_dentry.first);
 	if (!alias || !bpf_core_field_exists(struct dentry___old, d_u.d_alias))
 		return 0;
 	return (void *)kernel_container(alias, struct dentry___old, d_u.d_alias);
@@ -152,11 +141,11 @@ static __always_inline bool in_open_by_handle(void)
 	void *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 #if defined(__TARGET_ARCH_x86)
 	const __u32 x32_bit = 1U << 30;
-	__u32 number = BPF_CORE_READ((struct pt_regs___x86 *)registers, orig_ax) & ~x32_bit;
+	__u32 number = KERNEL_READ((struct pt_regs___x86 *)registers, orig_ax) & ~x32_bit;
 
 	return number == 304 || number == 342;
 #elif defined(__TARGET_ARCH_arm64)
-	int number = BPF_CORE_READ((struct pt_regs___syscallno *)registers, syscallno);
+	int number = KERNEL_READ((struct pt_regs___syscallno *)registers, syscallno);
 
 	return number == 265 || number == 371;
 #else

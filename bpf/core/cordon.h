@@ -9,7 +9,7 @@
  * Functions declared __noinline are BPF global functions. The verifier checks each once per
  * program, however many callers it has. In return, their arguments must be scalars or plain memory
  * that may be NULL. A kernel pointer is therefore passed as a __u64 or inside a structure, and is
- * read with BPF_CORE_READ(). The deepest call chains use nearly all of the 512 bytes of BPF stack.
+ * read with KERNEL_READ(). The deepest call chains use nearly all of the 512 bytes of BPF stack.
  */
 #pragma once
 
@@ -97,48 +97,32 @@ static __always_inline struct task_struct *current_task(void)
 /* Returns the address of the current task's cgroup. */
 static __always_inline __u64 current_cgroup(void)
 {
-	return (__u64)BPF_CORE_READ(current_task(), cgroups, dfl_cgrp);
+	return (__u64)KERNEL_READ(current_task(), cgroups, dfl_cgrp);
 }
 
 /* Returns PID 1 of the initial PID namespace. */
 static __always_inline struct task_struct *pid1_task(void)
 {
-	return BPF_CORE_READ(current_task(), thread_pid, numbers[0].ns, child_reaper);
+	return KERNEL_READ(current_task(), thread_pid, numbers[0].ns, child_reaper);
 }
 
 /* Returns the file behind one of the current task's descriptors. No reference is taken. */
 static __always_inline struct file *current_file(int fd)
 {
-	struct file **files = BPF_CORE_READ(current_task(), files, fdt, fd), *file = NULL;
+	struct file **files = KERNEL_READ(current_task(), files, fdt, fd);
 
-	bpf_probe_read_kernel(&file, sizeof(void *), files + fd);
-	return file;
+	return (struct file *)kernel_load(files + fd, sizeof(void *));
 }
 
 /* Returns a cgroup's ancestor at `level`, where 0 is the root, or NULL if it is not that deep. */
 static __always_inline struct cgroup *cgroup_ancestor(struct cgroup *cgroup, __u32 level)
 {
-	struct cgroup *ancestor = NULL;
+	struct cgroup **ancestors =
+		(void *)cgroup + bpf_core_field_offset(struct cgroup, ancestors);
 
-	if (level <= (__u32)BPF_CORE_READ(cgroup, level))
-		bpf_probe_read_kernel(&ancestor, sizeof(void *),
-		                      (void *)cgroup +
-		                              bpf_core_field_offset(struct cgroup, ancestors) +
-		                              level * sizeof(void *));
-	return ancestor;
-}
-
-/*
- * Turns a pointer into a scalar for the verifier, which forbids arithmetic on some pointer types.
- * Always use this to test a hook's argument for NULL: Linux 6.12 assumes that arguments are not
- * NULL, and removes the other branch.
- */
-static __always_inline void *untyped(const void *pointer)
-{
-	void *number = NULL;
-
-	bpf_probe_read_kernel(&number, sizeof(number), &pointer);
-	return number;
+	if (level > (__u32)KERNEL_READ(cgroup, level))
+		return NULL;
+	return (struct cgroup *)kernel_load(ancestors + level, sizeof(void *));
 }
 
 /* Proves to the verifier that a hook returns 0 or a negative errno. */

@@ -82,9 +82,9 @@ static __always_inline bool is_slice(const char *name, __u8 length)
 /* Adds the layers of one ancestor. */
 __noinline int cgroup_walk_step(struct cgroup_walk *walk, __u64 ancestor)
 {
-	struct kernfs_node *node = BPF_CORE_READ((struct cgroup *)ancestor, kn);
-	const char *name = BPF_CORE_READ(node, name);
-	__u64 id = BPF_CORE_READ(node, id);
+	struct kernfs_node *node = KERNEL_READ((struct cgroup *)ancestor, kn);
+	const char *name = KERNEL_READ(node, name);
+	__u64 id = KERNEL_READ(node, id);
 	const __u32 *slot = bpf_map_lookup_elem(&runs, &id);
 	struct sandbox *run = slot ? array_lookup(&sandboxes, *slot) : NULL;
 
@@ -118,7 +118,7 @@ static __always_inline void cache_store(const struct layers *layers, __u64 id, _
 static __always_inline void layers_find(struct layers *layers, __u64 cgroup)
 {
 	const volatile struct host_state *state = array_lookup(&host, 0);
-	__u64 id = BPF_CORE_READ((struct cgroup *)cgroup, kn, id), generation;
+	__u64 id = KERNEL_READ((struct cgroup *)cgroup, kn, id), generation;
 	struct cgroup_walk walk = {.parent = NAMES_TOP};
 
 	if (!state || layers_cache_lookup(layers, id))

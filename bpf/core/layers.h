@@ -164,14 +164,14 @@ static __always_inline bool applies_to_current(struct sandbox *sandbox)
  */
 static __always_inline bool sandbox_has_task(struct sandbox *sandbox, struct task_struct *task)
 {
-	return sandbox_has_cgroup(sandbox, (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp)) &&
+	return sandbox_has_cgroup(sandbox, (__u64)KERNEL_READ(task, cgroups, dfl_cgrp)) &&
 	       !(sandbox->attached && is_exempt(sandbox, (__u64)untyped(task)));
 }
 
 /* A socket keeps the cgroup of the process that made it, or of the listener that accepted it. */
 static __always_inline __u64 cgroup_of_socket(struct sock *sk)
 {
-	return (__u64)BPF_CORE_READ(sk, sk_cgrp_data.cgroup);
+	return (__u64)KERNEL_READ(sk, sk_cgrp_data.cgroup);
 }
 
 /* Whether a socket belongs to a sandbox. */

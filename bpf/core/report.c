@@ -64,16 +64,16 @@ static __always_inline bool append(struct record_builder *builder, const void *n
 static long append_ancestor(__u32 round, void *context)
 {
 	struct record_builder *builder = *(struct record_builder **)context;
-	struct dentry *dentry = builder->path.dentry, *parent = BPF_CORE_READ(dentry, d_parent);
+	struct dentry *dentry = builder->path.dentry, *parent = KERNEL_READ(dentry, d_parent);
 	struct mount *mount = builder->path.mount;
 
-	if (mount && dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
-		builder->path.dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-		builder->path.mount = BPF_CORE_READ(mount, mnt_parent);
+	if (mount && dentry == KERNEL_READ(mount, mnt.mnt_root)) {
+		builder->path.dentry = KERNEL_READ(mount, mnt_mountpoint);
+		builder->path.mount = KERNEL_READ(mount, mnt_parent);
 		builder->complete = builder->path.mount == mount;
 		return builder->complete ? LOOP_STOP : LOOP_NEXT;
 	}
-	if (parent == dentry || !append(builder, BPF_CORE_READ(dentry, d_name.name)))
+	if (parent == dentry || !append(builder, KERNEL_READ(dentry, d_name.name)))
 		return LOOP_STOP;
 	builder->path.dentry = parent;
 	return LOOP_NEXT;
@@ -83,10 +83,10 @@ static long append_cgroup(__u32 round, void *context)
 {
 	struct record_builder *builder = *(struct record_builder **)context;
 	struct cgroup *cgroup = builder->cgroup;
-	__u32 level = BPF_CORE_READ(cgroup, level);
+	__u32 level = KERNEL_READ(cgroup, level);
 
 	builder->complete = !level;
-	if (!level || !append(builder, BPF_CORE_READ(cgroup, kn, name)))
+	if (!level || !append(builder, KERNEL_READ(cgroup, kn, name)))
 		return LOOP_STOP;
 	builder->cgroup = cgroup_ancestor(cgroup, level - 1);
 	return LOOP_NEXT;
@@ -117,21 +117,21 @@ __noinline int append_path(struct record_builder *builder, __u32 limit)
 static __always_inline void describe_current_task(struct record_builder *builder)
 {
 	struct task_struct *task = current_task();
-	struct file *exe = BPF_CORE_READ(task, mm, exe_file);
+	struct file *exe = KERNEL_READ(task, mm, exe_file);
 	struct record_builder *context = builder;
 
-	builder->record.pid = BPF_CORE_READ(task, tgid);
-	builder->record.ppid = BPF_CORE_READ(task, real_parent, tgid);
-	builder->record.uid = BPF_CORE_READ(task, real_cred, uid.val);
+	builder->record.pid = KERNEL_READ(task, tgid);
+	builder->record.ppid = KERNEL_READ(task, real_parent, tgid);
+	builder->record.uid = KERNEL_READ(task, real_cred, uid.val);
 	BPF_CORE_READ_STR_INTO(&builder->record.comm, task, comm);
 
-	builder->cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+	builder->cgroup = KERNEL_READ(task, cgroups, dfl_cgrp);
 	builder->limit = CGROUP_LIMIT;
 	repeat(MAX_CGROUP_LEVEL + 1, append_cgroup, &context);
 	end_text(builder, TEXT_CGROUP);
 
-	builder->path.mount = kernel_container(BPF_CORE_READ(exe, f_path.mnt), struct mount, mnt);
-	builder->path.dentry = BPF_CORE_READ(exe, f_path.dentry);
+	builder->path.mount = kernel_container(KERNEL_READ(exe, f_path.mnt), struct mount, mnt);
+	builder->path.dentry = KERNEL_READ(exe, f_path.dentry);
 	append_path(builder, EXE_LIMIT);
 	end_text(builder, TEXT_EXE);
 }

@@ -78,15 +78,14 @@ static long climb(__u32 round, void *context)
 	__u32 sequence;
 
 	walk->search.budget--;
-	if (mount && dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+	if (mount && dentry == KERNEL_READ(mount, mnt.mnt_root)) {
 		struct mnt_namespace *ns = walk->search.ns;
-		struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
+		struct mount *parent = KERNEL_READ(mount, mnt_parent);
 
 		if (parent == mount)
-			return stop(walk,
-			            mount == BPF_CORE_READ(ns, root) ? WALK_DONE : WALK_RETRY);
-		dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-		if (BPF_CORE_READ(dentry, d_sb) != BPF_CORE_READ(parent, mnt.mnt_sb))
+			return stop(walk, mount == KERNEL_READ(ns, root) ? WALK_DONE : WALK_RETRY);
+		dentry = KERNEL_READ(mount, mnt_mountpoint);
+		if (KERNEL_READ(dentry, d_sb) != KERNEL_READ(parent, mnt.mnt_sb))
 			return stop(walk, WALK_RETRY);
 		walk->at = (struct mount_path){.mount = parent, .dentry = dentry};
 		return LOOP_NEXT;
@@ -102,7 +101,7 @@ static long climb(__u32 round, void *context)
 	walk->sequences += sequence;
 	walk->chain[depth] = dentry;
 	walk->depth = depth + 1;
-	walk->at.dentry = BPF_CORE_READ(dentry, d_parent);
+	walk->at.dentry = KERNEL_READ(dentry, d_parent);
 	directory_cache_add_ancestor(cache_entry_of(walk), dentry, sequence, mount);
 	if (walk->at.dentry == dentry)
 		return stop(walk, mount ? WALK_UNREACHABLE : WALK_DONE);
@@ -158,9 +157,9 @@ static long descend(__u32 i, void *context)
 		chain_at(walk, i < above_mount ? walk->depth - 1 - i : names - 1 - i);
 
 	walk->search.budget--;
-	walk->cursor.folding = folding_of(BPF_CORE_READ(dentry, d_parent));
+	walk->cursor.folding = folding_of(KERNEL_READ(dentry, d_parent));
 	if (bpf_probe_read_kernel_str(walk->cursor.name, NAME_SIZE,
-	                              BPF_CORE_READ(dentry, d_name.name)) <= 0 ||
+	                              KERNEL_READ(dentry, d_name.name)) <= 0 ||
 	    (walk->cursor.folding && !cursor_fold(&walk->cursor, &walk->scan)) ||
 	    !cursor_enter(&walk->cursor, walker->tables, i + 1 < names || walk->query.directory))
 		return stop(walk, WALK_FAILED);
@@ -203,9 +202,9 @@ static __always_inline long match_mount(struct walker *walker, struct mount *mou
 	/*
 	 * The kernel counts an unmount before it takes effect, so a cached mount may be detached.
 	 */
-	if (BPF_CORE_READ(mount, mnt_ns) != walk->search.ns)
+	if (KERNEL_READ(mount, mnt_ns) != walk->search.ns)
 		return LOOP_NEXT;
-	walk->at.dentry = BPF_CORE_READ(mount, mnt.mnt_root);
+	walk->at.dentry = KERNEL_READ(mount, mnt.mnt_root);
 	walk->below_mount = MAX_DEPTH;
 	repeat(walk->own_depth, find_mount_root, walker);
 	if (walk->below_mount == MAX_DEPTH)
@@ -252,7 +251,7 @@ static __always_inline void try_usual_mount_point(struct walker *walker)
 {
 	struct walk *walk = walker->walk;
 	struct super_block *sb = walk->search.sb;
-	unsigned long magic = BPF_CORE_READ(sb, s_magic);
+	unsigned long magic = KERNEL_READ(sb, s_magic);
 
 	if (magic == PROC_SUPER_MAGIC)
 		__builtin_memcpy(walk->cursor.name, "proc", sizeof("proc"));

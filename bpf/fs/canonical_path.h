@@ -32,7 +32,7 @@ int abstract_name_match(struct sandbox *sandbox, __u64 name, __u32 length);
 /* Returns a dentry's d_seq, which the kernel advances when its name or parent changes. */
 static __always_inline __u32 sequence_of(struct dentry *dentry, bool typed)
 {
-	return kernel_read(typed, dentry, d_seq.seqcount.sequence);
+	return read_field(typed, dentry, d_seq.seqcount.sequence);
 }
 
 #define DCACHE_OP_COMPARE (1 << 1)
@@ -41,20 +41,20 @@ static __always_inline __u32 sequence_of(struct dentry *dentry, bool typed)
 /* False for a directory in which the kernel compares names byte by byte. */
 static __always_inline bool has_d_compare(struct dentry *directory, bool typed)
 {
-	return kernel_read(typed, directory, d_flags) & DCACHE_OP_COMPARE;
+	return read_field(typed, directory, d_flags) & DCACHE_OP_COMPARE;
 }
 
 /* Returns the way in which a directory ignores case, if it does. */
 static __always_inline enum folding folding_of(struct dentry *directory)
 {
-	unsigned long magic = BPF_CORE_READ(directory, d_sb, s_magic);
+	unsigned long magic = KERNEL_READ(directory, d_sb, s_magic);
 
 	/* An SMB server ignores case, whether or not the mount was told so. */
 	if (magic == CIFS_SUPER_MAGIC || magic == SMB2_SUPER_MAGIC)
 		return FOLD_DOS;
 	if (!has_d_compare(directory, false))
 		return FOLD_NONE;
-	if (BPF_CORE_READ(directory, d_inode, i_flags) & S_CASEFOLD)
+	if (KERNEL_READ(directory, d_inode, i_flags) & S_CASEFOLD)
 		return FOLD_UNICODE;
 	/* These file systems set d_compare on case-sensitive directories too. */
 	return magic == EXT4_SUPER_MAGIC || magic == F2FS_SUPER_MAGIC || magic == TMPFS_MAGIC ||
@@ -70,7 +70,7 @@ static __always_inline enum folding folding_of(struct dentry *directory)
  */
 static __always_inline __u64 namespace_version(struct mnt_namespace *ns, bool typed)
 {
-	__u64 event = kernel_read(typed, ns, event);
+	__u64 event = read_field(typed, ns, event);
 
 	read_barrier();
 	return (event << 24) - namespace_size(ns, typed);

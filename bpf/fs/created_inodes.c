@@ -35,9 +35,9 @@ static __always_inline struct inode_key key_of(__u64 address)
 	struct inode *inode = (void *)address;
 
 	return (struct inode_key){
-		.number = BPF_CORE_READ(inode, i_ino),
-		.device = BPF_CORE_READ(inode, i_sb, s_dev),
-		.generation = BPF_CORE_READ(inode, i_generation),
+		.number = KERNEL_READ(inode, i_ino),
+		.device = KERNEL_READ(inode, i_sb, s_dev),
+		.generation = KERNEL_READ(inode, i_generation),
 	};
 }
 

@@ -61,7 +61,7 @@ HOOK(file_send_sigiotask, struct task_struct *target, struct fown_struct *owner)
 		return -EPERM;
 	if (sandbox_has_task(innermost, target))
 		return 0;
-	layers_of_cgroup(&layers, (__u64)BPF_CORE_READ(target, cgroups, dfl_cgrp));
+	layers_of_cgroup(&layers, (__u64)KERNEL_READ(target, cgroups, dfl_cgrp));
 	event.always_enforced =
 		sender->enforcing && !check_layers(&layers, sandbox->id == sender->enforcing);
 	event.target_pid = target->tgid;

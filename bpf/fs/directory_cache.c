@@ -118,7 +118,7 @@ static __always_inline bool name_is_unrestricted(struct sandbox *sandbox,
                                                  const struct directory *entry,
                                                  struct dentry *dentry, bool typed)
 {
-	const unsigned char *name = kernel_read(typed, dentry, d_name.name);
+	const unsigned char *name = read_field(typed, dentry, d_name.name);
 	__u8 byte = first_byte(dentry, name, typed);
 	struct name_match step;
 	bool unrestricted = true;
@@ -167,7 +167,7 @@ static __always_inline bool ancestors_unchanged(const struct directory *entry,
 
 #pragma unroll
 	for (__u64 i = 0; i < CACHED_DEPTH; i++) {
-		struct dentry *parent = kernel_read(typed, dentry, d_parent);
+		struct dentry *parent = read_field(typed, dentry, d_parent);
 
 		read_barrier();
 		if (sequence_of(dentry, typed) != entry->sequences[i])
@@ -176,8 +176,9 @@ static __always_inline bool ancestors_unchanged(const struct directory *entry,
 			break;
 		dentry = parent;
 	}
-	for (__u64 i = 0; i < CACHED_ABOVE && i < above; i++)
-		if (sequence_of(entry->above[i], false) != entry->above_sequences[i])
+#pragma unroll
+	for (__u64 i = 0; i < CACHED_ABOVE; i++)
+		if (i < above && sequence_of(entry->above[i], false) != entry->above_sequences[i])
 			return false;
 	return true;
 }
@@ -200,7 +201,7 @@ static __always_inline enum cache_result lookup(struct sandbox *sandbox, struct 
 	__u64 sequence;
 
 	read_barrier();
-	directory = kernel_read(typed, dentry, d_parent);
+	directory = read_field(typed, dentry, d_parent);
 	entry = array_lookup(&directories, index_of(sandbox, directory));
 	tables = array_lookup(&policies, sandbox->slot);
 	if (!entry || !tables || directory == dentry)
@@ -297,7 +298,7 @@ __noinline int directory_cache_fill_from_parent(struct sandbox *sandbox, __u64 a
 	if (!sandbox)
 		return CACHE_UNDECIDED;
 	read_barrier();
-	parent = BPF_CORE_READ(directory, d_parent);
+	parent = KERNEL_READ(directory, d_parent);
 	from = array_lookup(&directories, index_of(sandbox, parent));
 	tables = array_lookup(&policies, sandbox->slot);
 	if (!from || !tables || parent == directory)
@@ -310,7 +311,7 @@ __noinline int directory_cache_fill_from_parent(struct sandbox *sandbox, __u64 a
 	    (has_d_compare(parent, false) && folding_of(parent)))
 		return CACHE_UNDECIDED;
 	step = (struct name_match){
-		.name = (__u64)BPF_CORE_READ(directory, d_name.name),
+		.name = (__u64)KERNEL_READ(directory, d_name.name),
 		.tables_id = from->tables_id,
 		.start = {from->start[0], from->start[1]},
 	};
@@ -345,7 +346,7 @@ __noinline int directory_cache_fill_from_ancestor(struct sandbox *sandbox, __u64
 	while (count < MAX_FILL_LEVELS &&
 	       (result = directory_cache_fill_from_parent(sandbox, address)) == CACHE_MISS) {
 		missing[count++] = address;
-		address = (__u64)BPF_CORE_READ((struct dentry *)address, d_parent);
+		address = (__u64)KERNEL_READ((struct dentry *)address, d_parent);
 	}
 	if (result != CACHE_ALLOW)
 		return count ? CACHE_MISS : (int)result;
@@ -388,11 +389,11 @@ __noinline int directory_cache_allows(struct sandbox *sandbox, struct file_reque
 	if (result != CACHE_MISS || !all_attached)
 		return result == CACHE_ALLOW;
 	directory = request->query.path.dentry;
-	directory = BPF_CORE_READ(directory, d_parent);
+	directory = KERNEL_READ(directory, d_parent);
 	derived = directory_cache_fill_from_ancestor(sandbox, (__u64)directory);
 	/* Cache the parent first, as the directory's siblings are likely to be needed next. */
 	if (derived == CACHE_MISS) {
-		directory_cache_fill(sandbox, (__u64)BPF_CORE_READ(directory, d_parent));
+		directory_cache_fill(sandbox, (__u64)KERNEL_READ(directory, d_parent));
 		derived = directory_cache_fill_from_parent(sandbox, (__u64)directory);
 	}
 	if (derived == CACHE_ALLOW)

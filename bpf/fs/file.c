@@ -95,7 +95,7 @@ static __always_inline int check_open(struct sandbox *sandbox, struct file *file
 	request.via = mount_of(&file->f_path);
 	request.mode = mode;
 	request.opening = true;
-	request.tmpfile = (file->f_flags & FLAG_TMPFILE) && !BPF_CORE_READ(file, f_inode, i_nlink);
+	request.tmpfile = (file->f_flags & FLAG_TMPFILE) && !KERNEL_READ(file, f_inode, i_nlink);
 	if (!directory_cache_allows(sandbox, &request))
 		file_rule(sandbox, &request);
 	if (request.refusal && is_lookup_by_gofer(sandbox, file))
@@ -106,7 +106,7 @@ static __always_inline int check_open(struct sandbox *sandbox, struct file *file
 		                     : file->f_flags & FMODE_EXEC ? OP_EXEC
 		                                                  : OP_READ);
 	if (!result && request.tmpfile && request.in_scratch)
-		created_inodes_add((__u64)BPF_CORE_READ(file, f_inode));
+		created_inodes_add((__u64)KERNEL_READ(file, f_inode));
 	return result;
 }
 
@@ -154,7 +154,7 @@ HOOK(file_open, struct file *file)
  */
 HOOK(bprm_creds_for_exec, struct linux_binprm *program)
 {
-	struct dentry *dentry = BPF_CORE_READ(program, file, f_path.dentry);
+	struct dentry *dentry = KERNEL_READ(program, file, f_path.dentry);
 	int result = setup_check_cgroup();
 
 	if (result)
@@ -208,7 +208,7 @@ HOOK(inode_getxattr, struct dentry *dentry, const char *name)
 
 	bpf_probe_read_kernel_str(prefix, sizeof(prefix), name);
 	if (!bpf_strncmp(prefix, sizeof(prefix), CREATED_XATTR))
-		return created_inodes_getxattr((__u64)BPF_CORE_READ(dentry, d_inode),
+		return created_inodes_getxattr((__u64)KERNEL_READ(dentry, d_inode),
 		                               (__u64)untyped(name) + sizeof(prefix) - 1)
 		               ?: -ENODATA;
 	/*

@@ -31,7 +31,7 @@ int builtin_denied_access(struct sandbox *sandbox, __u64 directory);
 
 static __always_inline unsigned int file_type(struct dentry *dentry)
 {
-	return BPF_CORE_READ(dentry, d_inode, i_mode) & S_IFMT;
+	return KERNEL_READ(dentry, d_inode, i_mode) & S_IFMT;
 }
 
 static __always_inline struct file_request file_request(struct dentry *dentry, enum access access)
@@ -45,7 +45,7 @@ static __always_inline struct file_request file_request(struct dentry *dentry, e
 
 static __always_inline struct mount *mount_of(const struct path *path)
 {
-	return kernel_container(BPF_CORE_READ(path, mnt), struct mount, mnt);
+	return kernel_container(KERNEL_READ(path, mnt), struct mount, mnt);
 }
 
 /* Whether kernel code has called override_creds() for the current task. */
@@ -53,15 +53,12 @@ static __always_inline bool on_override_credentials(void)
 {
 	struct task_struct *task = current_task();
 
-	return BPF_CORE_READ(task, cred) != BPF_CORE_READ(task, real_cred);
+	return KERNEL_READ(task, cred) != KERNEL_READ(task, real_cred);
 }
 
 static __always_inline __u32 low_capabilities(const kernel_cap_t *set)
 {
-	__u32 bits = 0;
-
-	bpf_probe_read_kernel(&bits, sizeof(bits), set);
-	return bits;
+	return kernel_load(set, sizeof(__u32));
 }
 
 /*
@@ -83,11 +80,11 @@ static __always_inline bool has_overlay_capabilities(const kernel_cap_t *effecti
  */
 static __always_inline bool on_overlay_credentials(const struct sandbox *sandbox)
 {
-	const struct cred *cred = BPF_CORE_READ(current_task(), cred);
-	struct user_namespace *users = BPF_CORE_READ(cred, user_ns);
+	const struct cred *cred = KERNEL_READ(current_task(), cred);
+	struct user_namespace *users = KERNEL_READ(cred, user_ns);
 
 	return on_override_credentials() &&
-	       ((__u64)users == sandbox->user_ns || !BPF_CORE_READ(users, level)) &&
+	       ((__u64)users == sandbox->user_ns || !KERNEL_READ(users, level)) &&
 	       has_overlay_capabilities(&cred->cap_effective, &cred->cap_permitted);
 }
 

@@ -18,9 +18,9 @@ enum {
 
 static __always_inline struct task_struct *task_of_proc_entry(struct dentry *dentry)
 {
-	struct inode *inode = BPF_CORE_READ(dentry, d_inode);
-	struct pid *pid = BPF_CORE_READ(kernel_container(inode, struct proc_inode, vfs_inode), pid);
-	struct hlist_node *link = inode && pid ? BPF_CORE_READ(pid, tasks[0].first) : NULL;
+	struct inode *inode = KERNEL_READ(dentry, d_inode);
+	struct pid *pid = KERNEL_READ(kernel_container(inode, struct proc_inode, vfs_inode), pid);
+	struct hlist_node *link = inode && pid ? KERNEL_READ(pid, tasks[0].first) : NULL;
 
 	return link ? kernel_container(link, struct task_struct, pid_links) : NULL;
 }
@@ -31,7 +31,7 @@ __noinline int is_autogroup(__u64 dentry)
 	char name[sizeof("autogroup") + 1];
 
 	return bpf_probe_read_kernel_str(name, sizeof(name),
-	                                 BPF_CORE_READ((struct dentry *)dentry, d_name.name)) < 0 ||
+	                                 KERNEL_READ((struct dentry *)dentry, d_name.name)) < 0 ||
 	       !bpf_strncmp(name, sizeof(name), "autogroup");
 }
 
@@ -47,11 +47,11 @@ static __always_inline bool proc_entry_is_own(struct sandbox *sandbox, struct fi
 	 * /proc/PID directory above the file instead.
 	 */
 	if (request->query.access < ACCESS_WRITE) {
-		root = BPF_CORE_READ(dentry, d_sb, s_root);
-		if (BPF_CORE_READ(dentry, d_parent) == root && file_type(dentry) == S_IFLNK)
+		root = KERNEL_READ(dentry, d_sb, s_root);
+		if (KERNEL_READ(dentry, d_parent) == root && file_type(dentry) == S_IFLNK)
 			return true;
-		for (int i = 0; i < PROC_DEPTH && BPF_CORE_READ(dentry, d_parent) != root; i++)
-			dentry = BPF_CORE_READ(dentry, d_parent);
+		for (int i = 0; i < PROC_DEPTH && KERNEL_READ(dentry, d_parent) != root; i++)
+			dentry = KERNEL_READ(dentry, d_parent);
 	} else if (is_autogroup((__u64)dentry)) {
 		return false;
 	}
@@ -65,8 +65,8 @@ static __always_inline bool proc_entry_is_own(struct sandbox *sandbox, struct fi
  */
 static __always_inline bool is_anonymous_file(struct dentry *dentry, struct super_block *sb)
 {
-	return (BPF_CORE_READ(sb, s_flags) & (SB_KERNMOUNT | SB_NOUSER)) &&
-	       BPF_CORE_READ(dentry, d_parent) == dentry && BPF_CORE_READ(sb, s_root) != dentry;
+	return (KERNEL_READ(sb, s_flags) & (SB_KERNMOUNT | SB_NOUSER)) &&
+	       KERNEL_READ(dentry, d_parent) == dentry && KERNEL_READ(sb, s_root) != dentry;
 }
 
 /* Applies the built-in rules. Returns RULE_NONE, a rule that refuses, UNDECIDED or IN_PROC. */
@@ -84,9 +84,9 @@ __noinline int builtin_file_rule(struct sandbox *sandbox, struct file_request *r
 	if (!sandbox || !request)
 		return BUILTIN_NO_PATH;
 	dentry = request->query.path.dentry;
-	inode = BPF_CORE_READ(dentry, d_inode);
-	sb = BPF_CORE_READ(dentry, d_sb);
-	magic = BPF_CORE_READ(sb, s_magic);
+	inode = KERNEL_READ(dentry, d_inode);
+	sb = KERNEL_READ(dentry, d_sb);
+	magic = KERNEL_READ(sb, s_magic);
 	via = request->via;
 	type = file_type(dentry);
 	stat_only = request->query.access == ACCESS_STAT;
@@ -100,7 +100,7 @@ __noinline int builtin_file_rule(struct sandbox *sandbox, struct file_request *r
 	 * A namespace that is bind-mounted at a path belongs to someone else, and entering it would
 	 * give capabilities there.
 	 */
-	if (magic == NSFS_MAGIC && request->opening && BPF_CORE_READ(via, mnt.mnt_root) == dentry)
+	if (magic == NSFS_MAGIC && request->opening && KERNEL_READ(via, mnt.mnt_root) == dentry)
 		return BUILTIN_OUTSIDE;
 	if (is_anonymous_file(dentry, sb))
 		return stream && request->mode ? BUILTIN_STREAM : RULE_NONE;
@@ -119,7 +119,7 @@ __noinline int builtin_file_rule(struct sandbox *sandbox, struct file_request *r
 	if (type == S_IFBLK && request->opening)
 		return BUILTIN_DISK;
 	if (type == S_IFCHR && (request->mode || stat_only) &&
-	    device_is_harmless(BPF_CORE_READ(inode, i_rdev)))
+	    device_is_harmless(KERNEL_READ(inode, i_rdev)))
 		return RULE_NONE;
 	if (type == S_IFCHR && request->opening)
 		request->query.access = ACCESS_DEVICE;
@@ -137,13 +137,13 @@ __noinline int rule_in_scratch(struct sandbox *sandbox, struct file_request *req
 	if (!sandbox || !request)
 		return BUILTIN_UNLISTED;
 	dentry = request->query.path.dentry;
-	inode = request->tmpfile ? NULL : BPF_CORE_READ(dentry, d_inode);
+	inode = request->tmpfile ? NULL : KERNEL_READ(dentry, d_inode);
 	if (inode)
 		request->in_scratch = created_by(sandbox, (__u64)inode);
 	else
 		request->in_scratch =
 			request->query.result.scratch_top ||
-			created_by(sandbox, (__u64)BPF_CORE_READ(dentry, d_parent, d_inode));
+			created_by(sandbox, (__u64)KERNEL_READ(dentry, d_parent, d_inode));
 	if (!request->in_scratch)
 		return BUILTIN_UNLISTED;
 	return inode || created_inodes_has_room(sandbox) ? RULE_NONE : BUILTIN_QUOTA;
@@ -163,7 +163,7 @@ __noinline int unhide_if_created(struct sandbox *sandbox, struct file_request *r
 		return 0;
 	}
 	dentry = request->query.path.dentry;
-	inode = BPF_CORE_READ(dentry, d_inode);
+	inode = KERNEL_READ(dentry, d_inode);
 	request->in_scratch =
 		inode ? created_by(sandbox, (__u64)inode) : created_inodes_has_room(sandbox);
 	if (request->in_scratch)
@@ -181,14 +181,14 @@ static __always_inline bool reaches_host(const struct sandbox *sandbox,
 	struct dentry *dentry = query->path.dentry;
 
 	return sandbox->config.ephemeral && query->access >= ACCESS_WRITE &&
-	       query->access != ACCESS_DEVICE && !owns(sandbox, BPF_CORE_READ(dentry, d_sb));
+	       query->access != ACCESS_DEVICE && !owns(sandbox, KERNEL_READ(dentry, d_sb));
 }
 
 /* Keep this in step with builtin_file_rule() and reaches_host(). Callers must exclude devices. */
 __noinline int builtin_denied_access(struct sandbox *sandbox, __u64 directory)
 {
-	struct super_block *sb = BPF_CORE_READ((struct dentry *)directory, d_sb);
-	unsigned long magic = BPF_CORE_READ(sb, s_magic);
+	struct super_block *sb = KERNEL_READ((struct dentry *)directory, d_sb);
+	unsigned long magic = KERNEL_READ(sb, s_magic);
 
 	if (!sandbox || magic == MQUEUE_MAGIC)
 		return WRITE_MASK;

@@ -34,6 +34,7 @@ static long climb_to_root(__u32 round, void *context)
 	if (dentry == search->root)
 		return LOOP_STOP;
 	search->budget--;
+	/* This can be the eighth frame of the stack, which leaves none for KERNEL_READ(). */
 	search->ancestor = BPF_CORE_READ(dentry, d_parent);
 	return search->ancestor == dentry ? LOOP_STOP : LOOP_NEXT;
 }
@@ -45,12 +46,12 @@ static __always_inline void consider(struct host_mount_search *search, struct mo
 	__u64 count;
 
 	search->seen++;
-	if (BPF_CORE_READ(mount, mnt_mountpoint) == search->dentry)
+	if (KERNEL_READ(mount, mnt_mountpoint) == search->dentry)
 		search->cover = mount;
-	if (BPF_CORE_READ(mount, mnt.mnt_sb) != search->sb)
+	if (KERNEL_READ(mount, mnt.mnt_sb) != search->sb)
 		return;
-	search->root = BPF_CORE_READ(mount, mnt.mnt_root);
-	if (search->root != BPF_CORE_READ(mount, mnt.mnt_sb, s_root))
+	search->root = KERNEL_READ(mount, mnt.mnt_root);
+	if (search->root != KERNEL_READ(mount, mnt.mnt_sb, s_root))
 		bind_roots_add(&search->found.roots, search->root);
 	if (search->narrow) {
 		search->ancestor = search->dentry;
@@ -72,17 +73,17 @@ static long visit_mount(__u32 round, void *context)
 
 	search->budget--;
 	if (search->next == children_of(parent)) {
-		search->parent = BPF_CORE_READ(parent, mnt_parent);
-		search->next = BPF_CORE_READ(parent, mnt_child.next);
+		search->parent = KERNEL_READ(parent, mnt_parent);
+		search->next = KERNEL_READ(parent, mnt_child.next);
 		search->done = search->parent == parent;
 		return search->done ? LOOP_STOP : LOOP_NEXT;
 	}
 	mount = kernel_container(search->next, struct mount, mnt_child);
-	if (BPF_CORE_READ(mount, mnt_parent) != parent)
+	if (KERNEL_READ(mount, mnt_parent) != parent)
 		return LOOP_STOP;
 	consider(search, mount);
 	search->parent = mount;
-	search->next = BPF_CORE_READ(mount, mnt_mounts.next);
+	search->next = KERNEL_READ(mount, mnt_mounts.next);
 	return LOOP_NEXT;
 }
 
@@ -95,7 +96,7 @@ static __always_inline bool scan(struct host_mount_search *search, bool narrow)
 {
 	struct host_mount_search *context = search;
 	struct mnt_namespace *ns = search->ns;
-	struct mount *root = BPF_CORE_READ(ns, root);
+	struct mount *root = KERNEL_READ(ns, root);
 
 	search->narrow = narrow;
 	search->done = false;
@@ -104,7 +105,7 @@ static __always_inline bool scan(struct host_mount_search *search, bool narrow)
 	search->found.count = 0;
 	search->found.roots = (struct bind_roots){};
 	search->parent = root;
-	search->next = BPF_CORE_READ(root, mnt_mounts.next);
+	search->next = KERNEL_READ(root, mnt_mounts.next);
 	consider(search, root);
 	repeat(MAX_MOUNT_STEPS, visit_mount, &context);
 	read_barrier();
@@ -145,7 +146,7 @@ __noinline int host_mounts_find(struct host_mount_search *search, __u64 namespac
 	if (!search)
 		return -EINVAL;
 	dentry = search->dentry;
-	search->sb = BPF_CORE_READ(dentry, d_sb);
+	search->sb = KERNEL_READ(dentry, d_sb);
 	entry = array_lookup(&mount_cache,
 	                     hash_pointer(search->sb, namespace_id, MOUNT_CACHE_SIZE));
 	if (!entry)
@@ -193,7 +194,7 @@ __noinline int host_mounts_cover(struct sandbox *sandbox, struct mount_path *pat
 			struct mount *cover = search->cover;
 
 			covered = cover;
-			path->mount = BPF_CORE_READ(cover, mnt_parent);
+			path->mount = KERNEL_READ(cover, mnt_parent);
 			break;
 		}
 	}

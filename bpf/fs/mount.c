@@ -40,9 +40,9 @@ HOOK(sb_mount, const char *source, const struct path *target, const char *type, 
 HOOK(fs_context_parse_param, struct fs_context *context)
 {
 	/* The kernel mounts for automount points itself, in the initial user namespace. */
-	if (!BPF_CORE_READ(context, user_ns, level))
+	if (!KERNEL_READ(context, user_ns, level))
 		return 0;
-	return check_sandboxes(check_type(sandbox, BPF_CORE_READ(context, fs_type, name)));
+	return check_sandboxes(check_type(sandbox, KERNEL_READ(context, fs_type, name)));
 }
 
 HOOK(sb_kern_mount, struct super_block *sb)
@@ -53,7 +53,7 @@ HOOK(sb_kern_mount, struct super_block *sb)
 	/* Each mount of these is a new file system, so it holds nothing of the host's. */
 	if (magic == TMPFS_MAGIC || magic == RAMFS_MAGIC || magic == DEVPTS_SUPER_MAGIC)
 		return owner_set((__u64)untyped(sb));
-	result = check_sandboxes(check_type(sandbox, BPF_CORE_READ(sb, s_type, name)));
+	result = check_sandboxes(check_type(sandbox, KERNEL_READ(sb, s_type, name)));
 	/* The child process of an ephemeral run is mounting one of its overlays. */
 	if (!result && magic == OVERLAYFS_SUPER_MAGIC && check_current_layers(sandbox->setting_up))
 		return owner_set((__u64)untyped(sb));

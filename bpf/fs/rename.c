@@ -92,7 +92,7 @@ __noinline int check_move(struct sandbox *sandbox, struct move *move, __u32 op)
 static __always_inline void record_created_if(bool wanted, struct dentry *dentry)
 {
 	if (wanted)
-		created_inodes_add((__u64)BPF_CORE_READ(dentry, d_inode));
+		created_inodes_add((__u64)KERNEL_READ(dentry, d_inode));
 }
 
 HOOK(path_rename, const struct path *old_directory, struct dentry *old,

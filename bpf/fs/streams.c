@@ -35,14 +35,14 @@ static __always_inline __u32 current_mode(int fd, struct inode *inode)
 	__u32 mode = 0;
 	__u64 seen = 0;
 
-	if (BPF_CORE_READ(file, f_inode) != inode)
+	if (KERNEL_READ(file, f_inode) != inode)
 		return 0;
 	__sync_fetch_and_add(&stream_readers, 1);
 	memory_barrier(&seen);
 	seen = *(volatile __u64 *)free_counter(file);
 	read_barrier();
-	if (current_file(fd) == file && BPF_CORE_READ(file, f_inode) == inode)
-		mode = BPF_CORE_READ(file, f_mode);
+	if (current_file(fd) == file && KERNEL_READ(file, f_inode) == inode)
+		mode = KERNEL_READ(file, f_mode);
 	if (!seq_read_valid(free_counter(file), seen))
 		mode = 0;
 	__sync_fetch_and_add(&stream_readers, -1);
@@ -51,7 +51,7 @@ static __always_inline __u32 current_mode(int fd, struct inode *inode)
 
 __noinline int streams_mode(struct sandbox *sandbox, __u64 inode)
 {
-	__u64 number = BPF_CORE_READ((struct inode *)inode, i_ino);
+	__u64 number = KERNEL_READ((struct inode *)inode, i_ino);
 	__u32 mode = 0;
 
 	for (int fd = 0; sandbox && inode && fd < 3; fd++) {

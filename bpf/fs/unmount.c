@@ -43,7 +43,7 @@ __noinline int unmount_was_guarded(struct sandbox *guard, __u64 sb)
 	const __u32 *guards = bpf_map_lookup_elem(&guarded_supers, &sb);
 
 	return !guard || (guards && (*guards & attached_bit(guard))) ||
-	       may_expire(BPF_CORE_READ((struct super_block *)sb, s_magic));
+	       may_expire(KERNEL_READ((struct super_block *)sb, s_magic));
 }
 
 __noinline int unmount_forget(__u64 sb)
@@ -54,11 +54,10 @@ __noinline int unmount_forget(__u64 sb)
 
 static __always_inline int unmount_record(__u32 index, __u64 mount)
 {
-	struct path_query query = {.path.dentry =
-	                                   BPF_CORE_READ((struct mount *)mount, mnt.mnt_root),
+	struct path_query query = {.path.dentry = KERNEL_READ((struct mount *)mount, mnt.mnt_root),
 	                           .access = ACCESS_WRITE,
 	                           .directory = true};
-	__u64 sb = (__u64)BPF_CORE_READ((struct mount *)mount, mnt.mnt_sb);
+	__u64 sb = (__u64)KERNEL_READ((struct mount *)mount, mnt.mnt_sb);
 	struct sandbox *guard = attached_at(index);
 	__u32 none = 0, *guards;
 	int status;
@@ -90,19 +89,19 @@ static long visit_unmounted(__u32 round, void *context)
 			walk->result = 0;
 			return LOOP_STOP;
 		}
-		walk->parent = BPF_CORE_READ(parent, mnt_parent);
-		walk->next = walk->parent == parent ? NULL : BPF_CORE_READ(parent, mnt_child.next);
+		walk->parent = KERNEL_READ(parent, mnt_parent);
+		walk->next = walk->parent == parent ? NULL : KERNEL_READ(parent, mnt_child.next);
 		return LOOP_NEXT;
 	}
 	if (walk->next) {
 		mount = kernel_container(walk->next, struct mount, mnt_child);
-		if (BPF_CORE_READ(mount, mnt_parent) != parent) {
+		if (KERNEL_READ(mount, mnt_parent) != parent) {
 			walk->next = NULL;
 			return LOOP_NEXT;
 		}
 	}
 	walk->parent = mount;
-	walk->next = BPF_CORE_READ(mount, mnt_mounts.next);
+	walk->next = KERNEL_READ(mount, mnt_mounts.next);
 	return stop_if(unmount_record(walk->index, (__u64)mount));
 }
 
@@ -123,7 +122,7 @@ HOOK(sb_umount, struct vfsmount *target)
 	struct unmount_walk walk = {.top = top, .parent = top};
 
 	/* Nothing propagates from a user's mount namespace to the host's, whose level is 0. */
-	if (BPF_CORE_READ(top, mnt_ns, user_ns, level))
+	if (KERNEL_READ(top, mnt_ns, user_ns, level))
 		return 0;
 #pragma nounroll
 	for (__u32 index = 0; index < MAX_ATTACHED; index++) {

@@ -59,7 +59,7 @@ static __always_inline struct sock *server_socket_at(struct bpf_sock_addr *call,
 	struct endpoint from = {.address = endpoint->address};
 
 	if (call->protocol == IPPROTO_UDP)
-		from.port = BPF_CORE_READ((struct sock *)untyped(call->sk), __sk_common.skc_num);
+		from.port = KERNEL_READ((struct sock *)untyped(call->sk), __sk_common.skc_num);
 	return find_socket(call, call->protocol, &from, endpoint);
 }
 
@@ -268,8 +268,8 @@ static __always_inline int reveal_destination(struct bpf_sock_addr *call, bool i
 	struct sock *sk = untyped(call->sk);
 	struct flow flow = {
 		.proxy_cgroup = cgroup_of_socket(sk),
-		.listener_port = BPF_CORE_READ(sk, __sk_common.skc_num),
-		.client_port = bpf_ntohs(BPF_CORE_READ(sk, __sk_common.skc_dport)),
+		.listener_port = KERNEL_READ(sk, __sk_common.skc_num),
+		.client_port = bpf_ntohs(KERNEL_READ(sk, __sk_common.skc_dport)),
 	};
 	const struct endpoint *original = bpf_map_lookup_elem(&flows, &flow);
 
@@ -332,9 +332,8 @@ __noinline int check_port(struct bpf_sock_addr *call, struct sandbox *sandbox,
 	 * Without a reuse option, return the usual EADDRINUSE, so that a server tries the next
 	 * port.
 	 */
-	if (!BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuseport) &&
-	    !(event.protocol == IPPROTO_UDP &&
-	      BPF_CORE_READ_BITFIELD_PROBED(sk, __sk_common.skc_reuse)))
+	if (!KERNEL_READ_BITS(sk, __sk_common.skc_reuseport) &&
+	    !(event.protocol == IPPROTO_UDP && KERNEL_READ_BITS(sk, __sk_common.skc_reuse)))
 		return mode_allows(sandbox, BUILTIN_OUTSIDE) ? 0 : -EADDRINUSE;
 	event.rule = BUILTIN_OUTSIDE;
 	return refuse(sandbox, &event, -EACCES);

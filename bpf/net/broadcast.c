@@ -21,10 +21,10 @@ struct subnet_search {
 
 static __always_inline bool broadcasts_at(struct in_ifaddr *subnet, __be32 address)
 {
-	__be32 own = BPF_CORE_READ(subnet, ifa_address), hosts = ~BPF_CORE_READ(subnet, ifa_mask);
+	__be32 own = KERNEL_READ(subnet, ifa_address), hosts = ~KERNEL_READ(subnet, ifa_mask);
 
 	/* A /32 often has its own address as its broadcast address. */
-	return (address == BPF_CORE_READ(subnet, ifa_broadcast) && address != own) ||
+	return (address == KERNEL_READ(subnet, ifa_broadcast) && address != own) ||
 	       (bpf_ntohl(hosts) > 1 && address == (own | hosts));
 }
 
@@ -35,13 +35,13 @@ static long visit_subnet(__u32 round, void *context)
 	struct list_head *link = search->next;
 
 	if (subnet) {
-		search->subnet = BPF_CORE_READ(subnet, ifa_next);
+		search->subnet = KERNEL_READ(subnet, ifa_next);
 		return stop_if(broadcasts_at(subnet, search->address));
 	}
 	search->done = link == search->head;
-	search->subnet = BPF_CORE_READ(kernel_container(link, struct net_device, dev_list), ip_ptr,
-	                               ifa_list);
-	search->next = BPF_CORE_READ(link, next);
+	search->subnet =
+		KERNEL_READ(kernel_container(link, struct net_device, dev_list), ip_ptr, ifa_list);
+	search->next = KERNEL_READ(link, next);
 	return stop_if(search->done);
 }
 
@@ -57,10 +57,10 @@ __noinline int subnets_search(struct subnet_search *search)
  */
 static __always_inline bool is_broadcast(struct sock *sk, __u32 address)
 {
-	struct net *network = BPF_CORE_READ(sk, __sk_common.skc_net.net);
+	struct net *network = KERNEL_READ(sk, __sk_common.skc_net.net);
 	struct subnet_search search = {
 		.head = (void *)network + bpf_core_field_offset(struct net, dev_base_head),
-		.next = BPF_CORE_READ(network, dev_base_head.next),
+		.next = KERNEL_READ(network, dev_base_head.next),
 		.address = bpf_htonl(address),
 	};
 

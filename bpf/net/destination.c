@@ -30,7 +30,7 @@ struct {
 /* Identifies a socket, or returns 0 for NULL. Addresses are reused, so the inode is mixed in. */
 static __always_inline __u64 socket_identity(struct sock *sk)
 {
-	return (__u64)sk ^ BPF_CORE_READ(sk, sk_socket, file, f_inode, i_ino);
+	return (__u64)sk ^ KERNEL_READ(sk, sk_socket, file, f_inode, i_ino);
 }
 
 static __always_inline bool listen_accepts(const struct sandbox *sandbox,
@@ -96,8 +96,8 @@ __noinline int destination_check(struct sandbox *sandbox, struct destination *de
 	    in_host_netns(sandbox, server_socket))
 		return proxy_listener_for(sandbox, &endpoint->address, destination->protocol)
 		                               ->cookie ==
-		                       (__u64)BPF_CORE_READ(server_socket,
-		                                            __sk_common.skc_cookie.counter)
+		                       (__u64)KERNEL_READ(server_socket,
+		                                          __sk_common.skc_cookie.counter)
 		               ? set_result(destination, true, BUILTIN_OWN)
 		               : set_result(destination, false, BUILTIN_OUTSIDE);
 	if (server_socket && sandbox_has_socket(sandbox, server_socket))

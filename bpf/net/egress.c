@@ -49,7 +49,7 @@ static __always_inline bool is_user_netns_tunnel(struct __sk_buff *skb, struct s
 	if (!in_user_netns(sk))
 		return false;
 	bpf_probe_read_kernel_str(kind, sizeof(kind),
-	                          BPF_CORE_READ(buffer, dev, rtnl_link_ops, kind));
+	                          KERNEL_READ(buffer, dev, rtnl_link_ops, kind));
 	return skb->ifindex == LOOPBACK_IFINDEX || !bpf_strncmp(kind, sizeof(kind), "tun");
 }
 
@@ -65,7 +65,7 @@ __noinline int guard_packet(struct __sk_buff *skb, struct sandbox *guard, struct
 	if (!guard || !packet)
 		return -EPERM;
 	if ((packet->protocol == IPPROTO_TCP && !packet->syn) ||
-	    guard_exempts(guard, BPF_CORE_READ((struct sock *)sk, sk_uid.val)) ||
+	    guard_exempts(guard, KERNEL_READ((struct sock *)sk, sk_uid.val)) ||
 	    is_user_netns_tunnel(skb, (void *)sk))
 		return 0;
 	if (packet->rerouted)
@@ -124,7 +124,7 @@ __noinline int may_be_misrouted(struct packet *packet, __u64 server)
 	return packet->protocol == IPPROTO_UDP && address_is_ipv4(&packet->to.address) &&
 	       !address_is_loopback(&packet->to.address) &&
 	       packet->from.address.low != packet->to.address.low &&
-	       bpf_ntohl(BPF_CORE_READ((struct sock *)server, __sk_common.skc_rcv_saddr)) !=
+	       bpf_ntohl(KERNEL_READ((struct sock *)server, __sk_common.skc_rcv_saddr)) !=
 	               (__u32)packet->to.address.low;
 }
 

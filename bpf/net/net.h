@@ -120,13 +120,13 @@ static __always_inline void address_to_ipv6(const struct address *address, __be3
 /* Returns the endpoint that a socket is connected to. */
 static __always_inline struct endpoint socket_peer(struct sock *sk)
 {
-	struct endpoint peer = {.port = bpf_ntohs(BPF_CORE_READ(sk, __sk_common.skc_dport))};
+	struct endpoint peer = {.port = bpf_ntohs(KERNEL_READ(sk, __sk_common.skc_dport))};
 	__be32 words[4] = {};
 
 	bpf_core_read(words, sizeof(words), &sk->__sk_common.skc_v6_daddr);
-	peer.address = BPF_CORE_READ(sk, __sk_common.skc_family) == AF_INET6
+	peer.address = KERNEL_READ(sk, __sk_common.skc_family) == AF_INET6
 	                       ? address_from_ipv6(words)
-	                       : address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_daddr));
+	                       : address_from_ipv4(KERNEL_READ(sk, __sk_common.skc_daddr));
 	return peer;
 }
 
@@ -146,8 +146,8 @@ static __always_inline bool is_new_destination(struct socket_state *state,
 static __always_inline bool is_subflow(struct sock *sk)
 {
 	return bpf_core_field_exists(struct tcp_sock, is_mptcp) &&
-	       BPF_CORE_READ(sk, sk_protocol) == IPPROTO_TCP &&
-	       BPF_CORE_READ((struct tcp_sock *)sk, is_mptcp);
+	       KERNEL_READ(sk, sk_protocol) == IPPROTO_TCP &&
+	       KERNEL_READ((struct tcp_sock *)sk, is_mptcp);
 }
 
 /*
@@ -156,7 +156,7 @@ static __always_inline bool is_subflow(struct sock *sk)
  */
 static __always_inline bool is_kernel_socket(struct sock *sk)
 {
-	return BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock) && !is_subflow(sk);
+	return KERNEL_READ_BITS(sk, sk_kern_sock) && !is_subflow(sk);
 }
 
 /*
@@ -165,13 +165,13 @@ static __always_inline bool is_kernel_socket(struct sock *sk)
  */
 static __always_inline bool in_user_netns(struct sock *sk)
 {
-	return BPF_CORE_READ(sk, __sk_common.skc_net.net, user_ns, level);
+	return KERNEL_READ(sk, __sk_common.skc_net.net, user_ns, level);
 }
 
 /* Whether a socket is in the network namespace that the sandbox started in. */
 static __always_inline bool in_host_netns(const struct sandbox *sandbox, struct sock *sk)
 {
-	return (__u64)BPF_CORE_READ(sk, __sk_common.skc_net.net) == sandbox->net_ns;
+	return (__u64)KERNEL_READ(sk, __sk_common.skc_net.net) == sandbox->net_ns;
 }
 
 /*

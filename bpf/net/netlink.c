@@ -54,9 +54,9 @@ HOOK(netlink_send, struct sock *sk, struct sk_buff *skb)
 {
 	struct batch batch;
 
-	if (!in_user_netns(sk) || BPF_CORE_READ(sk, sk_protocol) != NETLINK_ROUTE)
+	if (!in_user_netns(sk) || KERNEL_READ(sk, sk_protocol) != NETLINK_ROUTE)
 		return 0;
-	batch = (struct batch){.next = BPF_CORE_READ(skb, data), .left = BPF_CORE_READ(skb, len)};
+	batch = (struct batch){.next = KERNEL_READ(skb, data), .left = KERNEL_READ(skb, len)};
 	if (batch_is_harmless(&batch))
 		return 0;
 	return check_sandboxes(refuse_builtin(sandbox, OP_PRIVILEGE, BUILTIN_KERNEL,

@@ -74,22 +74,22 @@ HOOK(socket_setsockopt, struct socket *socket, int level, int option)
  */
 static __always_inline int check_redirection(struct sandbox *sandbox, struct sock *sk)
 {
-	if (BPF_CORE_READ(sk, __sk_common.skc_family) == AF_UNIX ||
-	    sandbox_has_socket(sandbox, sk) || is_kernel_socket(sk))
+	if (KERNEL_READ(sk, __sk_common.skc_family) == AF_UNIX || sandbox_has_socket(sandbox, sk) ||
+	    is_kernel_socket(sk))
 		return 0;
 	return refuse_socket(sandbox, "the host's socket");
 }
 
 HOOK(socket_connect, struct socket *socket)
 {
-	return check_sandboxes(check_redirection(sandbox, BPF_CORE_READ(socket, sk)));
+	return check_sandboxes(check_redirection(sandbox, KERNEL_READ(socket, sk)));
 }
 
 /* A connected UDP socket sends without naming an address, so address.c does not see it. */
 static __always_inline int check_datagram(struct sandbox *sandbox, struct socket *socket)
 {
 	struct destination destination = {.protocol = IPPROTO_UDP};
-	struct sock *sk = BPF_CORE_READ(socket, sk);
+	struct sock *sk = KERNEL_READ(socket, sk);
 	struct socket_state *state;
 
 	destination.query.endpoint = socket_peer(sk);
@@ -110,9 +110,9 @@ static __always_inline int check_datagram(struct sandbox *sandbox, struct socket
 
 HOOK(socket_sendmsg, struct socket *socket, struct msghdr *message)
 {
-	if (BPF_CORE_READ(message, msg_name))
-		return check_sandboxes(check_redirection(sandbox, BPF_CORE_READ(socket, sk)));
-	if (BPF_CORE_READ(socket, sk, sk_protocol) != IPPROTO_UDP)
+	if (KERNEL_READ(message, msg_name))
+		return check_sandboxes(check_redirection(sandbox, KERNEL_READ(socket, sk)));
+	if (KERNEL_READ(socket, sk, sk_protocol) != IPPROTO_UDP)
 		return 0;
 	return check_policies(check_datagram(sandbox, socket));
 }
@@ -120,18 +120,17 @@ HOOK(socket_sendmsg, struct socket *socket, struct msghdr *message)
 HOOK(socket_listen, struct socket *socket)
 {
 	struct event event = {.op = OP_LISTEN, .rule = BUILTIN_LISTEN, .protocol = IPPROTO_TCP};
-	struct sock *sk = BPF_CORE_READ(socket, sk);
-	int family = BPF_CORE_READ(sk, __sk_common.skc_family);
+	struct sock *sk = KERNEL_READ(socket, sk);
+	int family = KERNEL_READ(sk, __sk_common.skc_family);
 	__be32 words[4] = {};
 
 	if (family == AF_UNIX)
 		return 0;
 	bpf_core_read(words, sizeof(words), &sk->__sk_common.skc_v6_rcv_saddr);
-	event.endpoint.port = BPF_CORE_READ(sk, __sk_common.skc_num);
+	event.endpoint.port = KERNEL_READ(sk, __sk_common.skc_num);
 	event.endpoint.address =
-		family == AF_INET6
-			? address_from_ipv6(words)
-			: address_from_ipv4(BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr));
+		family == AF_INET6 ? address_from_ipv6(words)
+				   : address_from_ipv4(KERNEL_READ(sk, __sk_common.skc_rcv_saddr));
 	return check_sandboxes(sandbox_has_socket(sandbox, sk) &&
 	                                       may_listen(sandbox, sk, &event.endpoint.address)
 	                               ? 0

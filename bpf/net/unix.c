@@ -10,15 +10,15 @@
 
 static __always_inline __u32 abstract_length(struct unix_sock *peer)
 {
-	int length = BPF_CORE_READ(peer, addr, len);
+	int length = KERNEL_READ(peer, addr, len);
 
-	return length > BEFORE_NAME && !BPF_CORE_READ(peer, path.dentry) ? length - BEFORE_NAME : 0;
+	return length > BEFORE_NAME && !KERNEL_READ(peer, path.dentry) ? length - BEFORE_NAME : 0;
 }
 
 static __always_inline const char *abstract_name(struct unix_sock *peer)
 {
-	return (void *)BPF_CORE_READ(peer, addr) +
-	       bpf_core_field_offset(struct unix_address, name) + BEFORE_NAME;
+	return (void *)KERNEL_READ(peer, addr) + bpf_core_field_offset(struct unix_address, name) +
+	       BEFORE_NAME;
 }
 
 __noinline int peer_report(struct sandbox *sandbox, struct file_request *request, __u64 peer)
@@ -37,8 +37,7 @@ __noinline int peer_report(struct sandbox *sandbox, struct file_request *request
 __noinline int check_peer(struct sandbox *sandbox, __u64 address, bool connecting)
 {
 	struct unix_sock *peer = (void *)address;
-	struct file_request request =
-		file_request(BPF_CORE_READ(peer, path.dentry), ACCESS_CONNECT);
+	struct file_request request = file_request(KERNEL_READ(peer, path.dentry), ACCESS_CONNECT);
 	struct path_query *query = &request.query;
 
 	if (!sandbox)
@@ -64,8 +63,8 @@ __noinline int check_peer(struct sandbox *sandbox, __u64 address, bool connectin
  */
 static __always_inline bool carries_core_dump(struct sock *sk)
 {
-	return (BPF_CORE_READ(current_task(), flags) & PF_DUMPCORE) &&
-	       BPF_CORE_READ_BITFIELD_PROBED(sk, sk_kern_sock);
+	return (KERNEL_READ(current_task(), flags) & PF_DUMPCORE) &&
+	       KERNEL_READ_BITS(sk, sk_kern_sock);
 }
 
 HOOK(unix_stream_connect, struct sock *sk, struct sock *server_socket)
@@ -78,15 +77,14 @@ HOOK(unix_stream_connect, struct sock *sk, struct sock *server_socket)
 static __always_inline int check_datagram(struct sandbox *sandbox, struct socket *socket,
                                           struct socket *other)
 {
-	struct sock *sk = BPF_CORE_READ(socket, sk), *peer = BPF_CORE_READ(other, sk);
+	struct sock *sk = KERNEL_READ(socket, sk), *peer = KERNEL_READ(other, sk);
 
 	/*
 	 * Allow it if the peer connected to this socket, or if this socket was connected outside
 	 * the sandbox and passed in.
 	 */
-	if (BPF_CORE_READ((struct unix_sock *)peer, peer) == sk ||
-	    (BPF_CORE_READ((struct unix_sock *)sk, peer) == peer &&
-	     !sandbox_has_socket(sandbox, sk)))
+	if (KERNEL_READ((struct unix_sock *)peer, peer) == sk ||
+	    (KERNEL_READ((struct unix_sock *)sk, peer) == peer && !sandbox_has_socket(sandbox, sk)))
 		return 0;
 	return check_peer(sandbox, (__u64)peer, false);
 }

@@ -68,7 +68,7 @@ static __always_inline int check_capability(struct sandbox *sandbox, const struc
 {
 	struct event event = privilege_event(BUILTIN_ROOT, "capability", true);
 
-	if (cred == BPF_CORE_READ(current_task(), cred) && on_overlay_credentials(sandbox))
+	if (cred == KERNEL_READ(current_task(), cred) && on_overlay_credentials(sandbox))
 		return 0;
 	return silently ? -EPERM : refuse(sandbox, &event, -EPERM);
 }
@@ -78,22 +78,22 @@ HOOK(capable, const struct cred *cred, struct user_namespace *users, unsigned in
      unsigned int options)
 {
 	const struct cred *own = untyped(cred);
-	__u64 effective = 0;
+	__u64 effective;
 
 	/*
 	 * A user has every capability in the user namespaces that it made, also in those that it
 	 * made outside the sandbox. In Linux 6.18 that is all it takes to open any of them by a
 	 * guessed file handle. With O_PATH no file hook sees that, so it is refused here.
 	 */
-	if (BPF_CORE_READ(own, user_ns) != untyped(users) && in_open_by_handle()) {
+	if (KERNEL_READ(own, user_ns) != untyped(users) && in_open_by_handle()) {
 		int result = forbid(BUILTIN_OUTSIDE, "namespace", false, -EPERM);
 
 		if (result)
 			return result;
 	}
 
-	bpf_probe_read_kernel(&effective, sizeof(effective), &own->cap_effective);
-	if (BPF_CORE_READ(own, user_ns, level) || !(effective >> (capability % 64) & 1))
+	effective = kernel_load(&own->cap_effective, sizeof(effective));
+	if (KERNEL_READ(own, user_ns, level) || !(effective >> (capability % 64) & 1))
 		return 0;
 	return check_sandboxes(check_capability(sandbox, own, options & CAP_OPT_NOAUDIT));
 }
@@ -102,7 +102,7 @@ HOOK(capable, const struct cred *cred, struct user_namespace *users, unsigned in
 HOOK(capset, struct cred *new, const struct cred *old, const kernel_cap_t *effective,
      const kernel_cap_t *inheritable, const kernel_cap_t *permitted)
 {
-	if (BPF_CORE_READ(old, user_ns, level) || !has_overlay_capabilities(effective, permitted))
+	if (KERNEL_READ(old, user_ns, level) || !has_overlay_capabilities(effective, permitted))
 		return 0;
 	return forbid(BUILTIN_ROOT, "capability", true, -EPERM);
 }
@@ -110,11 +110,11 @@ HOOK(capset, struct cred *new, const struct cred *old, const kernel_cap_t *effec
 /* Hiding a file from a set-id program can make it skip its own checks. */
 HOOK(bprm_creds_from_file, struct linux_binprm *program)
 {
-	const struct cred *old = BPF_CORE_READ(current_task(), cred),
-			  *new = BPF_CORE_READ(program, cred);
+	const struct cred *old = KERNEL_READ(current_task(), cred),
+			  *new = KERNEL_READ(program, cred);
 
-	if (BPF_CORE_READ(new, euid.val) == BPF_CORE_READ(old, euid.val) &&
-	    BPF_CORE_READ(new, egid.val) == BPF_CORE_READ(old, egid.val))
+	if (KERNEL_READ(new, euid.val) == KERNEL_READ(old, euid.val) &&
+	    KERNEL_READ(new, egid.val) == KERNEL_READ(old, egid.val))
 		return 0;
 	return forbid(BUILTIN_ROOT, "set-id program", true, -EPERM);
 }

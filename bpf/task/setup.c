@@ -56,9 +56,9 @@ struct {
 static __always_inline struct task_identity task_key(struct task_struct *task)
 {
 	return (struct task_identity){
-		.start_time = BPF_CORE_READ(task, start_time),
-		.exec_id = BPF_CORE_READ(task, self_exec_id),
-		.pid = BPF_CORE_READ(task, pid),
+		.start_time = KERNEL_READ(task, start_time),
+		.exec_id = KERNEL_READ(task, self_exec_id),
+		.pid = KERNEL_READ(task, pid),
 	};
 }
 
@@ -90,10 +90,10 @@ static __always_inline bool is_executor(struct dentry *program)
 {
 	char name[sizeof("systemd-executor") + 1] = {};
 
-	bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(program, d_name.name));
+	bpf_probe_read_kernel_str(name, sizeof(name), KERNEL_READ(program, d_name.name));
 	return !bpf_strncmp(name, sizeof(name), "systemd-executor") &&
-	       BPF_CORE_READ(program, d_parent) ==
-	               BPF_CORE_READ(pid1_task(), mm, exe_file, f_path.dentry, d_parent);
+	       KERNEL_READ(program, d_parent) ==
+	               KERNEL_READ(pid1_task(), mm, exe_file, f_path.dentry, d_parent);
 }
 
 __noinline int setup_ends(__u64 program)
@@ -181,10 +181,10 @@ static __always_inline void follow_executor(struct dentry *program)
 
 static __always_inline void record_namespaces(struct sandbox *sandbox, struct task_struct *task)
 {
-	struct mnt_namespace *mounts = BPF_CORE_READ(task, nsproxy, mnt_ns);
+	struct mnt_namespace *mounts = KERNEL_READ(task, nsproxy, mnt_ns);
 
-	sandbox->net_ns = (__u64)BPF_CORE_READ(task, nsproxy, net_ns);
-	sandbox->user_ns = (__u64)BPF_CORE_READ(task, real_cred, user_ns);
+	sandbox->net_ns = (__u64)KERNEL_READ(task, nsproxy, net_ns);
+	sandbox->user_ns = (__u64)KERNEL_READ(task, real_cred, user_ns);
 	sandbox->mount_ns_id = namespace_id(mounts, false);
 	(void)__sync_lock_test_and_set(&sandbox->mount_ns, (__u64)mounts);
 }
@@ -204,8 +204,8 @@ __noinline int is_exempt(struct sandbox *sandbox, __u64 task)
 	if (!sandbox->mount_ns)
 		setup_find_host(sandbox);
 	if (sandbox->config.guard)
-		return guard_exempts(
-			sandbox, BPF_CORE_READ((struct task_struct *)task, real_cred, euid.val));
+		return guard_exempts(sandbox,
+		                     KERNEL_READ((struct task_struct *)task, real_cred, euid.val));
 	if (!is_in_setup((void *)task))
 		return false;
 	/* A task that could leave the cgroup unnoticed gets no exemption, and so cannot leave. */
@@ -215,9 +215,9 @@ __noinline int is_exempt(struct sandbox *sandbox, __u64 task)
 static __always_inline struct stream stream_of(struct file *file)
 {
 	return (struct stream){
-		.inode = (__u64)BPF_CORE_READ(file, f_inode),
-		.number = BPF_CORE_READ(file, f_inode, i_ino),
-		.mode = BPF_CORE_READ(file, f_mode),
+		.inode = (__u64)KERNEL_READ(file, f_inode),
+		.number = KERNEL_READ(file, f_inode, i_ino),
+		.mode = KERNEL_READ(file, f_mode),
 	};
 }
 
@@ -241,7 +241,7 @@ HOOK(task_prctl, int option)
 		return 0;
 	for (int fd = 0; fd < 3; fd++)
 		sandbox->streams[fd] = stream_of(current_file(fd));
-	sandbox->cordon_inode = (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
+	sandbox->cordon_inode = (__u64)KERNEL_READ(task, mm, exe_file, f_inode);
 	record_namespaces(sandbox, task);
 	sandbox->setting_up = false;
 	return 0;
@@ -253,9 +253,9 @@ HOOK(bprm_committed_creds, struct linux_binprm *program)
 	struct event event = {.op = OP_EXEC};
 
 	event.path.mount =
-		kernel_container(BPF_CORE_READ(program, file, f_path.mnt), struct mount, mnt);
-	event.path.dentry = BPF_CORE_READ(program, file, f_path.dentry);
-	event.detail = BPF_CORE_READ(program, filename);
+		kernel_container(KERNEL_READ(program, file, f_path.mnt), struct mount, mnt);
+	event.path.dentry = KERNEL_READ(program, file, f_path.dentry);
+	event.detail = KERNEL_READ(program, filename);
 	follow_executor(event.path.dentry);
 	check_sandboxes(report(sandbox, &event, VERDICT_ALLOW));
 	return 0;

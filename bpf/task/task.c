@@ -9,7 +9,7 @@
 /* Whether a task executes the same file as the `cordon run` that started the sandbox. */
 static __always_inline bool runs_cordon(const struct sandbox *sandbox, struct task_struct *task)
 {
-	__u64 program = (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
+	__u64 program = (__u64)KERNEL_READ(task, mm, exe_file, f_inode);
 
 	return program && program == sandbox->cordon_inode;
 }
@@ -19,7 +19,7 @@ static __always_inline bool is_daemon(struct task_struct *task)
 	const struct host_state *state = array_lookup(&host, 0);
 
 	/* 0 means that no daemon runs, but is also the pid of the parent of init and kthreadd. */
-	return state && state->daemon && state->daemon == (__u32)BPF_CORE_READ(task, tgid);
+	return state && state->daemon && state->daemon == (__u32)KERNEL_READ(task, tgid);
 }
 
 /*
@@ -29,12 +29,12 @@ static __always_inline bool is_daemon(struct task_struct *task)
  */
 static __always_inline bool is_cordon(const struct sandbox *sandbox, struct task_struct *task)
 {
-	struct task_struct *parent = BPF_CORE_READ(task, real_parent);
+	struct task_struct *parent = KERNEL_READ(task, real_parent);
 
 	if (is_daemon(task) || is_daemon(parent) || runs_cordon(sandbox, task))
 		return true;
 	return runs_cordon(sandbox, parent) &&
-	       BPF_CORE_READ(task, cgroups, dfl_cgrp) == BPF_CORE_READ(parent, cgroups, dfl_cgrp);
+	       KERNEL_READ(task, cgroups, dfl_cgrp) == KERNEL_READ(parent, cgroups, dfl_cgrp);
 }
 
 static __always_inline int check_one(struct sandbox *sandbox, struct task_struct *target,
@@ -66,8 +66,8 @@ static __always_inline bool is_own_fork(struct task_struct *target)
 {
 	struct task_struct *task = current_task();
 
-	return BPF_CORE_READ(target, real_parent) == task &&
-	       BPF_CORE_READ(target, parent_exec_id) == BPF_CORE_READ(task, self_exec_id);
+	return KERNEL_READ(target, real_parent) == task &&
+	       KERNEL_READ(target, parent_exec_id) == KERNEL_READ(task, self_exec_id);
 }
 
 HOOK(task_kill, struct task_struct *target, void *info, int signal, const struct cred *cred)
