@@ -248,6 +248,9 @@ shared_inline bool cursor_enter(struct cursor *cursor, const struct tables *tabl
 	cursor_apply_nodes(cursor, a, b);
 	if (directory)
 		cursor->rule[PATH_HIDE] = RULE_NONE;
+	/* realpath() and gVisor stat each directory on the way to a file. */
+	if (directory && (cursor->flags & NODE_ABOVE_EXCEPTION))
+		cursor->deny_above = RULE_NONE;
 	return true;
 }
 

@@ -98,6 +98,7 @@ enum node_flag {
 	NODE_LITERAL_DIRECTORY = 1 << 0, /* a restriction names this directory literally */
 	NODE_GRANT_TOP = 1 << 1,         /* a write rule ends in this very name, with no wildcard */
 	NODE_PROTECTED_BELOW = 1 << 2,   /* a protected file lies beneath */
+	NODE_ABOVE_EXCEPTION = 1 << 3, /* an exception's path leads through it, with no wildcard */
 };
 
 /* The state of an automaton after a whole path component. */

@@ -18,15 +18,15 @@ RULES = {"files": {
     "write": ["rw"],
     "readonly": ["rw/locked", "rw/tool/hooks", "rw/later"],
     "deny": ["secret", "rw/vault", "rw/absent", "**/.env*", "secret/open/again", "rw/a/*/key"],
-    "except": ["secret/known", "secret/*.pub", "secret/open", "**/.env.example"],
+    "except": ["secret/known", "secret/*.pub", "secret/open", "**/.env.example", "secret/on/the/way"],
 }}
 TREE = ["plain", "directory/file", "secret/key", "secret/known", "secret/id.pub",
         "secret/sub/file", "secret/open/file", "secret/open/again", "secret/link -> ../plain",
         "rw/file", "rw/dir/file", "rw/locked/file", "rw/locked/dir/", "rw/vault/key",
         "rw/tool/hooks/file", "rw/.env", "rw/.env.example", "rw/door -> ../secret/key",
-        "rw/a/b/key", "rw/holder/.env"]
+        "rw/a/b/key", "rw/holder/.env", "secret/on/the/way", "secret/on/beside"]
 # gVisor keeps FIFOs to itself, and cannot exchange two files.
-IS_LINUX = not isolation.differs("System calls")
+HAS_ALL_CALLS = not isolation.differs("System calls")
 
 FILESYSTEMS = {
     "tmpfs": "mount -t tmpfs tmpfs $ROOT",
@@ -72,11 +72,13 @@ READS = [
     (lambda: calls.read("rw/.env"), "rw/.env"),
     (lambda: calls.read("rw/a/b/key"), "rw/a/b/key"),
     (lambda: os.listdir("secret"), "secret"),
+    (lambda: os.listdir("secret/on"), "secret/on"),
     *[(lambda: calls.read("secret/link"), "secret/link")] * (not isolation.differs("Links")),
     *[(lambda: calls.watch("secret"), "secret")] * (not isolation.differs("Changes by the host")),
 ]
 METADATA_READS = [
     (lambda: os.stat("secret/key"), "secret/key"),
+    (lambda: os.stat("secret/on/beside"), "secret/on/beside"),
     (lambda: os.readlink("secret/link"), "secret/link"),
     (lambda: os.listxattr("secret/key"), "secret/key"),
 ]
@@ -99,6 +101,7 @@ def test_exceptions_and_denied_entries_stay_visible(sandbox):
     for path in ["plain", "secret/known", "secret/id.pub", "secret/open/file", "rw/.env.example"]:
         assert sandbox.allows(lambda: calls.read(path)) == path
     assert stat.S_ISDIR(sandbox.allows(lambda: os.lstat("secret").st_mode))
+    assert sandbox.allows(lambda: calls.read(os.path.realpath("secret/on/the/way", strict=True))) == "secret/on/the/way"
     assert ".env\n" in sandbox.allows(lambda: calls.shell("ls -la . rw/holder"))
     sandbox.refuses(lambda: calls.write("secret/known"), EACCES, op="write", rule="builtin:unlisted")
 
@@ -117,7 +120,7 @@ def changes(file, directory):
         (lambda: calls.write(f"{directory}/new"), "create", f"{directory}/new"),
         (lambda: os.mkdir(f"{directory}/made"), "create", f"{directory}/made"),
         (lambda: os.rmdir(f"{directory}/made"), "remove", f"{directory}/made"),
-        *[(lambda: os.mkfifo(f"{directory}/fifo"), "create", f"{directory}/fifo")] * IS_LINUX,
+        *[(lambda: os.mkfifo(f"{directory}/fifo"), "create", f"{directory}/fifo")] * HAS_ALL_CALLS,
         (lambda: os.symlink("x", f"{directory}/soft"), "create", f"{directory}/soft"),
         (lambda: socket.socket(socket.AF_UNIX).bind(f"{directory}/s"), "create", f"{directory}/s"),
         (lambda: os.link(file, f"{directory}/hard"), "link", file),
@@ -137,7 +140,7 @@ def test_every_change_is_refused(sandbox):
 def test_every_change_works_where_allowed(sandbox):
     for function, _, _ in changes("rw/file", "rw/dir"):
         sandbox.allows(function)
-    assert sorted(os.listdir(sandbox.cwd / "rw/dir")) == [*["fifo"] * IS_LINUX, "file", "moved", "new", "s", "soft"]
+    assert sorted(os.listdir(sandbox.cwd / "rw/dir")) == [*["fifo"] * HAS_ALL_CALLS, "file", "moved", "new", "s", "soft"]
 
 
 def test_changes_through_a_descriptor_that_only_reads(sandbox):
@@ -187,7 +190,7 @@ def test_renames_and_links_are_checked_at_both_ends(sandbox):
         (os.link, "link", "plain", "rw/alias"),
         (os.link, "link", "rw/file", "rw/locked/in"),
         *[(calls.exchange, "rename", "rw/file", "rw/locked/file"),
-          (calls.exchange, "rename", "rw/vault/key", "rw/file")] * IS_LINUX,
+          (calls.exchange, "rename", "rw/vault/key", "rw/file")] * HAS_ALL_CALLS,
         (os.rename, "rename", "rw/.env", "rw/out"),
         (os.rename, "rename", "rw/dir/file", "rw/locked/file"),
         (os.rename, "rename", "rw/vault", "rw/opened"),
@@ -200,9 +203,9 @@ def test_renames_and_links_are_checked_at_both_ends(sandbox):
 def test_directories_that_rules_reach_into_are_copied(sandbox):
     sandbox.refuses(lambda: os.rename("rw/tool", "rw/free"), EXDEV, op="rename", rule="builtin:move")
     sandbox.refuses(lambda: os.rename("rw/free", "rw/tool"), EXDEV, op="rename")
-    if not IS_LINUX:
+    if not HAS_ALL_CALLS:
         os.rename(sandbox.cwd / "rw/a/b", sandbox.cwd / "rw/aside")
-    sandbox.refuses(lambda: (calls.exchange if IS_LINUX else os.rename)("rw/dir", "rw/a/b"), EXDEV, op="rename")
+    sandbox.refuses(lambda: (calls.exchange if HAS_ALL_CALLS else os.rename)("rw/dir", "rw/a/b"), EXDEV, op="rename")
     sandbox.call(lambda: calls.shell("mv rw/a/b rw/out && mv rw/out rw/a/c"))
     assert (sandbox.cwd / "rw/a/c/file").read_text() == "rw/dir/file"
 
@@ -214,7 +217,7 @@ def test_moves_that_change_no_verdict_work(sandbox):
 
     sandbox.allows(lambda: (os.link("rw/file", "rw/dir/hard"), os.rename("rw/a/b", "rw/a/c"),
                             os.rename("rw/holder", "rw/dir/holder"),
-                            (calls.exchange if IS_LINUX else replace)("rw/dir", "rw/file")))
+                            (calls.exchange if HAS_ALL_CALLS else replace)("rw/dir", "rw/file")))
     sandbox.refuses(lambda: calls.read("rw/file/holder/.env"), ENOENT, op="read")
     sandbox.refuses(lambda: calls.read("rw/a/c/key"), ENOENT, op="read")
 

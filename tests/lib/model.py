@@ -68,10 +68,11 @@ def may_write(rules, path, is_directory):
 
 
 def may_stat(rules, path, is_directory):
-    """Only what lies beneath a denied directory is hidden, unless an exception names it."""
+    """Only what lies beneath a denied directory is hidden, unless an exception names it or leads through it."""
     return "deny" not in in_force(rules, path[:-1], True) or any(
-        kind == "except" and matches(names, path) and (is_directory or not directories_only)
-        for kind, names, directories_only in rules)
+        matches(names, path) and (is_directory or not directories_only) or is_directory and names[:len(path)] == path
+        and all(map(is_literal, path))
+        for kind, names, directories_only in rules if kind == "except")
 
 
 def may_symlink(rules, path):

@@ -108,6 +108,11 @@ static struct node model_node(const struct sample *samples, const struct resolve
 			    strpbrk(pattern->name[used - 1], "abc") &&
 			    matches(pattern, used, path, depth))
 				node.flags |= NODE_LITERAL_DIRECTORY;
+		for (size_t used = 1;
+		     used < pattern->count && !strpbrk(pattern->name[used - 1], "*?"); used++)
+			if (samples[i].kind == PATH_EXCEPT && directory &&
+			    matches(pattern, used, path, depth))
+				node.flags |= NODE_ABOVE_EXCEPTION;
 	}
 	return node;
 }
@@ -120,6 +125,8 @@ static struct expected model(const struct sample *samples, const struct resolved
 		struct node node = model_node(samples, path, depth);
 
 		cursor_apply_nodes(&result.cursor, &node, &(struct node){});
+		if (node.flags & NODE_ABOVE_EXCEPTION)
+			result.cursor.deny_above = RULE_NONE;
 	}
 	for (size_t i = 0; i < PATTERNS; i++) {
 		const struct resolved_entries *pattern = &samples[i].names;

@@ -143,6 +143,8 @@ void trie_add(struct trie *trie, const char *pattern, enum path_kind kind, uint3
 		at = add_name(trie, at, name, pattern - name);
 		if (kind_restricts(kind) && literal && *pattern)
 			trie->vertices.items[at].flags |= NODE_LITERAL_DIRECTORY;
+		if (kind == PATH_EXCEPT && !any_wild && *pattern)
+			trie->vertices.items[at].flags |= NODE_ABOVE_EXCEPTION;
 	}
 	if (kind == PATH_WRITE && !any_wild)
 		trie->vertices.items[at].flags |= NODE_GRANT_TOP;
