@@ -11,7 +11,7 @@
 #include <sys/statfs.h>
 
 /* A task can hang in the kernel, as on a dead NFS server. Its cgroup is then removed later. */
-#define KILL_TIMEOUT_MS 10000
+#define KILL_TIMEOUT_SECONDS 10
 
 const char *host_cgroup_root(void)
 {
@@ -81,7 +81,8 @@ int cgroup_kill_and_wait(int cgroup, int kill_fd)
 {
 	_cleanup_close_ int events = openat(cgroup, "cgroup.events", O_RDONLY | O_CLOEXEC);
 
-	for (;;) {
+	/* Before Linux 6.14 a child that is being forked can miss the kill, so it is repeated. */
+	for (int waited = 0; waited <= KILL_TIMEOUT_SECONDS;) {
 		char text[128] = "";
 
 		if (events < 0 || pread(events, text, sizeof(text) - 1, 0) < 0)
@@ -90,10 +91,9 @@ int cgroup_kill_and_wait(int cgroup, int kill_fd)
 			return 0;
 		if (write(kill_fd, "1", 1) < 0 && errno != ENODEV)
 			return last_error();
-		if (poll(&(struct pollfd){.fd = events, .events = POLLPRI}, 1, KILL_TIMEOUT_MS) ==
-		    0)
-			return -EBUSY;
+		waited += poll(&(struct pollfd){.fd = events, .events = POLLPRI}, 1, 1000) == 0;
 	}
+	return -EBUSY;
 }
 
 static int remove_directory(const char *path, const struct stat *status, int type, struct FTW *walk)
