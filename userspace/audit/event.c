@@ -27,16 +27,18 @@ const char *const verdict_names[VERDICTS] = {
 
 void json_set_bytes(json_t *object, const char *key, const char *bytes)
 {
-	_cleanup_free_ char *text = bytes ? text_utf8(bytes) : NULL;
+	_cleanup_free_ char *text = NULL, *hex_key = NULL, *hex = NULL;
 
-	if (!text)
+	/* jansson takes only valid UTF-8, which nearly all text is. */
+	if (!bytes || json_object_set_new_nocheck(object, key, json_string(bytes)) == 0)
 		return;
+	text = text_utf8(bytes);
 	json_object_set_new(object, key, must(json_string(text)));
-	if (!streq(text, bytes)) {
-		_cleanup_free_ char *hex_key = xformat("%s_hex", key), *hex = text_hex(bytes);
-
-		json_object_set_new(object, hex_key, must(json_string(hex)));
-	}
+	if (streq(text, bytes))
+		return;
+	hex_key = xformat("%s_hex", key);
+	hex = text_hex(bytes);
+	json_object_set_new(object, hex_key, must(json_string(hex)));
 }
 
 static void set_number(json_t *object, const char *key, json_int_t number)

@@ -14,6 +14,7 @@
 /* The offset of the version's last byte. From version 4 on, a name is stored as a change to the one
  * before. */
 #define VERSION_OFFSET 7
+#define FIRST_MODE_OFFSET 36
 
 /* Whether the last name of some entry in a list matches. `everywhere` skips entries for part of the
  * tree. */
@@ -50,12 +51,20 @@ static bool may_have_name(const struct policy *policy, const struct entry *entry
 	return false;
 }
 
+/* Each entry's length is a multiple of eight bytes, so sizes and inode numbers can be skipped. */
+static bool may_have_gitlink(const char *index, size_t size)
+{
+	static const char mode[] = {0, 0, (char)(GITLINK_MODE >> 8), 0};
+
+	for (size_t at = FIRST_MODE_OFFSET; at + sizeof(mode) <= size; at += 8)
+		if (memcmp(index + at, mode, sizeof(mode)) == 0)
+			return true;
+	return false;
+}
+
 static bool is_worth_parsing(const struct policy *policy, const char *index, size_t size)
 {
-	static const char gitlink_mode[] = {0, 0, (char)(GITLINK_MODE >> 8), 0};
-
-	if (size <= VERSION_OFFSET || index[VERSION_OFFSET] >= 4 ||
-	    memmem(index, size, gitlink_mode, sizeof(gitlink_mode)))
+	if (size <= VERSION_OFFSET || index[VERSION_OFFSET] >= 4 || may_have_gitlink(index, size))
 		return true;
 	for_each(entry, &policy->lists[PATH_HIDE])
 		if (may_have_name(policy, entry, index, size))
