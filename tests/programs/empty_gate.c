@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* From Linux 6.6, as in userspace/gate/workers.c. */
+/* From Linux 6.6, as in userspace/checked/client.c. */
 #define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
 #define NOTIF_SYNC_WAKE_UP 1
 

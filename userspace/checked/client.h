@@ -57,5 +57,8 @@ bool checked_client_lists(const struct checked_client *client, enum checked_op o
 int checked_client_ask(struct checked_client *client, const struct checked_request *request,
                        int memfd);
 
+/* From Linux 6.6, has the kernel wake the caller and whoever serves it on each other's CPU. */
+void checked_listener_share_cpu(int listener);
+
 /* Sends the response to a call. */
 void checked_client_answer(const struct checked_client *client, struct seccomp_notif_resp response);

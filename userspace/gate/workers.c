@@ -2,6 +2,7 @@
 
 #include "gate/workers.h"
 
+#include "checked/client.h"
 #include "gate/dispatch.h"
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -10,10 +11,6 @@
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
-
-/* From Linux 6.6: wake the gate on the caller's CPU, and the caller on the gate's. */
-#define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define NOTIF_SYNC_WAKE_UP 1
 
 #define MAX_WORKERS 1024
 #define MAX_IDLE_WORKERS 4
@@ -160,7 +157,7 @@ int workers_start(void)
 
 	sem_init(&spare_is_wanted, 0, 0);
 	sigaction(INTERRUPT_SIGNAL, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
-	ioctl(GATE_SECCOMP_FD, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
+	checked_listener_share_cpu(GATE_SECCOMP_FD);
 	/* The kernel wakes every idle worker for each call, so few are kept. */
 	wanted_idle_workers = 1;
 	if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0)

@@ -12,10 +12,6 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-/* From Linux 6.6: wake the thread on the caller's CPU, and the caller on the thread's. */
-#define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define NOTIF_SYNC_WAKE_UP 1
-
 /* The thread owns all of this. */
 struct call_server {
 	struct checked_client client;
@@ -58,7 +54,7 @@ static void serve_calls(struct checked_client *client, bool has_gofer)
 	_cleanup_(gofer_clear) struct gofer gofer = {};
 	struct pollfd listener = {.fd = client->listener, .events = POLLIN};
 
-	ioctl(client->listener, NOTIF_SET_FLAGS, NOTIF_SYNC_WAKE_UP);
+	checked_listener_share_cpu(client->listener);
 	while (poll(&listener, 1, -1) < 0 || (listener.revents & POLLIN)) {
 		struct seccomp_notif call = {};
 		struct seccomp_notif_resp response = {.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
