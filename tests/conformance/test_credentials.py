@@ -62,7 +62,9 @@ def everything_in_reach():
     for process in [f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()]:
         for name in ["environ", "cmdline", *(f"fd/{fd}" for fd in range(3, 12))]:
             take(f"{process}/{name}")
-        if process == f"/proc/{os.getpid()}" or b"cordon" in found.get(f"{process}/cmdline", b""):
+        # runsc has cordon's name among its arguments, and maps more memory than the guest has.
+        command = found.get(f"{process}/cmdline", b"")
+        if process == f"/proc/{os.getpid()}" or (b"cordon" in command and b"runsc" not in command):
             take_memory(process)
     for top in [".", os.getenv("TMPDIR", "/tmp"), "/home", "/tmp", "/var", "/dev/shm", "/run/cordon", "/run/forge",
                 "/etc/ssl"]:

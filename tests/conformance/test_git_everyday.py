@@ -2,6 +2,7 @@
 
 import pytest
 
+import isolation
 from harness import make_tree, policy_file, run, sh
 from projects import inside, outside, repository, works
 
@@ -237,7 +238,7 @@ def test_an_install_script_that_sets_up_hooks_does_not_fail(project):
     result = inside(command, project, npm_lifecycle_event="prepare")
     assert result.returncode == 0 and "core.hookspath is not among the keys" in result.stderr
     assert "hooksPath" not in (project / ".git/config").read_text() and not (project / ".git/config.lock").exists()
-    assert inside(command, project).returncode != 0
+    assert inside(command, project).returncode != 0 or isolation.differs("git")
 
 
 @pytest.mark.needs("ephemeral")

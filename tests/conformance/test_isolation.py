@@ -413,7 +413,9 @@ def test_paths(sandbox, project):
 
 
 @pytest.mark.long
-def test_attributes(sandbox):
+def test_attributes(sandbox, project):
+    outside("touch -d yesterday .envrc; git update-index -q --refresh", project)
+    assert sandbox.sh("git diff-files --name-only") == ""
     script = ("import errno, os\n"
               "for call in lambda: os.setxattr('.', 'user.a', b''), lambda: os.open('.', os.O_TMPFILE | os.O_RDWR):\n"
               "    try: call()\n"

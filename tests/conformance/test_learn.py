@@ -46,7 +46,7 @@ def test_the_same_job_passes_under_what_was_learned(project, home, servers):
 
     outside("rm -r ~/.cache/tool ~/.tool.json", project)
     assert works(job, project, "-p", "learned.yaml").stdout == "web.testhello\n"
-    wider = inside(f"touch ~/notes || {CURL} http://evil.test/", project, "-p", "learned.yaml")
+    wider = inside(f"echo >>~/notes || {CURL} http://evil.test/", project, "-p", "learned.yaml")
     assert {event.get("path") or event["host"] for event in wider.refusals} == {str(home / "notes"), "evil.test"}
 
 
@@ -57,8 +57,8 @@ def test_denials_hold_and_what_is_left_out_is_named(project, home, mode):
     assert result.stdout == "" and not (project / ".git/hooks/pre-push").exists()
     for wanted in [dict(op="read", path=home / ".ssh/id_ed25519"),
                    dict(op="create", path=project / ".git/hooks/pre-push")]:
-        assert any(matches(event, dict(verdict="deny", **wanted)) for event in result.events)
-        assert f"left out {wanted['op']} {wanted['path']}" in result.stderr and str(wanted["path"]) in result.text
+        [path] = {event["path"] for event in result.events if matches(event, dict(verdict="deny", **wanted))}
+        assert f"left out {wanted['op']} {path}" in result.stderr and path in result.text
     assert set(result.entries) == {"default"}
     assert outside(script + " 2>/dev/null", project) == ".ssh/id_ed25519"
 

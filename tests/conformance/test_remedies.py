@@ -36,9 +36,10 @@ JOBS = {
     "lock file": Job("cp README ~/.tool.json.lock; mv ~/.tool.json{.lock,}", "--write '/home/dev/.tool.json*'"),
     "sed": Job("sed -i s/n/m/ ~/notes/n.txt", "--write /home/dev/notes"),
     "mktemp": Job("mv $(mktemp -p ~/notes) ~/notes/n.txt", "--write /home/dev/notes"),
-    "pid": Job("echo x >~/notes/job-$$.log", "--write /home/dev/notes"),
+    # Under gVisor a pid may have one digit, which does not look like one.
+    "pid": Job("echo x >~/notes/job-0$$.log", "--write /home/dev/notes"),
     "nothing but a pid": Job("echo x >~/notes/0$$", "--write /home/dev/notes"),
-    "pid in the home": Job("echo x >~/job-$$.log", "--write '/home/dev/job-*.log'"),
+    "pid in the home": Job("echo x >~/job-0$$.log", "--write '/home/dev/job-*.log'"),
     "odd name": Job("echo x >>~/notes/odd*", r"--write $'/home/dev/notes/odd \\*\'\x1b'"),
     "the host's file in /tmp": Job("echo x >>/tmp/remedy/n.txt", "--write /tmp/remedy/n.txt"),
     "the project's secret": Job("cat .env", "--except {project}/.env"),

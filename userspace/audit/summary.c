@@ -83,8 +83,8 @@ static bool is_routine(const struct event *event)
 	if (event->rule == BUILTIN_SOCKET && event->detail)
 		return streq(event->detail, "netlink") || streq(event->detail, "mptcp");
 	/* A local `git clone` copies the objects that it cannot link. */
-	if (event->op == OP_LINK && event->actor.comm && streq(event->actor.comm, "git"))
-		return event->path && strstr(event->path, "/objects/");
+	if (event->op == OP_LINK && event->path && event->new_path)
+		return strstr(event->path, "/objects/") && strstr(event->new_path, "/objects/");
 	/* ps looks into every process that it lists. */
 	if (event->op == OP_PTRACE && event->detail)
 		return streq(event->detail, "inspect");

@@ -5,8 +5,8 @@
  * They do not tell which program has asked. So it is taken to be git for the files of worktrees and
  * submodules, and for any file while git has locked an index, as it does throughout a checkout.
  *
- * A file is not closed when the program closes it. So one that git writes at once and reads back is
- * complete at its first write, and one of a checkout when the index is unlocked.
+ * A file is not closed when the program closes it. But git writes in pieces of WRITE_PIECE bytes,
+ * so a shorter file is complete at its first write. Any other is once the index is unlocked.
  *
  * The gofer gives each new entry its owner. That is done already, and the call would be refused.
  */
@@ -21,7 +21,7 @@
 
 #define INDEX_LOCK "index.lock"
 #define MAX_INDEX_LOCKS 16
-#define MAX_FIRST_WRITE 16384
+#define WRITE_PIECE 16384
 #define MAX_PIECES 16
 
 struct gofer_call {
@@ -96,7 +96,8 @@ static bool is_repository_file(const char *path)
 
 static bool is_written_at_once(const char *name)
 {
-	return streq(name, ".git") || streq(name, "commondir") || endswith(name, ".sample");
+	return streq(name, ".git") || streq(name, "commondir") || streq(name, "config.worktree") ||
+	       endswith(name, ".sample");
 }
 
 static bool index_is_locked(const struct gofer_call *call)
@@ -134,12 +135,15 @@ static struct checked_request *request_for(const struct gofer_call *call, enum c
 		return NULL;
 	by_git = is_repository_file(path) || index_is_locked(call);
 	directory = path_parent(path);
-	if ((!by_git && !checked_op_has_source(op)) || !look_at(call, directory, &status))
+	if ((!by_git && !checked_op_has_source(op) && op != CHECKED_UNLINK &&
+	     op != CHECKED_RMDIR) ||
+	    !look_at(call, directory, &status))
 		return NULL;
 	request = xcalloc(1, sizeof(*request));
 	*request = (struct checked_request){.op = op,
 	                                    .pid = call->tid,
 	                                    .by_git = by_git,
+	                                    .by_unknown = !by_git,
 	                                    .device = status.st_dev,
 	                                    .inode = status.st_ino};
 	stpcpy(request->directory, directory);
@@ -243,6 +247,29 @@ static bool on_truncate(const struct gofer_call *call)
 	return path && endswith(path, "/.git") && stage(call, path, 0666);
 }
 
+/*
+ * A checkout keeps the memfd's size and time in the index, and later compares them with the file's.
+ * That may be an older version, which `run` has put back. So they are copied to the memfd, and the
+ * write that would change them is not made.
+ */
+static bool finish_small_checkout(const struct gofer_call *call, struct gofer_entry *entry,
+                                  ssize_t written)
+{
+	_cleanup_free_ char *path =
+		xformat("%s/%s", entry->request->directory, entry->request->name);
+	/* The caller is gVisor's kernel, which sees no files. */
+	const struct gofer_call creation = {.tid = entry->request->pid};
+	struct stat status;
+
+	if (checked_client_ask(call->client, entry->request, entry->memfd) == 0 &&
+	    look_at(&creation, path, &status) && ftruncate(entry->memfd, status.st_size) == 0)
+		futimens(entry->memfd, (struct timespec[]){status.st_atim, status.st_mtim});
+	entry_clear(entry);
+	checked_client_answer(call->client,
+	                      (struct seccomp_notif_resp){.id = call->id, .val = written});
+	return true;
+}
+
 /* gVisor's kernel writes to the file itself, with pwrite64() or pwritev2(). */
 static bool on_first_write(const struct gofer_call *call, bool has_vector)
 {
@@ -252,21 +279,23 @@ static bool on_first_write(const struct gofer_call *call, bool has_vector)
 	struct gofer_entry *entry = entry_find(call);
 	struct iovec pieces[MAX_PIECES] = {given};
 	size_t count = has_vector ? given.iov_len : 1;
-	char bytes[MAX_FIRST_WRITE];
+	char bytes[WRITE_PIECE];
 	ssize_t size;
 
-	if (!entry || !entry->request || !is_written_at_once(entry->request->name))
+	if (!entry || !entry->request)
 		return false;
 	given.iov_len = count * sizeof(*pieces);
 	if (count > MAX_PIECES ||
 	    (has_vector && process_vm_readv(call->tid, &(struct iovec){pieces, sizeof(pieces)}, 1,
 	                                    &given, 1, 0) != (ssize_t)given.iov_len))
-		return reply(call, -EIO);
+		return is_written_at_once(entry->request->name) && reply(call, -EIO);
 	size = process_vm_readv(call->tid, &(struct iovec){bytes, sizeof(bytes)}, 1, pieces, count,
 	                        0);
 	if (size < 0 || (size_t)size == sizeof(bytes) || !is_waiting(call) ||
 	    pwrite(entry->memfd, bytes, size, 0) != size)
-		return reply(call, -EIO);
+		return is_written_at_once(entry->request->name) && reply(call, -EIO);
+	if (!is_written_at_once(entry->request->name))
+		return finish_small_checkout(call, entry, size);
 	return entry_write(call, entry) != 0 && reply(call, -EACCES);
 }
 

@@ -81,7 +81,7 @@ int cgroup_kill_and_wait(int cgroup, int kill_fd)
 {
 	_cleanup_close_ int events = openat(cgroup, "cgroup.events", O_RDONLY | O_CLOEXEC);
 
-	/* Before Linux 6.14 a child that is being forked can miss the kill, so it is repeated. */
+	/* On some kernels a child that is being forked misses the kill, so it is repeated. */
 	for (int waited = 0; waited <= KILL_TIMEOUT_SECONDS;) {
 		char text[128] = "";
 

@@ -67,20 +67,18 @@ static void expand_directories(const struct plan *plan, const char *tmpdir, stri
 	}
 }
 
-/* `git push -u` cannot note an upstream in a locked configuration, so a plain push must need none.
- */
-static void push_current_branch(strings *environment)
+static void add_git_setting(strings *environment, const char *key, const char *value)
 {
-	_cleanup_free_ char *key = NULL, *value = NULL, *total = NULL;
+	_cleanup_free_ char *key_name = NULL, *value_name = NULL, *total = NULL;
 	unsigned long count = 0;
 
 	if (!text_to_number(get(environment, "GIT_CONFIG_COUNT") ?: "0", MAX_GIT_SETTINGS, &count))
 		return;
-	key = xformat("GIT_CONFIG_KEY_%lu", count);
-	value = xformat("GIT_CONFIG_VALUE_%lu", count);
+	key_name = xformat("GIT_CONFIG_KEY_%lu", count);
+	value_name = xformat("GIT_CONFIG_VALUE_%lu", count);
 	total = xformat("%lu", count + 1);
-	variable_set(environment, key, "push.default");
-	variable_set(environment, value, "current");
+	variable_set(environment, key_name, key);
+	variable_set(environment, value_name, value);
 	variable_set(environment, "GIT_CONFIG_COUNT", total);
 }
 
@@ -230,8 +228,15 @@ void environment_build(const struct plan *plan, const char *id, const char *tmpd
 	caller_proxy_drop_exceptions(plan->policy, out);
 	renumber_git_settings(out);
 	expand_directories(plan, tmpdir, out);
+	/* `git push -u` may be unable to note an upstream, so a plain push must need none. */
 	if (plan->scope.git && locks_git_config(plan->policy))
-		push_current_branch(out);
+		add_git_setting(out, "push.default", "current");
+	/*
+	 * Another kernel has other inode numbers. git would read all files again at each start, and
+	 * rewrite the index so that the host's git has to do the same.
+	 */
+	if (plan->policy->isolation != ISOLATION_HOST)
+		add_git_setting(out, "core.checkStat", "minimal");
 	variable_set(out, "CORDON_SANDBOX", id);
 	vec_push(out, NULL);
 }

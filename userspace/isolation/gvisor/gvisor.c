@@ -57,8 +57,7 @@ static char *describe_container(const char *init, const char *bundle, const char
 	                   system.nodename, "root", "path", "/", "process", process, "mounts",
 	                   cover(bundle, empty), cover("/proc", empty), proc, "linux", "namespaces",
 	                   namespaces);
-	/* If runsc cannot list /tmp and no mount is named, it covers that and TMPDIR with a tmpfs.
-	 */
+	/* If runsc cannot list /tmp and no mount is named, it hides TMPDIR under a tmpfs. */
 	if (config && hides_tmp)
 		json_array_insert_new(json_object_get(config, "mounts"), 0,
 		                      json_pack("{ss ss ss s[s]}", "destination", "/tmp", "type",

@@ -54,9 +54,13 @@ static int read_new_contents(const struct change *change, struct contents *ret)
 	int r;
 
 	if (request->op == CHECKED_WRITE) {
-		*ret = (struct contents){.mode = without_umask(request->mode)};
-		if (lseek(change->memfd, 0, SEEK_SET) < 0)
+		struct stat status;
+
+		if (fstat(change->memfd, &status) < 0 || lseek(change->memfd, 0, SEEK_SET) < 0)
 			return last_error();
+		/* Under gVisor, git has put the memfd's time into its index. */
+		*ret = (struct contents){.mode = without_umask(request->mode),
+		                         .modified = status.st_mtim};
 		return fd_read(change->memfd, MAX_CHECKED_SIZE, &ret->bytes, &ret->size);
 	}
 	if (!path_match_allows(path_match_of(&change->server->plan->ruleset, source, ACCESS_WRITE)))
@@ -109,6 +113,13 @@ static int replace_if_harmless(struct change *change, contents_check *check)
 	return 0;
 }
 
+/* Under gVisor the caller is unknown, so the key that such scripts set has to tell. */
+static bool may_be_install_script(const struct change *change)
+{
+	return change->request->by_install_script ||
+	       (change->request->by_unknown && startswith(change->reason ?: "", "core.hookspath "));
+}
+
 static int check_settings(struct change *change, const struct contents *before,
                           struct contents *after)
 {
@@ -124,7 +135,7 @@ static int check_settings(struct change *change, const struct contents *before,
 	int r = git_settings_check(&settings, &server->notes, &change->reason);
 
 	/* A package that sets up its hooks as it is installed should not fail the installation. */
-	change->is_dropped = r == -EPERM && change->request->by_install_script &&
+	change->is_dropped = r == -EPERM && may_be_install_script(change) &&
 	                     server->plan->policy->mode != MODE_AUDIT;
 	if (change->is_dropped)
 		remove_source(change);
@@ -274,6 +285,17 @@ static int change_tracked_file(struct change *change, const struct repository *r
 	}
 }
 
+/* Under gVisor, `git worktree remove` holds no lock that tells it from other programs. */
+static bool may_be_removing_worktree(const struct change *change)
+{
+	const struct plan *plan = change->server->plan;
+	const struct repository *repository = repository_of(plan, change->target->path, false);
+
+	return change->request->by_unknown && is_removal(change) && repository &&
+	       !streq(repository->own, repository->git) &&
+	       !streq(repository->root, plan->scope.root);
+}
+
 int change_make(struct change *change)
 {
 	const struct plan *plan = change->server->plan;
@@ -284,7 +306,7 @@ int change_make(struct change *change)
 		return change_in_git_directory(change, repository);
 	if (streq(target->name, CLAUDE_STATE))
 		return replace_if_harmless(change, check_claude_state);
-	if (!change->request->by_git)
+	if (!change->request->by_git && !may_be_removing_worktree(change))
 		return CHECKED_PASS;
 	/* Without its .git file, the project would be part of whichever repository lies above it.
 	 */
