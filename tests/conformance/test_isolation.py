@@ -395,6 +395,8 @@ def test_mounts(kernel, work):
 
 @only("gvisor")
 def test_git(sandbox, project):
+    outside("touch -d yesterday .envrc; git update-index -q --refresh", project)
+    assert sandbox.sh("git diff-files --name-only") == ""
     result = sandbox.exec("npm_lifecycle_event=prepare git config core.fsmonitor planted")
     assert result.returncode and outside("git config core.fsmonitor || :", project) == ""
     sandbox.sh("mkdir -p .git/worktrees/{fine,bad}; echo ../.. >.git/worktrees/fine/commondir")
@@ -413,9 +415,7 @@ def test_paths(sandbox, project):
 
 
 @pytest.mark.long
-def test_attributes(sandbox, project):
-    outside("touch -d yesterday .envrc; git update-index -q --refresh", project)
-    assert sandbox.sh("git diff-files --name-only") == ""
+def test_attributes(sandbox):
     script = ("import errno, os\n"
               "for call in lambda: os.setxattr('.', 'user.a', b''), lambda: os.open('.', os.O_TMPFILE | os.O_RDWR):\n"
               "    try: call()\n"

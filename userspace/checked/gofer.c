@@ -143,7 +143,7 @@ static struct checked_request *request_for(const struct gofer_call *call, enum c
 	*request = (struct checked_request){.op = op,
 	                                    .pid = call->tid,
 	                                    .by_git = by_git,
-	                                    .by_unknown = !by_git,
+	                                    .by_unknown = true,
 	                                    .device = status.st_dev,
 	                                    .inode = status.st_ino};
 	stpcpy(request->directory, directory);

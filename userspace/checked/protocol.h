@@ -48,7 +48,7 @@ struct checked_request {
 	mode_t mode;
 	pid_t pid;
 	bool by_git;            /* a convenience, as any program can be called git */
-	bool by_unknown;        /* it may be git or not */
+	bool by_unknown;        /* under gVisor, where by_git is a guess */
 	bool by_install_script; /* a package manager runs the caller */
 	dev_t device;           /* of the directory, as the caller sees it */
 	ino_t inode;

@@ -25,7 +25,7 @@ static const struct {
 	 "and then only its target is checked"},
 	{.isolation = NULL, .text =
 	 "Files have no extended attributes, ACLs or flags, and O_TMPFILE fails. Their "
-	 "device and inode numbers are not the host's, so git is given core.checkStat=minimal"},
+	 "device and inode numbers are not the host's"},
 	{.isolation = NULL, .text =
 	 "No descriptor or credential passes over a unix socket of the host's. The host cannot"
 	 " count on reaching one inside"},
@@ -58,10 +58,11 @@ static const struct {
 	 "What the host mounts after the start shows only if the mount above it is shared, as "
 	 "systemd makes them all"},
 	{.isolation = "gvisor", .text =
-	 "cordon cannot tell git from other programs. Any may make git's checked writes for "
-	 "worktrees and submodules, and the others while git holds an index's lock. A refused "
-	 "core.hooksPath always seems to be set, and another key never does. If a locked file of 16 KiB or more is kept from "
-	 "a pulled version, git sees it as changed"},
+	 "cordon cannot tell git from other programs, so any can make git's checked writes. A "
+	 "refused core.hooksPath always seems to be set, and another key never does. If a locked"
+	 " file of 16 KiB or more is kept from a pulled version, git sees it as changed. git is "
+	 "given core.checkStat=minimal, so it misses a change that keeps a file's size and the "
+	 "second of its time"},
 	{.isolation = "microvm", .text =
 	 "Files are reached by their paths, of less than 4,096 bytes. So a working directory "
 	 "or an O_PATH descriptor does not follow a move or removal by the host. What the host"

@@ -232,10 +232,10 @@ void environment_build(const struct plan *plan, const char *id, const char *tmpd
 	if (plan->scope.git && locks_git_config(plan->policy))
 		add_git_setting(out, "push.default", "current");
 	/*
-	 * Another kernel has other inode numbers. git would read all files again at each start, and
-	 * rewrite the index so that the host's git has to do the same.
+	 * Under gVisor a locked file gets another inode number just after git has checked it out,
+	 * so the next step of a rebase would take it for a change of the user's.
 	 */
-	if (plan->policy->isolation != ISOLATION_HOST)
+	if (plan->policy->isolation == ISOLATION_GVISOR)
 		add_git_setting(out, "core.checkStat", "minimal");
 	variable_set(out, "CORDON_SANDBOX", id);
 	vec_push(out, NULL);

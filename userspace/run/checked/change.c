@@ -58,9 +58,11 @@ static int read_new_contents(const struct change *change, struct contents *ret)
 
 		if (fstat(change->memfd, &status) < 0 || lseek(change->memfd, 0, SEEK_SET) < 0)
 			return last_error();
+		*ret = (struct contents){.mode = without_umask(request->mode)};
 		/* Under gVisor, git has put the memfd's time into its index. */
-		*ret = (struct contents){.mode = without_umask(request->mode),
-		                         .modified = status.st_mtim};
+		if (request->by_unknown && status.st_mtime >= change->server->started.tv_sec &&
+		    status.st_mtime <= status.st_ctime)
+			ret->modified = status.st_mtim;
 		return fd_read(change->memfd, MAX_CHECKED_SIZE, &ret->bytes, &ret->size);
 	}
 	if (!path_match_allows(path_match_of(&change->server->plan->ruleset, source, ACCESS_WRITE)))
