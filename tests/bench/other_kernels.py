@@ -1,7 +1,7 @@
 """other_kernels.py gvisor|microvm: --isolation beside the same runsc or QEMU without cordon.
 
-The QEMU without cordon boots the same kernel on the same machine, and has the files by its own 9p server, with the
-caches off so that it too sees the host's changes.
+The QEMU without cordon boots the same kernel on the same machine, and has the files by its own 9p server, which
+caches only mapped pages, so that it too sees the host's changes.
 """
 
 import contextlib
@@ -66,8 +66,8 @@ def plain_qemu(script, directory):
 
 def plain_runsc(script, directory):
     return [f"{isolation.RUNSC_DIRECTORY}/runsc", "--rootless", "--network=host", "--ignore-cgroups", "--overlay2=none",
-            "--file-access=shared", "--directfs=false", "--root", "/tmp/runsc", "do", "--force-overlay=false",
-            "bash", "-c", script]
+            "--file-access=shared", "--dcache=0", "--directfs=false", "--root", "/tmp/runsc",
+            "do", "--force-overlay=false", "bash", "-c", script]
 
 
 def with_cordon(kernel, script, directory):

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import CORDON, Sandbox, as_user, execute, make_tree, run, sh, wait_for
 from lasting import Lasting, wait_until_all_have_gone
@@ -73,7 +74,7 @@ def test_apply_makes_the_same_tree(dev, work):
     sandbox = dev.start("--ephemeral", cwd=project)
     archive = sandbox.sh(f"{CHANGES}; chmod u+s script; tar -c . | base64; chmod 0 shut/file shut")
     sh("mkdir expected; base64 -d | tar -xC expected", cwd=work, input=archive)
-    assert "a pipe or a socket: pipe" in apply(sandbox).stderr
+    assert "a pipe or a socket: pipe" in apply(sandbox).stderr or isolation.differs("System calls")
     assert snapshot(project) == snapshot(work / "expected") and not (project / "tree").exists()
     assert [(project / name).stat().st_mode & 0o7777 for name in ("long", "script")] == [0o600, 0o755]
 

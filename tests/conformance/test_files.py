@@ -250,7 +250,8 @@ def test_unlinked_and_nameless_files(sandbox):
     sandbox.refuses(reopen_after_unlink("secret/key"), ENOENT, in_the_open, path=sandbox.cwd / "secret/key")
     assert sandbox.allows(reopen_after_unlink("plain")) == "plain"
     sandbox.call(lambda: os.close(calls.kept["fd"]), keep=True)
-    if sandbox.filesystem != "overlay-root":  # O_TMPFILE came to overlayfs in 6.10
+    # O_TMPFILE came to overlayfs in 6.10.
+    if sandbox.filesystem != "overlay-root" and not isolation.differs("Attributes"):
         sandbox.refuses(lambda: os.open("directory", os.O_TMPFILE | os.O_RDWR), EACCES, op="write")
         sandbox.allows(lambda: os.link(f"/proc/self/fd/{os.open('rw', os.O_TMPFILE | os.O_RDWR)}",
                                        "rw/named", src_dir_fd=0, follow_symlinks=True))

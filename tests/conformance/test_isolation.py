@@ -141,6 +141,14 @@ def test_git_adds_a_submodule(sandbox, project):
     refused(sandbox, "touch .git/modules/library/hooks/pre-commit", "Permission denied", op="create")
 
 
+def test_a_file_that_was_used_is_revoked_too(sandbox, project):
+    file = make_tree(project.parent, "elsewhere/file") / "elsewhere/file"
+    assert sandbox("grant", "--write", file).returncode == 0
+    sandbox.sh(f"echo >>{file}")
+    assert sandbox("revoke", "--write", file).returncode == 0
+    refused(sandbox, f"echo >>{file}", "Permission denied", op="write", path=file)
+
+
 def test_grants_and_the_hosts_changes_show_at_once(sandbox, project):
     with sandbox.popen("while read line; do eval \"$line\" 2>&1 || :; done") as shell:
         def ask(line):
@@ -367,14 +375,8 @@ def test_system_calls(sandbox):
 
 
 @only("gvisor")
-@pytest.mark.long
-def test_open_files(sandbox, project):
-    make_tree(project.parent, "elsewhere/file")
-    assert sandbox("grant", "--write", project.parent / "elsewhere").returncode == 0
-    sandbox.sh("echo >>../elsewhere/file")
-    assert sandbox("revoke", "--write", project.parent / "elsewhere").returncode == 0
-    sandbox.sh("echo >>../elsewhere/file")
-    refused(sandbox, "echo >../elsewhere/new", "Permission denied", op="create")
+def test_lookups(sandbox, project):
+    refused(sandbox, "echo >>vault/key", "No such file", ": >>vault/key", op="read", path=project / "vault/key")
 
 
 @only("gvisor")

@@ -92,14 +92,14 @@ def as_refused(code, event, got):
         return got, event
     if (code, got, event.get("op")) == (errno.EACCES, errno.ECONNREFUSED, "unix") and differs("Host sockets"):
         return got, event
-    if (code, got) == (errno.EACCES, errno.ENOENT) and differs("Open files"):
+    if (code, got) == (errno.EACCES, errno.ENOENT) and differs("Lookups"):
         return got, {"op": "read", **{key: event[key] for key in ["path"] if key in event}}
     return code, event
 
 
 def is_lookup_above(event, wanted):
     """Whether the event is the refusal of a directory on the way to the wanted path."""
-    return (differs("Open files") and (event.get("op"), event.get("verdict")) == ("read", "deny") and
+    return (differs("Lookups") and (event.get("op"), event.get("verdict")) == ("read", "deny") and
             wanted.get("op", "read") == "read" and str(wanted.get("path")).startswith(f"{event['path']}/"))
 
 

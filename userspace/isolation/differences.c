@@ -51,7 +51,6 @@ static const struct {
 	 "What a file's mode refuses is refused inside, and not logged. Other users' files "
 	 "appear to belong to nobody, and the user has no group but its own"},
 	{.isolation = "gvisor", .text =
-	 "runsc keeps files open, so one that was used before a revoke may stay usable. "
 	 "What lies beneath a denied directory is refused as it is looked up, so any use of "
 	 "it gives ENOENT and is logged as a read"},
 	{.isolation = "gvisor", .text =

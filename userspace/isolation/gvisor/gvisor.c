@@ -9,11 +9,13 @@
 
 /*
  * The host's network stack makes each socket call in the sandbox. With shared file access gVisor
- * remembers no name and no attribute. Without directfs its kernel holds no directory of the host's.
+ * remembers no name and no attribute. Without a dentry cache it keeps no file open that a
+ * revocation should take away. Without directfs its kernel holds no directory of the host's.
  */
 static const char *const options[] = {
-	"--rootless",           "--ignore-cgroups", "--network=host", "--overlay2=none",
-	"--file-access=shared", "--directfs=false", "--host-uds=all", "--host-fifo=open",
+	"--rootless",       "--ignore-cgroups",     "--network=host",
+	"--overlay2=none",  "--file-access=shared", "--dcache=0",
+	"--directfs=false", "--host-uds=all",       "--host-fifo=open",
 };
 
 /* runsc reads these facts of the host as it starts. */
