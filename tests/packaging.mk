@@ -18,7 +18,7 @@ test-deb:
 test-archive: sdk
 	@scripts/packages.sh install build guest deb host
 	@$(SUBMAKE) $(RELOCATABLE)/npm.path
-	@cd tests/vm && $(PYTHON) -Bc 'import image; image.bare_root("bookworm"); image.bare_root("trixie")'
+	@cd tests/vm && $(PYTHON) -Bc 'import image; image.bare_root("bookworm"); image.bare_root("trixie"); image.other_kernels()'
 	$(GUEST) --kernel native 'TEST_BACKEND=rootless TEST_NATIVE=1 /src/tests/lib/pytest /src/tests/release/relocatable $(if $(TEST),-k "$(TEST)")'
 
 test-workflow: $(BUILD)/guest/actionlint

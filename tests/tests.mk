@@ -22,6 +22,7 @@ test-rootless: ready
 	TEST_BACKEND=rootless $(PYTHON) -B tests/run.py --kernels "$(or $(KERNEL),native)" $(if $(TEST),-k "$(TEST)")
 
 test-slow: ready
+	$(if $(KERNEL),,TEST_BACKEND=rootless $(PYTHON) -B tests/run.py --kernels native --slow $(if $(TEST),-k "$(TEST)"))
 	$(RUN_TESTS) --slow $(if $(TEST),-k "$(TEST)")
 
 test-races: ready

@@ -111,11 +111,11 @@ def credited(direct):
         allowedDomains=["api.test"], tlsTerminate={})
     with Shell([CORDON, *run_line("-q", policy=policy), "sh"]) as ours, Shell([*AS_DEV, *peer, "sh"]) as theirs:
         assert all(shell.ask("echo $FORGE_KEY") != [TOKEN] for shell in (ours, theirs))
-        fetches = {"direct": (direct, "1.1"), "cordon": (ours, "1.1"), "cordon, HTTP/2": (ours, "2"),
-                   "sandbox-runtime": (theirs, "1.1")}
-        compare(f"With a credential, {TLS_MEBIBYTES} MiB", {
-            name: functools.partial(shell.speed, "https://api.test/big", TLS_MEBIBYTES, version)
-            for name, (shell, version) in fetches.items()}, 5)
+        shells = {"direct": direct, "cordon": ours}
+        for version, peers in ("1.1", {"sandbox-runtime": theirs}), ("2", {}):
+            compare(f"With a credential, HTTP/{version}, {TLS_MEBIBYTES} MiB", {
+                name: functools.partial(shell.speed, "https://api.test/big", TLS_MEBIBYTES, version)
+                for name, shell in {**shells, **peers}.items()}, 5)
 
 
 HOLD = f"""import socket, sys

@@ -238,6 +238,25 @@ def test_the_time_limit_asks_first(kernel, work):
     assert any(matches(event, dict(op="limit", detail="time")) for event in read_events(audit))
 
 
+@pytest.mark.long
+def test_the_memory_limit_holds(kernel, work):
+    hog = "dd if=/dev/zero of=/dev/null count=1 bs"
+    with start(kernel, work, "--memory", "512M", "--", "sh", "-c", f"{hog}=50M && echo little; {hog}=520M && echo much",
+               stderr=subprocess.PIPE) as run:
+        assert run.communicate()[0] == "little\n" and run.returncode
+    outside(f"{hog}=520M", work)
+
+
+@pytest.mark.long
+def test_the_size_of_an_ephemeral_run_holds(kernel, work):
+    audit = temporary_path(".jsonl")
+    with start(kernel, work, "--audit", audit, "--ephemeral", "--memory", "512M", "--", "sh", "-c",
+               "fallocate -l 250M big && echo fits; head -c 10M /dev/zero >more && sleep 1000") as run:
+        assert run.stdout.read() == "fits\n" and run.wait()
+    assert [event["detail"] for event in read_events(audit) if event["op"] == "limit"] == ["size"]
+    assert os.listdir(work) == []
+
+
 def test_nothing_is_left_after_sigkill(kernel, work):
     def processes():
         return set(execute("pgrep", "-r", "DRST", "-f", "runsc|qemu-system|^cordon-shim").stdout.split())
@@ -274,6 +293,20 @@ def test_a_read_list_holds(kernel, work):
         output, errors = run.communicate()
     assert output == "in/file" and "out/file: No such file" in errors
     assert {event["path"] for event in refusals(read_events(audit))} == {str(work / "out/file")}
+
+
+@pytest.mark.slow
+@pytest.mark.needs("root_setup")
+def test_a_microvm_that_root_sets_up(work):
+    """This guest is emulated inside an emulated one."""
+    make_tree(work, "plain", "secret")
+    audit = temporary_path(".jsonl")
+    with start("microvm", work, "--audit", audit, "--memory", "768M", "--deny", "secret", "--",
+               "cat", "/proc/1/comm", "plain", "secret", stderr=subprocess.PIPE) as run:
+        output, errors = run.communicate()
+    assert output == "cordon-init\nplain" and "secret: No such file" in errors, errors
+    assert [(event["op"], event["path"]) for event in refusals(read_events(audit))] == [("read", str(work / "secret"))]
+    assert outside("cat secret", work) == "secret"
 
 
 def test_root_needs_a_microvm(work):

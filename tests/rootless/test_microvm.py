@@ -9,6 +9,7 @@ import pytest
 
 import isolation
 import sites
+from forge import BEARER, credential, holds_token, with_token
 from harness import background, execute, host_file, is_alive, make_tree, matches, run, run_command, sh, wait_for
 from projects import WORK, outside, repository
 
@@ -91,6 +92,14 @@ def test_other_kernels(work, release):
     assert result.stdout.startswith(f"{release}.") and result.stdout.endswith("\ntext\n")
 
 
+def test_the_hosts_kernel_is_the_default(work):
+    image = pathlib.Path(isolation.guest_kernel("6.1"))
+    sh(f"mkdir /boot; ln -s {image} /boot/vmlinuz-$(uname -r)")
+    result = run("uname -r", "--isolation", "microvm", cwd=work)
+    sh("rm -r /boot")
+    assert f"vmlinuz-{result.stdout}" == f"{image.name}\n", result.stderr
+
+
 @pytest.mark.parametrize("name, message", [("/etc/passwd", "is no kernel image"), ("/absent", "with --kernel")])
 def test_a_wrong_kernel_is_named(work, name, message):
     result = run("true", "--isolation", "microvm", "--kernel", name, cwd=work)
@@ -133,6 +142,15 @@ def test_root_takes_no_file_of_the_project_for_empty_and_has_a_limit_of_processe
     result = in_guest("stat -c %s private; cat private closed/file || ls closed || "
                       "sh -c 'for i in $(seq 140); do sleep 100 & done' || :", work, "--root", "--pids", "128")
     assert result.stdout == "5\n" and result.stderr.count("Permission denied") == 3 and "Cannot fork" in result.stderr
+
+
+def test_root_uses_a_credential_and_cannot_find_it(work, forge):
+    forge.requests()
+    result = in_guest("curl -sf https://api.test/repos >/dev/null; cat /proc/[0-9]*/environ /proc/cmdline || :; "
+                      "grep -rs . /run $TMPDIR || :", work, "--root", env=with_token(),
+                      policy={"credentials": [credential(env="FORGE_KEY")]})
+    assert [each["headers"]["authorization"] for each in forge.requests()] == [BEARER]
+    assert "FORGE_KEY=cordon-stand-in-api" in result.stdout and not holds_token(result.stdout)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from errno import EACCES, EXDEV
 import pytest
 
 import calls
+import isolation
 from forge import BEARER, credential, with_token
 from harness import (HOME, Sandbox, execute, make_tree, policy_file, proxy_of, read_events, refusals, sh,
                      temporary_path)
@@ -71,6 +72,12 @@ def test_it_can_be_copied_to_any_directory(project, unpack):
     unpack(HOME / "first")
     sh("cp -r first 'my [tools]*'; rm -r first", cwd=HOME, **as_dev())
     assert_confines_a_build(HOME / "my [tools]*/bin/cordon", project)
+
+
+def test_a_microvm(project, unpack):
+    script = f"""cordon run --isolation microvm --kernel {isolation.guest_kernel()} -- \
+                     sh -c 'cat /proc/1/comm file; ! cat ~/.ssh/id_ed25519'"""
+    assert sh(script, cwd=project, **as_dev(unpack(HOME / "cordon").parent)) == "cordon-init\nfile"
 
 
 def test_a_lasting_sandbox(project, unpack):

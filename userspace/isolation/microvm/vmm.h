@@ -9,7 +9,9 @@
 #include "isolation/isolation.h"
 
 #define VMM_PROGRAM "qemu-system-x86_64"
-#define VMM_ADVICE "--isolation microvm needs QEMU 7.2 or later: the package qemu-system-x86"
+#define VMM_ADVICE                                                                                 \
+	"--isolation microvm needs an x86-64 host, and QEMU 7.2 or later: the package "            \
+	"qemu-system-x86"
 
 struct machine {
 	const char *program;
