@@ -8,57 +8,11 @@
 #include "host/git_paths.h"
 
 #include "base/file.h"
-#include "host/git_config.h"
+#include "host/git_hooks.h"
 #include "host/git_repositories.h"
 #include "host/shell_programs.h"
 #include "policy/resolve/pattern.h"
-#include <dirent.h>
-#include <limits.h>
 #include <sys/stat.h>
-
-#define MAX_DIRECTORIES 20000
-#define HOOKS_DEPTH 3 /* for layouts such as hooks/pre-commit.d/NAME */
-
-/* From githooks(5). */
-static const char *const hook_names[] = {"applypatch-msg",
-                                         "commit-msg",
-                                         "fsmonitor-watchman",
-                                         "p4-changelist",
-                                         "p4-post-changelist",
-                                         "p4-pre-submit",
-                                         "p4-prepare-changelist",
-                                         "post-applypatch",
-                                         "post-checkout",
-                                         "post-commit",
-                                         "post-index-change",
-                                         "post-merge",
-                                         "post-receive",
-                                         "post-rewrite",
-                                         "post-update",
-                                         "pre-applypatch",
-                                         "pre-auto-gc",
-                                         "pre-commit",
-                                         "pre-merge-commit",
-                                         "pre-push",
-                                         "pre-rebase",
-                                         "pre-receive",
-                                         "prepare-commit-msg",
-                                         "proc-receive",
-                                         "push-to-checkout",
-                                         "reference-transaction",
-                                         "sendemail-validate",
-                                         "update"};
-
-struct search {
-	struct git_reader reader;
-	struct git_config global;
-	const char *root,
-		*git;  /* of the repository that is being searched; there may be no `git` */
-	strings bases; /* the worktrees and git directories at which relative paths have started */
-	strings modules; /* the directories that may hold submodules, or be one */
-	size_t directories;
-	FILE *out;
-};
 
 static bool is_directory(const char *path)
 {
@@ -72,204 +26,6 @@ static bool is_link(const char *path)
 	struct stat status;
 
 	return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
-}
-
-static void put_record(struct search *search, enum git_record type, const char *text)
-{
-	fprintf(search->out, "%c%s%c", type, text, 0);
-}
-
-/* Whether locking the whole directory would lock a project, a home or a directory like /tmp. */
-static bool is_too_wide(const struct search *search, const char *path)
-{
-	const struct scope *scope = &search->reader.plan->scope;
-	_cleanup_free_ char *real = path_resolve(path, NULL, NULL);
-	_cleanup_free_ char *home = path_resolve(scope->home, NULL, NULL);
-	struct stat status;
-
-	if (path_within(search->root, real) || path_within(home, real) ||
-	    (search->git && path_within(search->git, real)))
-		return true;
-	for_each(base, &search->bases)
-		if (path_within(*base, real))
-			return true;
-	return stat(real, &status) == 0 && (status.st_mode & S_ISVTX) && status.st_uid == 0;
-}
-
-static void add_path(struct search *search, enum git_record type, const char *path)
-{
-	_cleanup_free_ char *plain = path_absolute("/", path);
-	_cleanup_free_ char *real = path_resolve(path, NULL, NULL);
-	struct stat status;
-
-	/* A link to /dev/null is locked where it stands. The device has nothing to protect. */
-	if (path_is_descriptor(plain) || (lstat(path, &status) == 0 && S_ISCHR(status.st_mode)))
-		return;
-	if (!strstr(path, "/..")) {
-		put_record(search, type, plain);
-		return;
-	}
-	put_record(search, type, real);
-	if (!streq(plain, real) && !is_too_wide(search, plain))
-		put_record(search, type, plain);
-	/*
-	 * A link in place of the directory before ".." would send git elsewhere. No link can be
-	 * made at a directory that a rule names literally, so lock a file in it that nothing uses.
-	 */
-	for (const char *up = path; (up = strstr(up + 1, "/../"));) {
-		_cleanup_free_ char *name = xformat("%.*s/.cordon-no-link", (int)(up - path), path);
-		_cleanup_free_ char *rule = path_absolute("/", name);
-
-		put_record(search, type, rule);
-	}
-}
-
-/* Appends the paths of the directories and of the links in a directory. */
-static int list_directory(struct search *search, const char *path, strings *directories,
-                          strings *links)
-{
-	_cleanup_(closedirp) DIR *directory = opendir(path);
-
-	if (!directory) {
-		int r = last_error();
-
-		if (git_finds_nothing(path, -r))
-			return 0;
-		return fail(&search->reader.error, r, "cannot list %s: %m", path);
-	}
-	if (++search->directories > MAX_DIRECTORIES)
-		return fail(
-			&search->reader.error, E2BIG,
-			"with %s, there are more than %d directories to search, which is the limit",
-			path, MAX_DIRECTORIES);
-	for (;;) {
-		_cleanup_free_ char *child = NULL;
-		const struct dirent *entry;
-		struct stat status;
-
-		errno = 0;
-		entry = readdir(directory);
-		if (!entry && errno)
-			return fail(&search->reader.error, errno, "cannot list %s: %m", path);
-		if (!entry)
-			return 0;
-		if (entry->d_type == DT_REG || streq(entry->d_name, ".") ||
-		    streq(entry->d_name, ".."))
-			continue;
-		child = xformat("%s/%s", path, entry->d_name);
-		if (lstat(child, &status) < 0) {
-			if (errno == ENOENT)
-				continue;
-			return fail(&search->reader.error, errno, "cannot look at %s: %m", child);
-		}
-		if (S_ISDIR(status.st_mode))
-			vec_push(directories, TAKE_PTR(child));
-		else if (S_ISLNK(status.st_mode))
-			vec_push(links, TAKE_PTR(child));
-	}
-}
-
-/* Adds what the links in one directory lead to, and appends the directories beneath it. */
-static int add_links_in(struct search *search, const char *directory, strings *below)
-{
-	_cleanup_(strings_clear) strings links = {};
-	int r = list_directory(search, directory, below, &links);
-
-	if (r < 0)
-		return r;
-	for_each(link, &links) {
-		_cleanup_free_ char *path = NULL;
-		char target[PATH_MAX] = "";
-
-		if (readlink(*link, target, sizeof(target) - 1) < 0)
-			return fail(&search->reader.error, errno, "cannot read the link %s: %m",
-			            *link);
-		path = target[0] == '/' ? xstrdup(target) : xformat("%s/%s", directory, target);
-		if (is_too_wide(search, path))
-			continue;
-		add_path(search, GIT_RECORD_HOOK, path);
-		if (is_directory(path))
-			vec_push(below, TAKE_PTR(path));
-	}
-	return 0;
-}
-
-/* Adds the targets of the links in a hooks directory, which a rule on it does not cover. */
-static int add_link_targets(struct search *search, const char *hooks)
-{
-	_cleanup_(strings_clear) strings directories = {};
-	size_t next = 0;
-
-	vec_push(&directories, xstrdup(hooks));
-	for (int depth = 0; depth < HOOKS_DEPTH; depth++)
-		for (size_t end = directories.count; next < end; next++) {
-			int r = add_links_in(search, directories.items[next], &directories);
-
-			if (r < 0)
-				return r;
-		}
-	return 0;
-}
-
-static void add_hook_names(struct search *search, const char *directory)
-{
-	for (size_t i = 0; i < ELEMENTS(hook_names); i++) {
-		_cleanup_free_ char *hook = xformat("%s/%s", directory, hook_names[i]);
-
-		add_path(search, GIT_RECORD_HOOK, hook);
-	}
-}
-
-static int add_hooks_directory(struct search *search, const char *directory)
-{
-	if (is_too_wide(search, directory)) {
-		add_hook_names(search, directory);
-		return 0;
-	}
-	add_path(search, GIT_RECORD_HOOK, directory);
-	return add_link_targets(search, directory);
-}
-
-/* Adds the start-up files that husky's hooks source. */
-static void add_husky_startup_files(struct search *search)
-{
-	const char *xdg = getenv("XDG_CONFIG_HOME");
-	_cleanup_(strings_clear) strings files = {};
-
-	git_path_expand(&search->reader, "~/.huskyrc", NULL, &files);
-	git_path_expand(&search->reader, "~/.config/husky/init.sh", NULL, &files);
-	if (xdg && xdg[0] == '/')
-		vec_push(&files, xformat("%s/husky/init.sh", xdg));
-	for_each(file, &files)
-		add_path(search, GIT_RECORD_HOOK, *file);
-}
-
-/* Adds a core.hooksPath. husky 9 sets it to DIR/_, whose stubs run DIR/NAME. husky 8 sets DIR. */
-static int add_hooks_path(struct search *search, const char *path)
-{
-	_cleanup_free_ char *plain = path_absolute("/", path), *parent = path_parent(plain);
-	_cleanup_free_ char *usual = path_absolute(search->root, ".husky");
-	_cleanup_free_ char *script = xformat("%s/_/husky.sh", path);
-	struct stat status;
-
-	if (stat(path, &status) == 0 && S_ISCHR(status.st_mode))
-		return 0;
-	if (endswith(plain, "/_")) {
-		add_husky_startup_files(search);
-		/* Any other DIR may hold much that has nothing to do with hooks. */
-		if (endswith(parent, "/.husky") || endswith(parent, "/husky")) {
-			int r = add_hooks_directory(search, parent);
-
-			if (r < 0)
-				return r;
-		} else {
-			add_hook_names(search, parent);
-		}
-	} else if (streq(plain, usual) || access(script, F_OK) == 0) {
-		add_husky_startup_files(search);
-		put_record(search, GIT_RECORD_HUSKY_8, plain);
-	}
-	return add_hooks_directory(search, path);
 }
 
 /* Appends the paths that a setting names, as they are written in it. */
@@ -307,8 +63,8 @@ static bool has_relative_path(const struct git_config *config)
 }
 
 /* Adds the relative paths as seen from `base`, or with no base all the others. */
-static int add_settings(struct search *search, const struct git_config *config, const char *base,
-                        bool hooks_only)
+static int add_settings(struct git_search *search, const struct git_config *config,
+                        const char *base, bool hooks_only)
 {
 	for_each(setting, &config->settings) {
 		_cleanup_(strings_clear) strings written = {}, paths = {};
@@ -322,11 +78,11 @@ static int add_settings(struct search *search, const struct git_config *config, 
 				git_path_expand(&search->reader, *each, base, &paths);
 		for_each(path, &paths) {
 			if (setting->type == GIT_HOOKS)
-				r = add_hooks_path(search, *path);
+				r = git_hooks_add_hooks_path(search, *path);
 			else if (setting->type == GIT_TEMPLATE)
-				r = add_hooks_directory(search, *path);
+				r = git_hooks_add_directory(search, *path);
 			else if (!is_directory(*path))
-				add_path(search, GIT_RECORD_CONFIG, *path);
+				git_search_add(search, GIT_RECORD_CONFIG, *path);
 			if (r < 0)
 				return r;
 		}
@@ -335,14 +91,14 @@ static int add_settings(struct search *search, const struct git_config *config, 
 }
 
 /* Adds what a configuration names whichever worktree git runs in. */
-static int add_config(struct search *search, const struct git_config *config)
+static int add_config(struct git_search *search, const struct git_config *config)
 {
 	for_each(file, &config->included)
-		add_path(search, GIT_RECORD_CONFIG, *file);
+		git_search_add(search, GIT_RECORD_CONFIG, *file);
 	return add_settings(search, config, NULL, false);
 }
 
-static int read_config(struct search *search, const char *git, const char *name,
+static int read_config(struct git_search *search, const char *git, const char *name,
                        struct git_config *config)
 {
 	_cleanup_free_ char *path = xformat("%s/%s", git, name);
@@ -352,29 +108,30 @@ static int read_config(struct search *search, const char *git, const char *name,
 		return r;
 	/* If the file is a link, the policy's rules cover only the link, so lock its target too. */
 	if (is_link(path))
-		add_path(search, GIT_RECORD_CONFIG, path);
+		git_search_add(search, GIT_RECORD_CONFIG, path);
 	return add_config(search, config);
 }
 
-static void add_file_in(struct search *search, enum git_record type, const char *directory,
+static void add_file_in(struct git_search *search, enum git_record type, const char *directory,
                         const char *name)
 {
 	_cleanup_free_ char *path = xformat("%s/%s", directory, name);
 
-	add_path(search, type, path);
+	git_search_add(search, type, path);
 }
 
 /* The .git file of a submodule or a linked worktree could be pointed at another repository. */
-static void add_gitfile(struct search *search, const char *root)
+static void add_gitfile(struct git_search *search, const char *root)
 {
 	_cleanup_free_ char *path = xformat("%s/.git", root);
 
 	if (!is_directory(path))
-		add_path(search, GIT_RECORD_POINTER, path);
+		git_search_add(search, GIT_RECORD_POINTER, path);
 }
 
 /* Appends the roots of the worktree whose git directory is `git`. A bare repository has none. */
-static int find_worktree_roots(struct search *search, const char *git, bool linked, strings *out)
+static int find_worktree_roots(struct git_search *search, const char *git, bool linked,
+                               strings *out)
 {
 	static const char *const files[] = {"config", "config.worktree"};
 	_cleanup_(strings_clear) strings written = {};
@@ -387,7 +144,7 @@ static int find_worktree_roots(struct search *search, const char *git, bool link
 		if (r < 0 && !git_finds_nothing(pointer, -r))
 			return fail(&search->reader.error, r, "cannot read %s: %m", pointer);
 		/* With this file changed, the next run would not find the worktree. */
-		add_path(search, GIT_RECORD_POINTER, pointer);
+		git_search_add(search, GIT_RECORD_POINTER, pointer);
 		gitfile = file_first_line(pointer);
 		if (gitfile && endswith(gitfile, "/.git"))
 			vec_push(&written, xstrndup(gitfile, strlen(gitfile) - strlen(".git")));
@@ -410,7 +167,7 @@ static int find_worktree_roots(struct search *search, const char *git, bool link
 }
 
 /* Adds what one worktree's settings name. Its `git` is `shared`, or lies in shared/worktrees. */
-static int add_worktree(struct search *search, const char *shared, const char *git,
+static int add_worktree(struct git_search *search, const char *shared, const char *git,
                         const struct git_config *local)
 {
 	_cleanup_free_ char *linked = streq(git, shared) ? NULL : linked_worktree_root(git);
@@ -454,7 +211,7 @@ static int add_worktree(struct search *search, const char *shared, const char *g
 	return r;
 }
 
-static int add_repository(struct search *search, const char *git)
+static int add_repository(struct git_search *search, const char *git)
 {
 	_cleanup_free_ char *hooks = xformat("%s/hooks", git);
 	_cleanup_free_ char *worktrees = xformat("%s/worktrees", git);
@@ -465,13 +222,13 @@ static int add_repository(struct search *search, const char *git)
 	if (r < 0)
 		return r;
 	if (is_link(hooks))
-		r = add_hooks_directory(search, hooks);
+		r = git_hooks_add_directory(search, hooks);
 	else
-		r = add_link_targets(search, hooks);
+		r = git_hooks_add_link_targets(search, hooks);
 	if (r < 0)
 		return r;
 	vec_push(&directories, xstrdup(git));
-	r = list_directory(search, worktrees, &directories, &directories);
+	r = git_search_list(search, worktrees, &directories, &directories);
 	for_each(directory, &directories)
 		if (r >= 0)
 			r = add_worktree(search, git, *directory, &local);
@@ -479,7 +236,7 @@ static int add_repository(struct search *search, const char *git)
 }
 
 /* A submodule's name may hold slashes, so its git directory lies at any depth under modules/. */
-static int add_submodules(struct search *search)
+static int add_submodules(struct git_search *search)
 {
 	for (size_t i = 0; i < search->modules.count; i++) {
 		const char *directory = search->modules.items[i];
@@ -489,7 +246,7 @@ static int add_submodules(struct search *search)
 		if (access(config, F_OK) == 0 && !is_directory(config))
 			r = add_repository(search, directory);
 		else
-			r = list_directory(search, directory, &search->modules, &search->modules);
+			r = git_search_list(search, directory, &search->modules, &search->modules);
 		if (r < 0)
 			return r;
 	}
@@ -529,7 +286,7 @@ static void list_global_files(const struct git_reader *reader, strings *out)
 	}
 }
 
-static int add_project(struct search *search, const struct project_repositories *project)
+static int add_project(struct git_search *search, const struct project_repositories *project)
 {
 	for_each(root, &project->findings.gitlinks)
 		add_gitfile(search, *root);
@@ -555,20 +312,20 @@ static int add_project(struct search *search, const struct project_repositories 
 	return 0;
 }
 
-static void put_project(struct search *search, const struct project_repositories *project)
+static void put_project(struct git_search *search, const struct project_repositories *project)
 {
 	for_each(repository, &project->list) {
-		put_record(search, GIT_RECORD_ROOT, repository->root);
-		put_record(search, GIT_RECORD_GIT, repository->git);
-		put_record(search, GIT_RECORD_OWN, repository->own);
+		git_search_put(search, GIT_RECORD_ROOT, repository->root);
+		git_search_put(search, GIT_RECORD_GIT, repository->git);
+		git_search_put(search, GIT_RECORD_OWN, repository->own);
 		if (repository->has_gitlinks)
-			put_record(search, GIT_RECORD_HAS_GITLINKS, "");
+			git_search_put(search, GIT_RECORD_HAS_GITLINKS, "");
 	}
 	for_each(path, &project->findings.tracked_hidden)
-		put_record(search, GIT_RECORD_TRACKED, *path);
+		git_search_put(search, GIT_RECORD_TRACKED, *path);
 }
 
-static int search_all(struct search *search, const struct project_repositories *project)
+static int search_all(struct git_search *search, const struct project_repositories *project)
 {
 	_cleanup_(strings_clear) strings files = {};
 	int r;
@@ -578,7 +335,7 @@ static int search_all(struct search *search, const struct project_repositories *
 		r = git_config_read(&search->reader, *file, &search->global);
 		if (r < 0)
 			return r;
-		add_path(search, GIT_RECORD_CONFIG, *file);
+		git_search_add(search, GIT_RECORD_CONFIG, *file);
 	}
 	r = git_config_read_environment(&search->reader, &search->global);
 	if (r < 0)
@@ -592,13 +349,13 @@ static int search_all(struct search *search, const struct project_repositories *
 void git_paths_find(const struct plan *plan, bool locks, FILE *out)
 {
 	_cleanup_(project_repositories_clear) struct project_repositories project = {};
-	struct search search = {.root = plan->scope.root, .git = plan->scope.git, .out = out};
+	struct git_search search = {.root = plan->scope.root, .git = plan->scope.git, .out = out};
 
 	project_repositories_find(plan, &project);
 	put_project(&search, &project);
 	git_reader_init(&search.reader, plan);
 	if (locks && search_all(&search, &project) < 0)
-		put_record(&search, GIT_RECORD_ERROR, search.reader.error);
+		git_search_put(&search, GIT_RECORD_ERROR, search.reader.error);
 	strings_clear(&search.bases);
 	strings_clear(&search.modules);
 	git_config_clear(&search.global);
