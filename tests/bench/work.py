@@ -16,6 +16,7 @@ from syscalls import AS_DEV, account_memory
 
 FILES, PER_DIRECTORY = 50000, 10
 ENVIRONMENT = {**as_user("dev")["env"], "PATH": "/usr/bin:/usr/sbin"}
+WITHOUT_STDERR = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh"]
 
 
 def make_tree(root):
@@ -87,7 +88,8 @@ def main(jobs):
     for name, wrapper, confined in [
             ("Landlock", [*AS_DEV, *landlock, "--"], True),
             ("empty programs on cordon's hooks", ["/src/build/tests/idle", "/src/build/cordon.bpf.o", *AS_DEV], False),
-            ("cordon, default", [CORDON, "run", "-q", "--user", "dev", "--"], True)]:
+            ("cordon, default", [CORDON, "run", "-q", "--user", "dev", "--"], True),
+            ("the same with a summary", [*WITHOUT_STDERR, CORDON, "run", "--user", "dev", "--"], True)]:
         assert wrapper[0] != CORDON or cordon("doctor").returncode == 0
         print(f"{name:34}", *[f"{measure(job, wrapper, confined) / base[job] - 1:+12.1%}" for job in jobs], flush=True)
 

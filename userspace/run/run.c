@@ -298,7 +298,7 @@ static void finish(struct run *run, int status)
 	scratch_clear(run->plan, sandbox);
 	tmpdir_remove(run->tmpdir, &run->plan->user);
 	run->has_tmpdir = false;
-	checked_server_finish(&run->checked);
+	checked_server_finish(&run->checked, run->options->quiet);
 	sandbox->backend->finish(sandbox, status);
 	audit_writer_flush(&run->log.writer);
 }

@@ -303,7 +303,7 @@ static void disable_what_git_would_run(struct checked_server *server)
 	rebase_state_disable(server->plan, &kept, &server->rebase_commands, &server->notes);
 }
 
-void checked_server_finish(struct checked_server *server)
+void checked_server_finish(struct checked_server *server, bool quiet)
 {
 	if (server->root < 0 || server->plan->policy->ephemeral) {
 		strings_clear(&server->notes);
@@ -314,8 +314,9 @@ void checked_server_finish(struct checked_server *server)
 	if (server->plan->locks_git && server->plan->policy->mode != MODE_AUDIT)
 		disable_what_git_would_run(server);
 	tracked_files_describe(&server->tracked, &server->notes);
-	new_repositories_describe(server->plan, &server->started, &server->repositories,
-	                          &server->notes);
+	if (!quiet)
+		new_repositories_describe(server->plan, &server->started, &server->repositories,
+		                          &server->notes);
 	user_access_end();
 }
 

@@ -51,8 +51,11 @@ void checked_server_serve(struct checked_server *server);
 /* Returns why the change in a refusal's event was not made for the sandbox, or NULL. */
 const char *checked_server_reason(const struct checked_server *server, const struct event *event);
 
-/* Call this once the sandbox is empty. It looks at the repositories that the sandbox leaves. */
-void checked_server_finish(struct checked_server *server);
+/*
+ * Call this once the sandbox is empty. It looks at the repositories that the sandbox leaves. With
+ * `quiet` it skips the search of the project, which serves only checked_server_print().
+ */
+void checked_server_finish(struct checked_server *server, bool quiet);
 
 /* Prints what the user should know before they use the project outside. */
 void checked_server_print(const struct checked_server *server, FILE *out);
