@@ -22,7 +22,7 @@ packages_of() {
 		;;
 	test)
 		echo libcunit1-dev python3-pytest bubblewrap gdb strace e2fsprogs xfsprogs btrfs-progs \
-			musl-tools golang-go libclang-rt-dev
+			musl-tools golang-go libclang-rt-dev tmux gpg gpg-agent
 		;;
 	deb) echo dpkg-dev binutils git ;;
 	host) echo man-db zsh python3-pytest python3-jsonschema python3-yaml ;;

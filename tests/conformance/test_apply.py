@@ -291,11 +291,11 @@ def test_forged_commits_are_refused(sandbox, project, forgery):
 WORK = "echo 1 >a; rm b; rm -r sub; echo >sub; mkdir -p new/er; echo >new/er/file; git add -A; git commit -qm new"
 
 
-def kill_at(sandbox, call, count):
+def kill_at(sandbox, call, count, *options):
     """Has the worker of the sandbox's next job killed at that system call. Returns the tracer."""
     supervisor = sh(f"pgrep -of 'cordon start.*{sandbox.audit}'").strip()
     tracer = subprocess.Popen(["strace", "-fb", "execve", "-o", "/dev/null", "-p", supervisor,
-                               "-e", f"inject={call}:{count}"], stderr=subprocess.PIPE)
+                               "-e", f"inject={call}:{count}", *options], stderr=subprocess.PIPE)
     assert b"attached" in tracer.stderr.readline()
     return tracer
 
@@ -321,7 +321,7 @@ def test_the_next_apply_undoes_one_that_died_with_its_sandbox(dev, sandbox, proj
     other = dev.start("--ephemeral", cwd=project)
     sandbox.sh(WORK)
     before = all_bytes(project)
-    tracer = kill_at(sandbox, "renameat,renameat2", "signal=STOP:when=6")
+    tracer = kill_at(sandbox, "renameat,renameat2", "signal=STOP:when=1", "-P", "c")
     caller = dev.popen("apply", sandbox.id, stderr=subprocess.PIPE)
     wait_for(lambda: not (project / "sub/c").exists() and execute("pgrep", "-r", "tT", "cordon-worker").stdout)
     os.killpg(int(sh("pgrep cordon-job")), signal.SIGKILL)

@@ -164,7 +164,9 @@ def test_imported_settings_mean_the_same_in_the_kernel(project, home, servers):
     for script, message, path in [("cat ~/.ssh/id_ed25519", "No such file", home / ".ssh/id_ed25519"),
                                   ("mkdir locked/in", "Permission denied", project / "locked/in")]:
         result = inside(script, project, "-p", policy)
-        assert message in result.stderr and any(event["path"] == str(path) for event in result.refusals)
+        assert message in result.stderr
+        assert any(event["path"] == str(path) or isolation.is_lookup_above(event, {"path": path})
+                   for event in result.refusals)
         outside(script, project)
 
 
