@@ -59,7 +59,8 @@ def test_each_kind_of_rule_is_granted_and_revoked(project, home, servers):
               "files": {"read": ["/usr", "/etc", "/opt", "/src", "/proc"]}}
     with server, Sandbox(policy, cwd=project, caller="dev") as sandbox:
         for option, value, attempt, code in cases:
-            sandbox.refuses(attempt, code)
+            event = {"op": "unix"} if option == "--socket" else {}
+            sandbox.refuses(attempt, code, **event)
             succeeds("grant", sandbox.id, option, value, cwd=project)
             sandbox.allows(attempt)
             refusal = json.loads(why(sandbox, "--json"))["refusals"][0]
@@ -67,7 +68,7 @@ def test_each_kind_of_rule_is_granted_and_revoked(project, home, servers):
             assert "changes nothing" in fails("grant", sandbox.id, option, value, cwd=project)
             succeeds("revoke", sandbox.id, option, value, cwd=project)
             assert sandbox.logs(op="grant")["detail"].startswith(f"revoke {option} ")
-            sandbox.refuses(attempt, code)
+            sandbox.refuses(attempt, code, **event)
             assert "was not granted" in fails("revoke", sandbox.id, option, value, cwd=project)
 
 

@@ -13,7 +13,7 @@ import pytest
 import model
 from backend import BACKEND
 from harness import REMOTE_NEEDS, Sandbox, cordon, make_tree, policy_file
-from random_cases import NAMES, SEEDS, disturb, perform, random_policy, random_tree, rooted_policy
+from random_cases import NAMES, SEEDS, disturb, perform, random_policy, random_tree, rooted_policy, surprises
 
 
 class Case:
@@ -91,7 +91,7 @@ def test_kernel_explain_and_model_agree(work, seed):
     policy, steps = {"files": {**files, "read": files["read"] + REMOTE_NEEDS}}, case.steps
     with Sandbox(policy, cwd=work) as sandbox:
         errnos = sandbox.call(lambda: perform(steps))
-    assert [(step, got) for step, got in zip(steps, errnos) if step[2] != got] == [], files
+    assert surprises(steps, errnos) == [], files
 
     for path in chance.sample(sorted(case.tree), min(8, len(case.tree))):
         for action, question in [("read", model.may_read), ("write", model.may_write)]:

@@ -29,7 +29,8 @@ def rules(own, other):
 
 
 def race(work):
-    if BACKEND.has("own_kernel"):
+    # Debian builds its arm64 kernels without full preemption.
+    if BACKEND.has("own_kernel") and not calls.IS_ARM64:
         assert "(full)" in sh("mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/sched/preempt;"
                               "umount /sys/kernel/debug")
     meddle = "meddle" if BACKEND.has("nested_mounts") else "meddle-without-mounts"

@@ -6,6 +6,7 @@ import shutil
 from errno import EACCES, ENOENT
 
 import calls
+import isolation
 import model
 import remote
 from backend import BACKEND
@@ -53,6 +54,14 @@ ACTIONS = {
 def perform(steps):
     outcomes = [remote.outcome(lambda: ACTIONS[action](*paths)) for action, paths, _ in steps]
     return [0 if kind == "value" else detail for kind, detail in outcomes]
+
+
+def surprises(steps, errnos):
+    """The steps that did not end as expected, each with its errno."""
+    def expected(action, code, got):
+        return isolation.as_refused(code, {"op": "attr"} if action == "utime" else {}, got)[0]
+
+    return [(step, got) for step, got in zip(steps, errnos) if got != expected(step[0], step[2], got)]
 
 
 class Host:
@@ -126,15 +135,15 @@ def expectations(rules, aliases):
 
 
 def disturb(chance, work, sandbox, files, change_policy):
-    host = Host(chance, work)
+    host, binds = Host(chance, work), 0 if isolation.differs("Mounts") else 3
     for round in range(12):
         rules = [model.parse(kind, text, ()) for kind in files for text in files[kind]]
         steps = [step for aliases in host.aliases() for step in expectations(rules, aliases)]
         chance.shuffle(steps)
         errnos = sandbox.call(lambda: perform(steps))
-        assert [(step, got) for step, got in zip(steps, errnos) if step[2] != got] == [], (round, files)
+        assert surprises(steps, errnos) == [], (round, files)
         for change in chance.choices([host.move, host.bind, host.unbind, host.move_binds, host.regrow, change_policy],
-                                     [6, 3, 1, 2, 1, 1], k=2):
+                                     [6, binds, 1, 2, 1, 1], k=2):
             change()
     host.clear()
 
