@@ -247,7 +247,10 @@ def test_unlinked_and_nameless_files(sandbox):
     if isolation.differs("Paths"):
         assert sandbox.errno(reopen_after_unlink("secret/key")) == ESTALE
         return
-    sandbox.refuses(reopen_after_unlink("secret/key"), ENOENT, in_the_open, path=sandbox.cwd / "secret/key")
+    if isolation.differs("Lookups"):
+        sandbox.refuses(lambda: os.open("secret/key", os.O_PATH), ENOENT, path=sandbox.cwd / "secret/key")
+    else:
+        sandbox.refuses(reopen_after_unlink("secret/key"), ENOENT, in_the_open, path=sandbox.cwd / "secret/key")
     assert sandbox.allows(reopen_after_unlink("plain")) == "plain"
     sandbox.call(lambda: os.close(calls.kept["fd"]), keep=True)
     # O_TMPFILE came to overlayfs in 6.10.
