@@ -59,7 +59,7 @@ def plain_qemu(script, directory):
             "-machine", "microvm,x-option-roms=off", "-bios", "qboot.rom", "-cpu", "Nehalem-v1", "-serial", "stdio",
             "-kernel", isolation.guest_kernel(), "-initrd", PLAIN / "initramfs", "-append",
             f"console=ttyS0 quiet loglevel=1 panic=-1 reboot=t no_timer_check cryptomgr.notests tsc_early_khz={rate} "
-            "tsc=reliable pci=off i8042.noaux i8042.nokbd swiotlb=noforce",
+            "clearcpuid=cx16 tsc=reliable pci=off i8042.noaux i8042.nokbd swiotlb=noforce",
             "-fsdev", "local,id=host,path=/,security_model=none,multidevs=remap",
             "-device", "virtio-9p-device,fsdev=host,mount_tag=host"]
 

@@ -12,7 +12,8 @@ import subprocess
 RUNSC_DIRECTORY = "/src/build/guest/runsc/usr/bin"
 GUEST_KERNEL = os.environ.get("TEST_GUEST_KERNEL", "6.12")
 STORE = pathlib.Path("/home/dev/.local/state/cordon/microvm")
-KEPT_GUESTS = pathlib.Path("/var/lib/kept-guests")
+# This is on the file system of STORE, so that it can hold links to its files.
+KEPT_GUESTS = pathlib.Path("/home/kept-guests")
 PROTECTED_DIRECTORY = "/var/log/cordon"
 CHOSEN = os.environ.get("TEST_ISOLATION")
 # A command's start counts towards a time limit, and so does the other kernel's.

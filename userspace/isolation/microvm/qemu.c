@@ -26,6 +26,13 @@
 	"console=ttyS0 quiet loglevel=1 panic=-1 reboot=t no_timer_check cryptomgr.notests "       \
 	"audit=0 swiotlb=noforce pci=off i8042.noaux i8042.nokbd -- microvm"
 
+/*
+ * Before version 8.0, QEMU's emulation of cmpxchg16b can fill EFLAGS with an earlier operand. The
+ * kernel's allocator uses that instruction, and an interrupt right after it then ends in a panic.
+ * The kernel therefore goes without it; programs still have it.
+ */
+#define EMULATED_KERNEL_ARGUMENTS "clearcpuid=cx16 tsc=reliable " KERNEL_ARGUMENTS
+
 #define QMP_PREPARE                                                                                \
 	"{'execute': 'qmp_capabilities'}"                                                          \
 	"{'execute': 'migrate-set-capabilities', 'arguments': {'capabilities': ["                  \
@@ -92,7 +99,7 @@ static void add_machine(strings *words, const struct machine *machine,
 char *vmm_describe(const struct machine *machine)
 {
 	_cleanup_(strings_clear) strings words = {};
-	char *text = xstrdup(KERNEL_ARGUMENTS);
+	char *text = xstrdup(machine->has_kvm ? KERNEL_ARGUMENTS : EMULATED_KERNEL_ARGUMENTS);
 
 	add_machine(&words, machine, &(struct machine_fds){}, false);
 	for_each(word, &words)
@@ -197,10 +204,9 @@ static _Noreturn void become_qemu(const struct machine *machine, const char *ker
 	add_words(&words, "-initrd /proc/self/fd/%d -kernel", initramfs);
 	vec_push(&words, xstrdup(kernel));
 	add_words(&words, "-append");
-	vec_push(&words, machine->has_kvm
-	                         ? xstrdup(KERNEL_ARGUMENTS)
-	                         : xformat("tsc_early_khz=%llu tsc=reliable " KERNEL_ARGUMENTS,
-	                                   measure_tsc_khz()));
+	vec_push(&words, machine->has_kvm ? xstrdup(KERNEL_ARGUMENTS)
+	                                  : xformat("tsc_early_khz=%llu " EMULATED_KERNEL_ARGUMENTS,
+	                                            measure_tsc_khz()));
 	vec_push(&words, NULL);
 	for (size_t i = 0; i < ELEMENTS(inherited); i++)
 		fcntl(inherited[i], F_SETFD, 0);
