@@ -7,6 +7,7 @@ from errno import EACCES, ENOENT
 import pytest
 
 import calls
+import isolation
 from backend import BACKEND
 from harness import Sandbox, cordon, make_tree, policy_file, run, sh
 
@@ -66,7 +67,7 @@ def test_other_files_work_in_any_spelling(sandbox):
 
 def test_a_directory_that_the_sandbox_tells_to_ignore_case(sandbox):
     """What was remembered of the directory before must not count."""
-    if sandbox.filesystem == "ext4":
+    if sandbox.filesystem == "ext4" and not isolation.differs("Attributes"):
         plain = make_tree(sandbox.cwd.parent / "plain", "sub/")
         with Sandbox({"files": {"write": ["."], "readonly": ["sub/hooks"]}}, cwd=plain) as other:
             other.allows(lambda: calls.shell("touch sub/HOOKS; rm sub/HOOKS; chattr +F sub"))

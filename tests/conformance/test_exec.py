@@ -336,7 +336,8 @@ def test_a_terminal_with_job_control(shell):
     if not isolation.differs("Processes"):
         assert os.ttyname(shell.terminal) not in shell.type("ls -l /proc/{$$,$PPID}/fd >/dev/tty\n", "inner> ")[0]
     shell.resize(30, 100)
-    shell.type("until [ \"$(stty size)\" = '30 100' ]; do :; done; sh -c 'echo $((6*7)); exec sleep 1000'\n", "42\r\n")
+    # gVisor drops a stop signal that comes during an exec, so the job makes none once it has printed.
+    shell.type("until [ \"$(stty size)\" = '30 100' ]; do :; done; sh -c 'echo $((6*7)); read x'\n", "42\r\n")
     shell.type("\x1a", "Stopped", "inner> ")
     shell.type("kill -9 %1; exec sh -c 'exit 5'\n", "outer> ")
     shell.type("echo status $? $([ $(stty -g) = $before ] && echo restored)\n", "status 5 restored\r\n")
