@@ -15,8 +15,7 @@ import isolation
 from backend import BACKEND
 from harness import Unconfined, cordon, make_tree, read_events, run_command, sh
 
-ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 400 if isolation.CHOSEN == "gvisor" else
-                              12000 if BACKEND.has("own_kernel") else 3000))
+ATTEMPTS = int(os.environ.get("TEST_ATTEMPTS", 12000 if BACKEND.has("own_kernel") else 3000))
 SEED = int(os.environ.get("TEST_SEED", 1))
 RACE = "/src/build/tests/race"
 SHUTTLE = "/src/build/tests/shuttle"
