@@ -122,7 +122,7 @@ def changes(file, directory):
         (lambda: os.rmdir(f"{directory}/made"), "remove", f"{directory}/made"),
         *[(lambda: os.mkfifo(f"{directory}/fifo"), "create", f"{directory}/fifo")] * HAS_ALL_CALLS,
         (lambda: os.symlink("x", f"{directory}/soft"), "create", f"{directory}/soft"),
-        (lambda: socket.socket(socket.AF_UNIX).bind(f"{directory}/s"), "create", f"{directory}/s"),
+        *[(lambda: socket.socket(socket.AF_UNIX).bind(f"{directory}/s"), "create", f"{directory}/s")] * HAS_ALL_CALLS,
         (lambda: os.link(file, f"{directory}/hard"), "link", file),
         (lambda: os.rename(f"{directory}/hard", f"{directory}/moved"), "rename",
          f"{directory}/hard"),
@@ -140,7 +140,7 @@ def test_every_change_is_refused(sandbox):
 def test_every_change_works_where_allowed(sandbox):
     for function, _, _ in changes("rw/file", "rw/dir"):
         sandbox.allows(function)
-    assert sorted(os.listdir(sandbox.cwd / "rw/dir")) == [*["fifo"] * HAS_ALL_CALLS, "file", "moved", "new", "s", "soft"]
+    assert set(os.listdir(sandbox.cwd / "rw/dir")) == {"file", "moved", "new", "soft", *["fifo", "s"] * HAS_ALL_CALLS}
 
 
 def test_changes_through_a_descriptor_that_only_reads(sandbox):

@@ -368,6 +368,22 @@ def test_unix_sockets(sandbox, project):
             assert calls.read_all(client) == b"hello\n" and "socat" not in calls.read(f"/proc/{peer}/comm")
 
 
+PASS_A_DESCRIPTOR = """
+import os, socket
+server = socket.create_server("own.sock", family=socket.AF_UNIX)
+client = socket.socket(socket.AF_UNIX)
+client.connect("own.sock")
+socket.send_fds(client, [b"x"], [1])
+os.write(socket.recv_fds(server.accept()[0], 1, 1)[1][0], b"passed")
+os.unlink("own.sock")
+"""
+
+
+def test_a_descriptor_passes_over_a_socket_that_is_bound_inside(sandbox):
+    """Each client of tmux hands the server its terminal in this way."""
+    assert sandbox.sh(f"python3 -Sc '{PASS_A_DESCRIPTOR}'") == "passed"
+
+
 def test_changes_by_the_host(sandbox, project):
     with open(make_tree(project, "lock") / "lock") as held:
         fcntl.flock(held, fcntl.LOCK_EX)

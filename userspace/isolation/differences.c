@@ -41,8 +41,8 @@ static const struct {
 	 "gVisor lacks some, such as those of io_uring, and cannot exchange two files. "
 	 "That of Debian 13 cannot open /dev/tty, nor stop a background job that reads the "
 	 "terminal. "
-	 "A FIFO that is made inside is not on the host. A refused chmod, chown, "
-	 "utime or truncate seems to succeed, though nothing changes"},
+	 "A FIFO or unix socket that is made inside is not on the host, so no rule refuses it. "
+	 "A refused chmod, chown, utime or truncate seems to succeed, though nothing changes"},
 	{.isolation = "gvisor", .text =
 	 "The host's abstract unix sockets are out of sight, and those for datagrams cannot be"
 	 " used. A refused one gives ECONNREFUSED. TCP Fast Open does not wait for its "

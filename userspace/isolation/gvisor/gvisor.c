@@ -11,11 +11,12 @@
  * The host's network stack makes each socket call in the sandbox. With shared file access gVisor
  * remembers no name and no attribute. Without a dentry cache it keeps no file open that a
  * revocation should take away. Without directfs its kernel holds no directory of the host's.
+ * A unix socket that is bound inside stays gVisor's own, as only those can pass descriptors.
  */
 static const char *const options[] = {
 	"--rootless",       "--ignore-cgroups",     "--network=host",
 	"--overlay2=none",  "--file-access=shared", "--dcache=0",
-	"--directfs=false", "--host-uds=all",       "--host-fifo=open",
+	"--directfs=false", "--host-uds=open",      "--host-fifo=open",
 };
 
 /* runsc reads these facts of the host as it starts. */
