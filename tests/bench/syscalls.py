@@ -100,7 +100,7 @@ def waiting_sandboxes(count):
 
 
 def ours(table):
-    assert cordon("doctor").returncode == 0
+    assert cordon("doctor", "--backend", "bpf").returncode == 0
     table.row("cordon, default", in_sandbox())
     with waiting_sandboxes(1):
         table.row("in no sandbox, while one exists", AS_DEV, confined=False)

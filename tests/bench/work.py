@@ -90,7 +90,7 @@ def main(jobs):
             ("empty programs on cordon's hooks", ["/src/build/tests/idle", "/src/build/cordon.bpf.o", *AS_DEV], False),
             ("cordon, default", [CORDON, "run", "-q", "--user", "dev", "--"], True),
             ("the same with a summary", [*WITHOUT_STDERR, CORDON, "run", "--user", "dev", "--"], True)]:
-        assert wrapper[0] != CORDON or cordon("doctor").returncode == 0
+        assert wrapper[0] != CORDON or cordon("doctor", "--backend", "bpf").returncode == 0
         print(f"{name:34}", *[f"{measure(job, wrapper, confined) / base[job] - 1:+12.1%}" for job in jobs], flush=True)
 
 

@@ -38,7 +38,7 @@ def test_run_without_sudo(daemon, home):
     assert (spawner["op"], spawner["verdict"]) == ("exec", "allow")
     logged.remove(spawner)
     assert set(essence(result.events)) == set(essence(logged))
-    assert cordon("doctor", **as_user("dev")).returncode == 0
+    assert cordon("doctor", "--backend", "bpf", **as_user("dev")).returncode == 0
 
 
 def test_roots_run_uses_the_daemon_if_there_is_one(daemon, work):

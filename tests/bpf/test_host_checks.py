@@ -28,6 +28,7 @@ def test_doctor_on_a_good_host():
     os.makedirs("/run/cordon/probe", exist_ok=True)  # as a start with no enforcement leaves it
     result = cordon("doctor")
     assert result.returncode == 0 and "refused a forbidden operation" in result.stdout
+    assert "uses the bpf back end" in result.stdout
 
 
 @pytest.mark.no_bpf_lsm

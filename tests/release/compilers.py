@@ -25,7 +25,7 @@ LOADER = "objects/userspace/backend/bpf/load.o"
 TRY = """
 for name in {names}; do
     cordon=/src/{builds}/$name/cordon
-    if CORDON_DEBUG=1 $cordon doctor >/tmp/log 2>&1 && $cordon unload; then
+    if CORDON_DEBUG=1 $cordon doctor --backend bpf >/tmp/log 2>&1 && $cordon unload; then
         echo "$name: $(tail -n 1 /tmp/log)"
     else
         echo "$name: FAILED"; tail -n 25 /tmp/log; failed=1
@@ -53,6 +53,8 @@ def build(compiler, bpf_only):
     is_clang = compiler.startswith("clang")
     settings = [f"BUILD={directory}", *([f"CLANG={compiler}"] if is_clang else [])]
     if bpf_only:
+        # The proxy is linked from the objects of `make`, before any rule has made this directory.
+        os.makedirs(directory, exist_ok=True)
         settings += ["OBJECTS=$(patsubst %.c,build/objects/%.o,$(CORDON_SOURCES:$(BUILD)/%=build/%))",
                      "PROXY_OBJECTS=$(PROXY_SOURCES:%.c=build/objects/%.o)",
                      f"MODULE_OBJECTS={directory}/{LOADER} "
