@@ -203,6 +203,11 @@ def test_unanswered_lookups_starve_no_other(work, kind, script):
         assert sandbox.call(lambda: calls.shell(script)) == "web.test"
 
 
+def attempts(refused):
+    """A microVM's refused connection can be logged more than once."""
+    return list(dict.fromkeys(refused)) if isolation.differs("Other hosts") else refused
+
+
 def test_a_vpn_that_answers_from_the_benchmark_range(work):
     policy = {"network": {"allow": ["*.vpn.test:7005"]}}
     line = [*ENTER, "socat", f"TCP-LISTEN:7005,bind={FAKE},fork,reuseaddr", "EXEC:echo hi"]
@@ -212,7 +217,8 @@ def test_a_vpn_that_answers_from_the_benchmark_range(work):
         policy["network"]["private"] = ["198.18.0.0/15"]
         allowed = run(f"cat </dev/tcp/a.vpn.test/7005; cat </dev/tcp/{FAKE}/7005", policy=policy, cwd=work)
     assert not refused.stdout and "network.private: [198.18.0.0/15]" in refused.stderr
-    assert allowed.stdout == "hi\n" and len(allowed.refusals) == 1
+    assert allowed.stdout == "hi\n"
+    assert attempts([(event["addr"], event["port"]) for event in allowed.refusals]) == [(FAKE, 7005)]
 
 
 @pytest.mark.parametrize("mode", ["enforce", "audit"])
@@ -222,8 +228,7 @@ def test_names_can_have_addresses_that_look_public(work, mode):
                  policy={"network": {"allow": ["web.test"], "synthetic": "11.0.0.0/15"}})
     assert result.stdout == "11\nweb.test" + "hello\n" * (mode == "audit")
     refused = [(event["host"], event["port"]) for event in result.refusals if event["op"] == "connect"]
-    # A microVM's refused connection can be logged more than once.
-    assert (list(set(refused)) if isolation.differs("Other hosts") else refused) == [("web.test", GREETER)]
+    assert attempts(refused) == [("web.test", GREETER)]
 
 
 def test_idle_connections_are_probed_within_a_minute(work):

@@ -310,7 +310,7 @@ def test_a_microvm_that_root_sets_up(work):
 
 
 def test_root_needs_a_microvm(work):
-    result = lasting.Owner(None)("run", *BACKEND.run_options, "--root", "--", "true", cwd=work)
+    result = lasting.Owner(None)("run", "--backend", BACKEND.name, "--root", "--", "true", cwd=work)
     assert result.returncode == 125 and "add --isolation microvm" in result.stderr
 
 

@@ -3,6 +3,7 @@
 import collections
 import os
 import shutil
+import time
 from errno import EACCES, ENOENT
 
 import calls
@@ -71,6 +72,7 @@ class Host:
 
     def __init__(self, chance, work):
         self.chance, self.work, self.holder, self.points = chance, work, work / "am", []
+        self.types = {}
         make_tree(self.holder)
         self.grow()
 
@@ -114,6 +116,11 @@ class Host:
         self.clear()
         self.grow()
 
+    def has_changed_a_type(self):
+        """Whether a path that an earlier call saw as a file is now a directory, or the reverse."""
+        earlier, self.types = self.types, self.types | {path: path.is_dir() for path in self.work.rglob("*")}
+        return any(self.types[path] != was_directory for path, was_directory in earlier.items())
+
     def aliases(self):
         """Each file as the list of its paths."""
         found = collections.defaultdict(list)
@@ -140,6 +147,8 @@ def disturb(chance, work, sandbox, files, change_policy):
         rules = [model.parse(kind, text, ()) for kind in files for text in files[kind]]
         steps = [step for aliases in host.aliases() for step in expectations(rules, aliases)]
         chance.shuffle(steps)
+        if isolation.differs("Paths") and host.has_changed_a_type():
+            time.sleep(0.2)
         errnos = sandbox.call(lambda: perform(steps))
         assert surprises(steps, errnos) == [], (round, files)
         for change in chance.choices([host.move, host.bind, host.unbind, host.move_binds, host.regrow, change_policy],

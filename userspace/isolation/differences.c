@@ -65,12 +65,13 @@ static const struct {
 	{.isolation = "microvm", .text =
 	 "Files are reached by their paths, of less than 4,096 bytes. So a working directory "
 	 "or an O_PATH descriptor does not follow a move or removal by the host. What the host"
-	 " changes shows at the next open, and in stat within 0.1 s. No mapped page is "
-	 "shared with the host, and hard links to one file share no lock or page"},
+	 " changes shows at the next open, and in stat within 0.1 s. A change from file to "
+	 "directory, or back, can take as long. No mapped page is shared with the host, and "
+	 "hard links to one file share no lock or page"},
 	{.isolation = "microvm", .text =
-	 "A refused connection to another host gives ENETUNREACH, one that is reset at once "
-	 "may give ECONNREFUSED, and a refused datagram is dropped. The guest's own address is"
-	 " 192.0.0.15"},
+	 "A refused connection to another host gives ENETUNREACH and may be logged more than "
+	 "once, one that is reset at once may give ECONNREFUSED, and a refused datagram is "
+	 "dropped. The guest's own address is 192.0.0.15"},
 	{.isolation = "microvm", .text =
 	 "Only connect on a stream socket reaches the host's loopback and unix sockets; UDP "
 	 "reaches the first at 192.0.0.2. A socket bound to loopback reaches no other host. "
