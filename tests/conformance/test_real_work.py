@@ -69,6 +69,8 @@ def test_git_push_saves_its_upstream(project, servers):
     assert outside("git branch", remote).split() == ["agent/one"]
 
 
+# Even unconfined, gdb hangs in vfork() if its child gets a signal between PTRACE_TRACEME and the exec.
+@pytest.mark.parametrize("project", ["calm"], indirect=True)
 @pytest.mark.slow
 def test_gcc_make_and_gdb(project):
     outside("""echo 'int answer = 42; int main(void) { return 0; }' >app.c

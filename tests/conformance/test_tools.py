@@ -174,6 +174,10 @@ def test_gradle(project, home, java_trust):
         assert works("gradle -q --offline show", project, **java_trust).stdout == result.stdout
 
 
+# A cafile in the host's own npmrc would take precedence over NODE_EXTRA_CA_CERTS.
+NPMRC = f"cafile={sites.CERTIFICATE}\n//{mirrors.HOST}/:_authToken=s3cret\n"
+
+
 @pytest.fixture
 def mirror_ca(servers):
     return dict(VARIABLES, SSL_CERT_FILE=sites.CERTIFICATE, NODE_EXTRA_CA_CERTS=sites.CERTIFICATE)
@@ -194,7 +198,7 @@ def test_uv(project, home, servers):
 @pytest.mark.slow
 @pytest.mark.parametrize("pnpm", ["pnpm/pnpm", "pnpm-10/bin/pnpm.cjs"])
 def test_pnpm(project, home, mirror_ca, pnpm):
-    put(home, ".npmrc", f"registry={mirrors.npm()}/\n//{mirrors.HOST}/:_authToken=s3cret\n")
+    put(home, ".npmrc", f"registry={mirrors.npm()}/\n{NPMRC}")
     put(project, "package.json", "{}")
     pnpm = f"{NODE_TOOLS}/{pnpm} --ignore-scripts"
     with home_is_untouched(home):
@@ -212,7 +216,7 @@ def test_pnpm(project, home, mirror_ca, pnpm):
                                                        'npmRegistryServer: "{}"')])
 def test_yarn(project, home, mirror_ca, yarn, settings, line):
     put(home, settings, line.format(mirrors.npm()) + "\n")
-    put(home, ".npmrc", f"//{mirrors.HOST}/:_authToken=s3cret\n")
+    put(home, ".npmrc", NPMRC)
     put(project, "package.json", "{}")
     yarn = f"{NODE_TOOLS}/{yarn}"
     with home_is_untouched(home):
