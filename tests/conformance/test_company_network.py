@@ -203,7 +203,7 @@ def test_unanswered_lookups_starve_no_other(work, kind, script):
         assert sandbox.call(lambda: calls.shell(script)) == "web.test"
 
 
-def attempts(refused):
+def without_microvm_repeats(refused):
     """A microVM's refused connection can be logged more than once."""
     return list(dict.fromkeys(refused)) if isolation.differs("Other hosts") else refused
 
@@ -218,7 +218,7 @@ def test_a_vpn_that_answers_from_the_benchmark_range(work):
         allowed = run(f"cat </dev/tcp/a.vpn.test/7005; cat </dev/tcp/{FAKE}/7005", policy=policy, cwd=work)
     assert not refused.stdout and "network.private: [198.18.0.0/15]" in refused.stderr
     assert allowed.stdout == "hi\n"
-    assert attempts([(event["addr"], event["port"]) for event in allowed.refusals]) == [(FAKE, 7005)]
+    assert without_microvm_repeats([(event["addr"], event["port"]) for event in allowed.refusals]) == [(FAKE, 7005)]
 
 
 @pytest.mark.parametrize("mode", ["enforce", "audit"])
@@ -228,7 +228,7 @@ def test_names_can_have_addresses_that_look_public(work, mode):
                  policy={"network": {"allow": ["web.test"], "synthetic": "11.0.0.0/15"}})
     assert result.stdout == "11\nweb.test" + "hello\n" * (mode == "audit")
     refused = [(event["host"], event["port"]) for event in result.refusals if event["op"] == "connect"]
-    assert attempts(refused) == [("web.test", GREETER)]
+    assert without_microvm_repeats(refused) == [("web.test", GREETER)]
 
 
 def test_idle_connections_are_probed_within_a_minute(work):

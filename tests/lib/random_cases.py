@@ -116,8 +116,8 @@ class Host:
         self.clear()
         self.grow()
 
-    def has_changed_a_type(self):
-        """Whether a path that an earlier call saw as a file is now a directory, or the reverse."""
+    def update_types(self):
+        """Records which paths are directories. Returns whether a recorded file has become one, or the reverse."""
         earlier, self.types = self.types, self.types | {path: path.is_dir() for path in self.work.rglob("*")}
         return any(self.types[path] != was_directory for path, was_directory in earlier.items())
 
@@ -147,8 +147,8 @@ def disturb(chance, work, sandbox, files, change_policy):
         rules = [model.parse(kind, text, ()) for kind in files for text in files[kind]]
         steps = [step for aliases in host.aliases() for step in expectations(rules, aliases)]
         chance.shuffle(steps)
-        if isolation.differs("Paths") and host.has_changed_a_type():
-            time.sleep(0.2)
+        if isolation.differs("Paths") and host.update_types():
+            time.sleep(0.2)  # the guest's kernel caches a name's type for 0.1 s
         errnos = sandbox.call(lambda: perform(steps))
         assert surprises(steps, errnos) == [], (round, files)
         for change in chance.choices([host.move, host.bind, host.unbind, host.move_binds, host.regrow, change_policy],
